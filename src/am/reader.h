@@ -1,0 +1,68 @@
+/*
+ * Reads the columns of one partition at a time: joins the store's I/O to the format's decoders.
+ * Nothing is read until it is asked for, so a scan that needs no column does no I/O.
+ */
+#ifndef FLAKE_READER_H
+#define FLAKE_READER_H
+
+#include "nodes/bitmapset.h"
+
+#include "src/catalog/manifest.h"
+
+typedef struct FlakeReader FlakeReader;
+
+/* Lives in the current memory context. Reads in flight are reaped before that is freed. */
+extern FlakeReader *flake_reader_create(Relation relation);
+
+/*
+ * Turns to a partition, of which only "blocks" (a bit each) will be decoded. Earlier vectors and
+ * zones become invalid, and their memory is reused.
+ */
+extern void flake_reader_open(FlakeReader *reader, const FlakePartitionRef *partition,
+							  uint64 blocks);
+
+/* Gives up blocks that were pruned since the partition was opened. */
+extern void flake_reader_narrow(FlakeReader *reader, uint64 blocks);
+
+/* Starts reading these attributes' wanted blocks in one batch, and does not wait for the disk. */
+extern void flake_reader_prefetch(FlakeReader *reader, const Bitmapset *attributes);
+
+/* Reads only the head of the attribute's chunk. A column added later has its default's zone. */
+extern void flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, int block,
+									FlakeZone *zone);
+
+/*
+ * The rows at "positions" of a block. A column that was added after the partition was written
+ * reads as its default. The vector is valid until "arena" is reset or another partition is opened.
+ */
+extern FlakeVector flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
+									   const FlakePosition *positions, int count,
+									   FlakeArena *arena);
+
+/* Waits for reads in flight and releases what the memory context does not own. */
+extern void flake_reader_close(FlakeReader *reader);
+
+/* The zone of an attribute in a whole partition, also of one that it does not store. No I/O. */
+extern void flake_partition_zone(Relation relation, const FlakePartition *partition,
+								 AttrNumber attribute, FlakeZone *zone);
+
+static inline int
+flake_block_count(uint32 rows)
+{
+	return (int) ((rows + FLAKE_BATCH_ROWS - 1) / FLAKE_BATCH_ROWS);
+}
+
+static inline uint64
+flake_all_blocks(uint32 rows)
+{
+	return PG_UINT64_MAX >> (FLAKE_PARTITION_BLOCKS - flake_block_count(rows));
+}
+
+/*
+ * The visible rows of a block: returns how many, and sets "positions" to them, or to NULL if they
+ * are all of its rows. "hidden" is as in FlakePartition.
+ */
+extern int flake_block_visible_rows(uint32 partition_rows, const uint64 *hidden, int block,
+									FlakeArena *arena, const FlakePosition **positions);
+
+#endif

@@ -1,0 +1,211 @@
+/*
+ * numeric as a scaled integer.
+ *
+ * PostgreSQL keeps the layout of numeric private, but pg_upgrade depends on it never changing: a
+ * 16-bit header (and a 16-bit weight in the long form), then digits in base 10000, the first of
+ * which counts 10000^weight. There are no leading or trailing zero digits.
+ */
+#include "postgres.h"
+
+#include "src/base/decimal.h"
+
+#define DIGIT_BASE 10000
+#define DIGIT_DECIMALS 4
+
+#define FORM_MASK 0xC000
+#define FORM_LONG_NEGATIVE 0x4000
+#define FORM_SHORT 0x8000
+#define FORM_SPECIAL 0xC000
+#define LONG_SCALE_MASK 0x3FFF
+#define SHORT_NEGATIVE 0x2000
+#define SHORT_SCALE_SHIFT 7
+#define SHORT_SCALE_MASK 0x3F
+#define SHORT_WEIGHT_NEGATIVE 0x40
+#define SHORT_WEIGHT_MASK 0x3F
+
+const int64 flake_powers_of_ten[FLAKE_MAX_SCALE + 1] = {
+	1,
+	10,
+	100,
+	1000,
+	10000,
+	100000,
+	1000000,
+	10000000,
+	100000000,
+	1000000000,
+	10000000000,
+	100000000000,
+	1000000000000,
+	10000000000000,
+	100000000000000,
+	1000000000000000,
+	10000000000000000,
+	100000000000000000,
+	1000000000000000000,
+};
+
+static inline uint16
+read_word(const char *bytes, Size index)
+{
+	uint16 word;
+
+	memcpy(&word, bytes + index * sizeof(word), sizeof(word));
+	return word;
+}
+
+/* The last digit's value in units of the display scale, when its low decimals lie past that. */
+static inline uint32
+cut_digit(uint32 digit, int decimals)
+{
+	return decimals == 1 ? digit / 10 : decimals == 2 ? digit / 100 : digit / 1000;
+}
+
+bool
+flake_decimal_parse(FlakeString numeric, int64 *value, int *scale)
+{
+	int words = (int) (numeric.length / sizeof(uint16));
+	uint16 header = words > 0 ? read_word(numeric.data, 0) : FORM_SPECIAL;
+	int first = (header & FORM_SHORT) ? 1 : 2;
+	int weight;
+	int shift;
+	bool negative;
+	int64 result = 0;
+
+	if ((header & FORM_MASK) == FORM_SPECIAL || words < first)
+		return false;
+	if (header & FORM_SHORT)
+	{
+		negative = (header & SHORT_NEGATIVE) != 0;
+		*scale = (header >> SHORT_SCALE_SHIFT) & SHORT_SCALE_MASK;
+		weight = (header & SHORT_WEIGHT_MASK) - (header & SHORT_WEIGHT_NEGATIVE);
+	}
+	else
+	{
+		negative = (header & FORM_MASK) == FORM_LONG_NEGATIVE;
+		*scale = header & LONG_SCALE_MASK;
+		weight = (int16) read_word(numeric.data, 1);
+	}
+
+	/* The last digit counts 10^shift units of the display scale. */
+	shift = words == first ? 0 : (weight - (words - first - 1)) * DIGIT_DECIMALS + *scale;
+	if (*scale > FLAKE_MAX_SCALE || shift > FLAKE_MAX_SCALE || shift <= -DIGIT_DECIMALS)
+		return false;
+	for (int word = first; word < words; word++)
+	{
+		uint32 digit = read_word(numeric.data, word);
+		int64 base = DIGIT_BASE;
+
+		if (word == words - 1 && shift < 0)
+		{
+			digit = cut_digit(digit, -shift);
+			base = flake_powers_of_ten[DIGIT_DECIMALS + shift];
+		}
+		if (__builtin_mul_overflow(result, base, &result) ||
+			__builtin_add_overflow(result, (int64) digit, &result))
+			return false;
+	}
+	if (shift > 0 && !flake_decimal_rescale(result, shift, &result))
+		return false;
+	*value = negative ? -result : result;
+	return true;
+}
+
+uint32
+flake_decimal_format(int128 value, int scale, int display_scale, char *buffer)
+{
+	uint16 words[FLAKE_NUMERIC_BYTES / sizeof(uint16)];
+	int first = lengthof(words);
+	int end = lengthof(words);
+	int weight = -(scale + DIGIT_DECIMALS - 1) / DIGIT_DECIMALS - 1;
+	int odd_decimals = scale % DIGIT_DECIMALS;
+	uint128 wide = value < 0 ? -(uint128) value : (uint128) value;
+	uint64 narrow;
+
+	/* The last digit is filled up with zeros, so that the point falls between two digits. */
+	if (odd_decimals != 0)
+	{
+		uint32 base = (uint32) flake_powers_of_ten[odd_decimals];
+		uint128 rest = (wide >> 64) ? wide / base : (uint64) wide / base;
+
+		words[--first] = (uint16) (wide - rest * base) * (DIGIT_BASE / base);
+		wide = rest;
+	}
+	for (; wide >> 64; wide /= DIGIT_BASE)
+		words[--first] = (uint16) (wide % DIGIT_BASE);
+	for (narrow = (uint64) wide; narrow != 0; narrow /= DIGIT_BASE)
+		words[--first] = (uint16) (narrow % DIGIT_BASE);
+
+	weight += end - first;
+	while (end > first && words[end - 1] == 0)
+		end--;
+	if (end == first)
+		weight = 0;
+	words[--first] = FORM_SHORT | (value < 0 ? SHORT_NEGATIVE : 0) |
+					 (display_scale << SHORT_SCALE_SHIFT) |
+					 (weight & (SHORT_WEIGHT_NEGATIVE | SHORT_WEIGHT_MASK));
+	memcpy(buffer, words + first, (end - first) * sizeof(uint16));
+	return (end - first) * sizeof(uint16);
+}
+
+bool
+flake_vector_to_decimal(FlakeVector *vector, int count, FlakeArena *arena)
+{
+	int64 *values;
+	uint8 *scales;
+	int largest = 0;
+	bool mixed = false;
+
+	if (vector->kind == FLAKE_DECIMAL)
+		return true;
+	values = flake_arena_array(arena, int64, count);
+	scales = flake_arena_array(arena, uint8, count);
+	for (int row = 0; row < count; row++)
+	{
+		int scale = 0;
+
+		values[row] = 0;
+		if (!flake_vector_is_null(vector, row) &&
+			!flake_decimal_parse(flake_vector_string(vector, row), &values[row], &scale))
+			return false;
+		scales[row] = (uint8) scale;
+		largest = Max(largest, scale);
+	}
+	for (int row = 0; row < count; row++)
+	{
+		if (scales[row] == largest || flake_vector_is_null(vector, row))
+			continue;
+		if (!flake_decimal_rescale(values[row], largest - scales[row], &values[row]))
+			return false;
+		mixed = true;
+	}
+	*vector = (FlakeVector){.kind = FLAKE_DECIMAL,
+							.constant = vector->constant,
+							.scale = (uint8) largest,
+							.nulls = vector->nulls,
+							.display_scales = mixed ? scales : NULL,
+							.ints = values};
+	return true;
+}
+
+void
+flake_vector_to_numeric_bytes(FlakeVector *vector, int count, FlakeArena *arena)
+{
+	FlakeString *strings;
+
+	if (vector->kind == FLAKE_BYTES)
+		return;
+	strings = flake_arena_array(arena, FlakeString, count);
+	for (int row = 0; row < count; row++)
+	{
+		char *bytes = flake_arena_alloc(arena, FLAKE_NUMERIC_BYTES);
+
+		strings[row].data = bytes;
+		strings[row].length = flake_decimal_format(vector->ints[row], vector->scale,
+												   flake_vector_display_scale(vector, row), bytes);
+	}
+	*vector = (FlakeVector){.kind = FLAKE_BYTES,
+							.constant = vector->constant,
+							.nulls = vector->nulls,
+							.strings = strings};
+}

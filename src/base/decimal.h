@@ -1,0 +1,41 @@
+/*
+ * numeric as a scaled integer.
+ */
+#ifndef FLAKE_DECIMAL_H
+#define FLAKE_DECIMAL_H
+
+#include "src/base/vector.h"
+
+#define FLAKE_MAX_SCALE 18
+
+/* Enough for the bytes of any scaled 128-bit integer as a numeric. */
+#define FLAKE_NUMERIC_BYTES 32
+
+extern const int64 flake_powers_of_ten[FLAKE_MAX_SCALE + 1];
+
+/*
+ * Reads the bytes of a numeric as value * 10^-scale, where "scale" is its display scale. False for
+ * NaN, an infinity, and what does not fit.
+ */
+extern bool flake_decimal_parse(FlakeString numeric, int64 *value, int *scale);
+
+/*
+ * Writes value * 10^-scale to "buffer" as the bytes of a numeric that prints "display_scale"
+ * digits, and returns their length. The digits that are not printed must be zero.
+ */
+extern uint32 flake_decimal_format(int128 value, int scale, int display_scale, char *buffer);
+
+/* Multiplies by 10^digits. False if the result does not fit. */
+static inline bool
+flake_decimal_rescale(int64 value, int digits, int64 *result)
+{
+	return !__builtin_mul_overflow(value, flake_powers_of_ten[digits], result);
+}
+
+/* Turns a vector of numeric into FLAKE_DECIMAL. If a row does not fit, leaves it and is false. */
+extern bool flake_vector_to_decimal(FlakeVector *vector, int count, FlakeArena *arena);
+
+/* Turns a vector of numeric into FLAKE_BYTES. */
+extern void flake_vector_to_numeric_bytes(FlakeVector *vector, int count, FlakeArena *arena);
+
+#endif

@@ -1,0 +1,59 @@
+/*
+ * The flake.* settings.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "utils/guc.h"
+
+#include "src/base/cpu.h"
+#include "src/base/settings.h"
+#include "src/base/vector.h"
+
+int flake_engine = FLAKE_ENGINE_AUTO;
+int flake_query_memory_kb = 1024 * 1024;
+int flake_write_memory_kb = 96 * 1024;
+int flake_partition_rows = FLAKE_PARTITION_ROWS;
+bool flake_enable_io_uring = true;
+
+static bool enable_avx2 = true;
+
+static const struct config_enum_entry engine_modes[] = {
+	{"auto", FLAKE_ENGINE_AUTO, false},
+	{"off", FLAKE_ENGINE_OFF, false},
+	{"force", FLAKE_ENGINE_FORCE, false},
+	{"require", FLAKE_ENGINE_REQUIRE, false},
+	{NULL, 0, false},
+};
+
+static void
+assign_avx2(bool enable, void *extra)
+{
+	flake_use_avx2 = enable && flake_cpu_has_avx2();
+}
+
+void
+flake_settings_init(void)
+{
+	DefineCustomEnumVariable("flake.engine", "Sets when queries run in the vectorized engine.",
+							 NULL, &flake_engine, FLAKE_ENGINE_AUTO, engine_modes, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("flake.query_memory",
+							"Sets the memory that a statement's operators use over all workers.",
+							NULL, &flake_query_memory_kb, 1024 * 1024, 1024, MAX_KILOBYTES,
+							PGC_USERSET, GUC_UNIT_KB | GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("flake.write_memory",
+							"Sets the memory for a transaction's unwritten rows over all tables.",
+							NULL, &flake_write_memory_kb, 96 * 1024, 256, MAX_KILOBYTES,
+							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("flake.partition_rows", "Sets the most rows in a new micro-partition.",
+							NULL, &flake_partition_rows, FLAKE_PARTITION_ROWS, 1,
+							FLAKE_PARTITION_ROWS, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("flake.enable_io_uring",
+							 "Enables reads through io_uring where the system allows them.", NULL,
+							 &flake_enable_io_uring, true, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("flake.enable_avx2", "Enables AVX2 kernels where the CPU has AVX2.",
+							 NULL, &enable_avx2, true, PGC_USERSET, 0, NULL, assign_avx2, NULL);
+	MarkGUCPrefixReserved("flake");
+}

@@ -1,0 +1,23 @@
+/*
+ * The flake.* settings. docs/reference.md describes each.
+ */
+#ifndef FLAKE_SETTINGS_H
+#define FLAKE_SETTINGS_H
+
+typedef enum FlakeEngineMode
+{
+	FLAKE_ENGINE_OFF,
+	FLAKE_ENGINE_AUTO,
+	FLAKE_ENGINE_FORCE,
+	FLAKE_ENGINE_REQUIRE
+} FlakeEngineMode;
+
+extern int flake_engine;
+extern int flake_query_memory_kb;
+extern int flake_write_memory_kb;
+extern int flake_partition_rows;
+extern bool flake_enable_io_uring;
+
+extern void flake_settings_init(void);
+
+#endif

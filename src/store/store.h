@@ -1,0 +1,37 @@
+/*
+ * A store: the relation file that holds a table's partitions. Its first page carries a random id
+ * and hands out row numbers; each partition owns a run of whole pages.
+ */
+#ifndef FLAKE_STORE_H
+#define FLAKE_STORE_H
+
+#include "storage/block.h"
+#include "utils/relcache.h"
+
+#include "src/format/builder.h"
+
+/* Where a partition's bytes are. */
+typedef struct FlakeLocation
+{
+	BlockNumber first_page;
+	uint64 bytes;
+} FlakeLocation;
+
+/* The id of the relation's current file, or 0 while nothing was ever written to it. */
+extern uint64 flake_store_id(Relation relation);
+
+/* The same, but gives an empty file its first page. Works in parallel mode. */
+extern uint64 flake_store_ensure(Relation relation);
+
+/*
+ * Reserves "count" row numbers and returns the first. They are never handed out again once anything
+ * written afterwards is durable. Never waits for a transaction.
+ */
+extern uint64 flake_store_reserve_rows(Relation relation, uint32 count);
+
+/* Writes a partition to new pages and logs them as the relation's persistence demands. */
+extern FlakeLocation flake_store_write(Relation relation, const FlakeImage *image);
+
+extern BlockNumber flake_store_pages(uint64 bytes);
+
+#endif
