@@ -9,24 +9,56 @@ EXTRA_CLEAN = $(OBJS:.o=.d)
 
 REGRESS = $(sort $(basename $(notdir $(wildcard test/regress/sql/*.sql))))
 REGRESS_OPTS = --inputdir=test/regress --load-extension=flake --encoding=UTF8
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec))))
+ISOLATION_OPTS = --inputdir=test/isolation --load-extension=flake --encoding=UTF8
+
+# These goals install PostgreSQL if need be, so they cannot depend on pg_config.
+TOOL_GOALS = demo test test-all bench lint format
+
+ifneq ($(filter-out $(TOOL_GOALS),$(or $(MAKECMDGOALS),all)),)
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
+ifeq ($(wildcard $(PGXS)),)
+$(error "$(PG_CONFIG)" finds no PostgreSQL server development files. Install them \
+	(postgresql-server-dev-NN), set PG_CONFIG, or run "make demo", which installs what it needs)
+endif
 
 # Hidden symbols make calls inside the library direct. PostgreSQL 15 does not
 # define PGDLLEXPORT for that.
-PG_CPPFLAGS = -I$(CURDIR) -idirafter $(CURDIR)/src/base/shim \
-	-D'PGDLLEXPORT=__attribute__((visibility("default")))'
+PG_CPPFLAGS = -idirafter src/base/shim -D'PGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CFLAGS = -std=gnu11 -MMD -MP -fvisibility=hidden -ffp-contract=off
-SHLIB_LINK = -lzstd -luring -lm
+SHLIB_LINK = -lzstd -lm
 
-PG_CONFIG ?= pg_config
 override with_llvm = no
-PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# Expands to "yes" if the compiler accepts these arguments.
+accepts = $(shell $(CC) $(CPPFLAGS) $(1) -E -x c /dev/null >/dev/null 2>&1 && echo yes)
+
+ifneq ($(filter-out clean distclean uninstall installcheck,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter 9.% 10 11 12 13 14,$(MAJORVERSION)),)
+$(error flake needs PostgreSQL 15 or later, but "$(PG_CONFIG)" is PostgreSQL $(VERSION))
+endif
+ifneq ($(call accepts),yes)
+$(error The C compiler "$(CC)" does not run. Install it, or name another, as in "make CC=gcc")
+endif
+ifneq ($(call accepts,-include zstd.h),yes)
+$(error flake needs the zstd library and its header zstd.h. Install libzstd-dev or libzstd-devel)
+endif
+endif
+
+# Without liburing, cold reads are plain reads.
+ifeq ($(call accepts,-include liburing.h),yes)
+override CPPFLAGS += -DFLAKE_HAVE_LIBURING
+SHLIB_LINK += -luring
+endif
 
 # After PGXS, so that it follows the server's -O2: the kernels need the vectorizer.
 override CFLAGS += -O3
 
 # A server built with GCC 14 records a warning option that older compilers reject.
-ifneq ($(shell $(CC) -Wmissing-variable-declarations -E -x c /dev/null >/dev/null 2>&1 && echo ok),ok)
+ifneq ($(call accepts,-Wmissing-variable-declarations),yes)
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 endif
 
@@ -34,3 +66,19 @@ $(DATA_built): $(sort $(wildcard sql/*.sql))
 	cat $^ > $@
 
 -include $(OBJS:.o=.d)
+
+endif
+
+.PHONY: $(TOOL_GOALS)
+
+demo lint format:
+	@tools/$@
+
+test:
+	@tools/test $(or $(SUITES),quick)
+
+test-all:
+	@tools/test $(or $(SUITES),quick extra)
+
+bench:
+	@tools/bench $(BENCH_ARGS)
