@@ -24,13 +24,14 @@ typedef struct FlakeKernelCall
 	 * Set for each batch. No argument has a dictionary, and every numeric is FLAKE_DECIMAL. A
 	 * constant argument may have another value in the next batch.
 	 */
-	int count; /* at least 1 */
-	FlakeVector args[FLAKE_KERNEL_MAX_ARGS];
+	int count;								 /* at least 1 */
+	FlakeVector args[FLAKE_KERNEL_MAX_ARGS]; /* those that the function lacks are zeroed */
 	FlakeArena *arena;
 
 	/*
 	 * Arrives with its kind, and with "nulls" set where any argument is NULL. The kernel adds the
-	 * lanes, which may point into the arguments, and a decimal's scales.
+	 * lanes, which may point into the arguments, and a decimal's scales. A numeric result that
+	 * is too long for FLAKE_DECIMAL may come back as FLAKE_BYTES.
 	 */
 	FlakeVector result;
 } FlakeKernelCall;
