@@ -15,6 +15,12 @@ typedef struct FlakeReader FlakeReader;
 extern FlakeReader *flake_reader_create(Relation relation);
 
 /*
+ * Reads with this descriptor's types and defaults and not the relation's, as a scan must while
+ * ALTER TABLE rewrites the table. Call it before the first partition is opened.
+ */
+extern void flake_reader_use_descriptor(FlakeReader *reader, TupleDesc descriptor);
+
+/*
  * Turns to a partition, of which only "blocks" (a bit each) will be decoded. Earlier vectors and
  * zones become invalid, and their memory is reused.
  */
@@ -39,7 +45,7 @@ extern FlakeVector flake_reader_decode(FlakeReader *reader, AttrNumber attribute
 									   const FlakePosition *positions, int count,
 									   FlakeArena *arena);
 
-/* Waits for reads in flight and releases what the memory context does not own. */
+/* Waits for reads in flight and frees the reader. */
 extern void flake_reader_close(FlakeReader *reader);
 
 /* The zone of an attribute in a whole partition, also of one that it does not store. No I/O. */

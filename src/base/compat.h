@@ -17,6 +17,48 @@
 
 /* Storage */
 
+#if PG_VERSION_NUM >= 160000
+#define flake_smgr_locator(smgr) ((smgr)->smgr_rlocator.locator)
+#else
+#define RelFileLocator RelFileNode
+#define smgr_rlocator smgr_rnode
+#define PGIOAlignedBlock PGAlignedBlock
+#define flake_smgr_locator(smgr) ((smgr)->smgr_rnode.node)
+#define InitBufferTag(tag, locator, fork, block) INIT_BUFFERTAG(*(tag), *(locator), fork, block)
+#define smgrzeroextend(smgr, fork, first, count, skip_sync)                                        \
+	for (int added = 0; added < (count); added++)                                                  \
+	smgrextend(smgr, fork, (first) + added, (PGAlignedBlock){{0}}.data, skip_sync)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_smgr_path(smgr) pstrdup(relpath((smgr)->smgr_rlocator, MAIN_FORKNUM).str)
+#else
+#define flake_smgr_path(smgr) relpath((smgr)->smgr_rlocator, MAIN_FORKNUM)
+#endif
+
+/* Adds pages, and the time since "start" if that is tracked, to the statistics of reads. */
+#if PG_VERSION_NUM >= 180000
+#define flake_count_read(start, pages)                                                             \
+	pgstat_count_io_op_time(IOOBJECT_RELATION, IOCONTEXT_BULKREAD, IOOP_READ, start, pages,        \
+							(uint64) (pages) *BLCKSZ)
+#elif PG_VERSION_NUM >= 160000
+#define flake_count_read(start, pages)                                                             \
+	pgstat_count_io_op_time(IOOBJECT_RELATION, IOCONTEXT_BULKREAD, IOOP_READ, start, pages)
+#else
+#define flake_count_read(start, pages)                                                             \
+	do                                                                                             \
+	{                                                                                              \
+		instr_time elapsed;                                                                        \
+                                                                                                   \
+		if (INSTR_TIME_IS_ZERO(start))                                                             \
+			break;                                                                                 \
+		INSTR_TIME_SET_CURRENT(elapsed);                                                           \
+		INSTR_TIME_SUBTRACT(elapsed, start);                                                       \
+		pgstat_count_buffer_read_time(INSTR_TIME_GET_MICROSEC(elapsed));                           \
+		INSTR_TIME_ADD(pgBufferUsage.blk_read_time, elapsed);                                      \
+	} while (0)
+#endif
+
 /* Access method */
 
 /* Planner and executor */

@@ -6,6 +6,7 @@
 #define FLAKE_STORE_H
 
 #include "storage/block.h"
+#include "storage/smgr.h"
 #include "utils/relcache.h"
 
 #include "src/format/builder.h"
@@ -22,6 +23,12 @@ extern uint64 flake_store_id(Relation relation);
 
 /* The same, but gives an empty file its first page. Works in parallel mode. */
 extern uint64 flake_store_ensure(Relation relation);
+
+/*
+ * The id in a file that no relation may own any more: pass the result of smgropen(). 0 if the file
+ * is missing, empty, damaged or not a store, so that any file can be dropped.
+ */
+extern uint64 flake_store_id_of_file(SMgrRelation file);
 
 /*
  * Reserves "count" row numbers and returns the first. They are never handed out again once anything

@@ -1,0 +1,473 @@
+/*
+ * Reads the columns of one partition at a time.
+ *
+ * A chunk is read in one piece when most of it is wanted. Otherwise its head is read first, and
+ * then runs of wanted blocks. A column that was not prefetched is read a block at a time, until it
+ * turns out to be decoded in most blocks.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "src/am/reader.h"
+#include "src/am/table.h"
+#include "src/base/datum.h"
+#include "src/base/decimal.h"
+#include "src/format/chunk.h"
+#include "src/store/fetch.h"
+
+/* Copying this many more bytes costs about as much as another read. */
+#define CHEAP_BYTES (16 * 1024)
+
+/* A column is not taken for densely used on the evidence of fewer blocks. */
+#define DENSE_EVIDENCE 3
+
+/* A zone is asked for once a partition, so a long default is not copied whole. */
+#define DEFAULT_BOUND_BYTES 64
+
+/* What is known and loaded of one attribute in the open partition. */
+typedef struct Column
+{
+	int index; /* of its chunk, or -1 if it was added later */
+	FlakeChunkInfo info;
+	const char *head; /* or NULL until it is requested */
+	bool whole;		  /* the blocks were requested with the head, and follow it */
+	FlakeChunk *chunk;
+	const char **blocks; /* unless "whole": where each requested block is */
+	uint64 requested;
+	uint64 decoded;
+} Column;
+
+typedef struct Attribute
+{
+	FlakeType type; /* looked up when first needed */
+	bool dense;		/* most wanted blocks of the last partition were decoded */
+	Column *column; /* or NULL until it is needed in the open partition */
+} Attribute;
+
+struct FlakeReader
+{
+	TupleDesc descriptor;
+	FlakeFetcher *fetcher;
+	MemoryContext context;
+	Attribute *attributes; /* by number, from 1 */
+
+	FlakePartitionRef partition;
+	FlakeIdentity identity;
+	uint64 wanted;
+	const FlakeSummary *summary; /* or NULL until the header is read */
+	MemoryContext summary_context;
+	FlakeArena *arena; /* columns and chunks */
+};
+
+static uint64
+block_bit(int block)
+{
+	return UINT64CONST(1) << block;
+}
+
+FlakeReader *
+flake_reader_create(Relation relation)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "flake reader", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	FlakeReader *reader = palloc0(sizeof(FlakeReader));
+
+	reader->context = context;
+	reader->descriptor = RelationGetDescr(relation);
+	reader->attributes = palloc0(sizeof(Attribute) * (reader->descriptor->natts + 1));
+	reader->identity.table_name = pstrdup(RelationGetRelationName(relation));
+	reader->fetcher = flake_fetcher_create(relation);
+	reader->summary_context = AllocSetContextCreate(context, "flake summary", ALLOCSET_SMALL_SIZES);
+	reader->arena = flake_arena_create(context);
+	MemoryContextSwitchTo(caller);
+	return reader;
+}
+
+void
+flake_reader_use_descriptor(FlakeReader *reader, TupleDesc descriptor)
+{
+	pfree(reader->attributes);
+	reader->descriptor = descriptor;
+	reader->attributes =
+		MemoryContextAllocZero(reader->context, sizeof(Attribute) * (descriptor->natts + 1));
+}
+
+void
+flake_reader_close(FlakeReader *reader)
+{
+	MemoryContextDelete(reader->context);
+}
+
+/* Are "some" at least half of "all"? */
+static bool
+is_most(uint64 some, uint64 all)
+{
+	return 2 * pg_popcount64(some) >= pg_popcount64(all);
+}
+
+static void
+forget_partition(FlakeReader *reader)
+{
+	for (int number = 1; number <= reader->descriptor->natts; number++)
+	{
+		Attribute *attribute = &reader->attributes[number];
+
+		attribute->dense = attribute->column != NULL &&
+						   pg_popcount64(attribute->column->decoded) >= DENSE_EVIDENCE &&
+						   is_most(attribute->column->decoded, reader->wanted);
+		attribute->column = NULL;
+	}
+	reader->summary = NULL;
+	MemoryContextReset(reader->summary_context);
+	flake_arena_reset(reader->arena);
+}
+
+void
+flake_reader_open(FlakeReader *reader, const FlakePartitionRef *partition, uint64 blocks)
+{
+	/* A partition never changes, so a rescan or a fetch of another row keeps what was read. */
+	if (reader->summary == NULL || partition->store_id != reader->partition.store_id ||
+		partition->id != reader->partition.id ||
+		partition->location.first_page != reader->partition.location.first_page)
+	{
+		if (reader->summary != NULL)
+			forget_partition(reader);
+		reader->partition = *partition;
+		reader->identity.store_id = partition->store_id;
+		reader->identity.partition_id = partition->id;
+	}
+	reader->wanted = blocks & flake_all_blocks(partition->rows);
+}
+
+void
+flake_reader_narrow(FlakeReader *reader, uint64 blocks)
+{
+	reader->wanted &= blocks;
+}
+
+static void
+read_summary(FlakeReader *reader)
+{
+	const FlakePartitionRef *partition = &reader->partition;
+	const FlakeSummary *summary;
+	const char *header;
+	MemoryContext caller;
+
+	flake_fetcher_open(reader->fetcher, &reader->identity, partition->location);
+	header = flake_fetcher_request(reader->fetcher, 0, partition->header_bytes);
+	flake_fetcher_wait(reader->fetcher);
+
+	caller = MemoryContextSwitchTo(reader->summary_context);
+	summary = flake_summary_open(&reader->identity, header, partition->header_bytes);
+	MemoryContextSwitchTo(caller);
+	if (flake_summary_rows(summary) != partition->rows)
+		flake_fetcher_report_damage(reader->fetcher,
+									psprintf("Its header counts %u rows, but the catalog %u.",
+											 flake_summary_rows(summary), partition->rows));
+	reader->summary = summary;
+}
+
+static Column *
+find_column(FlakeReader *reader, AttrNumber number)
+{
+	Column *column;
+
+	Assert(number >= 1 && number <= reader->descriptor->natts);
+	if (likely(reader->attributes[number].column != NULL))
+		return reader->attributes[number].column;
+	if (reader->summary == NULL)
+		read_summary(reader);
+	column = flake_arena_zeroed(reader->arena, sizeof(Column));
+	column->index = flake_summary_find(reader->summary, flake_column_id(number));
+	if (column->index >= 0)
+		flake_summary_chunk(reader->summary, column->index, &column->info);
+	return reader->attributes[number].column = column;
+}
+
+/* Requests the chunk's head, and with it all blocks if few bytes lie outside of "blocks". */
+static void
+request_head(FlakeReader *reader, Column *column, uint64 blocks)
+{
+	const FlakeChunkInfo *info = &column->info;
+	uint64 all = flake_all_blocks(reader->partition.rows);
+	uint64 unwanted_bytes =
+		(info->bytes - info->head_bytes) / pg_popcount64(all) * pg_popcount64(all & ~blocks);
+	bool whole = unwanted_bytes <= CHEAP_BYTES || unwanted_bytes <= info->bytes / 4;
+
+	if (column->head != NULL)
+		return;
+	column->head = flake_fetcher_request(reader->fetcher, info->offset,
+										 whole ? info->bytes : info->head_bytes);
+	column->whole = whole;
+	column->requested = whole ? all : 0;
+}
+
+static FlakeChunk *
+open_chunk(FlakeReader *reader, Column *column)
+{
+	if (column->chunk == NULL)
+	{
+		flake_fetcher_wait(reader->fetcher);
+		column->chunk = flake_chunk_open(&reader->identity, reader->summary, column->index,
+										 column->head, reader->arena);
+	}
+	return column->chunk;
+}
+
+/* The last block of the read that starts at "first": it bridges gaps that are cheap to copy. */
+static int
+run_end(const FlakeChunk *chunk, uint64 blocks, int first)
+{
+	int last = first;
+
+	while ((blocks &= ~block_bit(last)) != 0)
+	{
+		int next = pg_rightmost_one_pos64(blocks);
+
+		if (flake_chunk_block_offset(chunk, next) - flake_chunk_block_offset(chunk, last + 1) >
+			CHEAP_BYTES)
+			break;
+		last = next;
+	}
+	return last;
+}
+
+static void
+request_blocks(FlakeReader *reader, Column *column, uint64 blocks)
+{
+	while ((blocks &= ~column->requested) != 0)
+	{
+		const FlakeChunk *chunk = open_chunk(reader, column);
+		int first = pg_rightmost_one_pos64(blocks);
+		int last = run_end(chunk, blocks, first);
+		uint64 start = flake_chunk_block_offset(chunk, first);
+		const char *bytes = flake_fetcher_request(
+			reader->fetcher, start, flake_chunk_block_offset(chunk, last + 1) - start);
+
+		if (column->blocks == NULL)
+			column->blocks = flake_arena_array(reader->arena, const char *, FLAKE_PARTITION_BLOCKS);
+		for (int block = first; block <= last; block++)
+		{
+			column->blocks[block] = bytes + (flake_chunk_block_offset(chunk, block) - start);
+			column->requested |= block_bit(block);
+		}
+	}
+}
+
+/* The stored column, if the caller names it or the last partition needed it anyway. */
+static Column *
+column_to_prefetch(FlakeReader *reader, const Bitmapset *attributes, int number)
+{
+	Column *column;
+
+	if (!reader->attributes[number].dense && !bms_is_member(number, attributes))
+		return NULL;
+	column = find_column(reader, (AttrNumber) number);
+	return column->index >= 0 ? column : NULL;
+}
+
+void
+flake_reader_prefetch(FlakeReader *reader, const Bitmapset *attributes)
+{
+	Column *column;
+
+	if (reader->wanted == 0)
+		return;
+	for (int number = 1; number <= reader->descriptor->natts; number++)
+		if ((column = column_to_prefetch(reader, attributes, number)) != NULL)
+			request_head(reader, column, reader->wanted);
+
+	/* All heads are opened before any block is requested, or each would wait for those blocks. */
+	for (int number = 1; number <= reader->descriptor->natts; number++)
+		if ((column = column_to_prefetch(reader, attributes, number)) != NULL && !column->whole)
+			open_chunk(reader, column);
+	for (int number = 1; number <= reader->descriptor->natts; number++)
+		if ((column = column_to_prefetch(reader, attributes, number)) != NULL)
+			request_blocks(reader, column, reader->wanted);
+	flake_fetcher_submit(reader->fetcher);
+}
+
+/* The blocks to read when "block" is decoded and was not prefetched. */
+static uint64
+blocks_to_read(const FlakeReader *reader, AttrNumber number, int block)
+{
+	const Attribute *attribute = &reader->attributes[number];
+	uint64 earlier = block_bit(block) - 1;
+	uint64 decoded = attribute->column->decoded & earlier;
+
+	if (attribute->dense ||
+		(pg_popcount64(decoded) >= DENSE_EVIDENCE && is_most(decoded, reader->wanted & earlier)))
+		return block_bit(block) | (reader->wanted & ~earlier);
+	return block_bit(block);
+}
+
+static const char *
+block_bytes(FlakeReader *reader, AttrNumber number, int block)
+{
+	Column *column = reader->attributes[number].column;
+	const FlakeChunk *chunk;
+
+	if ((column->requested & block_bit(block)) == 0)
+	{
+		uint64 blocks = blocks_to_read(reader, number, block);
+
+		request_head(reader, column, blocks);
+		request_blocks(reader, column, blocks);
+	}
+	chunk = open_chunk(reader, column);
+	column->decoded |= block_bit(block);
+	if (column->whole)
+		return column->head + (flake_chunk_block_offset(chunk, block) - column->info.offset);
+	flake_fetcher_wait(reader->fetcher);
+	return column->blocks[block];
+}
+
+static const FlakeType *
+attribute_type(FlakeReader *reader, AttrNumber number)
+{
+	FlakeType *type = &reader->attributes[number].type;
+
+	if (unlikely(!OidIsValid(type->oid)))
+		*type = flake_type(TupleDescAttr(reader->descriptor, number - 1)->atttypid);
+	return type;
+}
+
+/* Values of another kind would be taken for pointers, or pointers for values. */
+static void
+check_kind(FlakeReader *reader, AttrNumber number, FlakeKind stored)
+{
+	FlakeKind expected = attribute_type(reader, number)->kind;
+
+	if (unlikely(stored != expected) && !(expected == FLAKE_DECIMAL && stored == FLAKE_BYTES))
+		flake_fetcher_report_damage(
+			reader->fetcher,
+			psprintf("The values stored for column \"%s\" do not fit its type.",
+					 NameStr(TupleDescAttr(reader->descriptor, number - 1)->attname)));
+}
+
+FlakeVector
+flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
+					const FlakePosition *positions, int count, FlakeArena *arena)
+{
+	Column *column = find_column(reader, attribute);
+	const char *bytes;
+	FlakeVector vector;
+
+	Assert(block >= 0 && block < flake_block_count(reader->partition.rows));
+	if (column->index < 0)
+	{
+		bool is_null;
+		Datum value = getmissingattr(reader->descriptor, attribute, &is_null);
+
+		return flake_vector_constant(attribute_type(reader, attribute), value, is_null, count,
+									 arena);
+	}
+	bytes = block_bytes(reader, attribute, block);
+	vector = flake_chunk_decode(column->chunk, block, bytes, positions, count, arena);
+	check_kind(reader, attribute, vector.kind);
+	return vector;
+}
+
+/* The zone of a column that reads as its default. A string is copied to the current context. */
+static void
+default_zone(TupleDesc descriptor, AttrNumber attribute, FlakeZone *zone)
+{
+	bool is_null;
+	Datum value = getmissingattr(descriptor, attribute, &is_null);
+	FlakeType type;
+	int scale = 0;
+
+	*zone = (FlakeZone){.has_nulls = is_null, .has_values = !is_null, .has_bounds = !is_null};
+	if (is_null)
+		return;
+	type = flake_type(TupleDescAttr(descriptor, attribute - 1)->atttypid);
+	if (type.kind == FLAKE_INT)
+		zone->min.integer = flake_datum_int(&type, value);
+	else if (type.kind == FLAKE_FLOAT)
+		zone->min.real = flake_datum_float(&type, value);
+	else if (type.kind == FLAKE_DECIMAL)
+		zone->has_bounds =
+			flake_decimal_parse(flake_datum_bytes(&type, value), &zone->min.integer, &scale);
+	else
+	{
+		FlakeString bytes = flake_datum_bytes(&type, value);
+
+		zone->max_is_prefix = bytes.length > DEFAULT_BOUND_BYTES;
+		bytes.length = Min(bytes.length, DEFAULT_BOUND_BYTES);
+		bytes.data = memcpy(palloc0(bytes.length + FLAKE_PADDING), bytes.data, bytes.length);
+		zone->min.bytes = bytes;
+	}
+	zone->kind = type.kind;
+	zone->scale = (uint8) scale;
+	zone->max = zone->min;
+}
+
+void
+flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, int block, FlakeZone *zone)
+{
+	Column *column = find_column(reader, attribute);
+
+	if (column->index < 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(reader->summary_context);
+
+		default_zone(reader->descriptor, attribute, zone);
+		MemoryContextSwitchTo(caller);
+		return;
+	}
+	request_head(reader, column, 0);
+	flake_chunk_block_zone(open_chunk(reader, column), block, zone);
+	if (zone->has_bounds)
+		check_kind(reader, attribute, zone->kind);
+}
+
+void
+flake_partition_zone(Relation relation, const FlakePartition *partition, AttrNumber attribute,
+					 FlakeZone *zone)
+{
+	int index = flake_summary_find(partition->summary, flake_column_id(attribute));
+	FlakeChunkInfo info;
+
+	if (index < 0)
+	{
+		default_zone(RelationGetDescr(relation), attribute, zone);
+		return;
+	}
+	flake_summary_chunk(partition->summary, index, &info);
+	*zone = info.zone;
+}
+
+int
+flake_block_visible_rows(uint32 partition_rows, const uint64 *hidden, int block, FlakeArena *arena,
+						 const FlakePosition **positions)
+{
+	uint32 first_row = (uint32) block * FLAKE_BATCH_ROWS;
+	int rows = (int) Min(partition_rows - first_row, FLAKE_BATCH_ROWS);
+	FlakePosition *visible;
+	uint64 any_hidden = 0;
+	int count = 0;
+
+	*positions = NULL;
+	if (hidden == NULL)
+		return rows;
+	hidden += first_row / 64;
+	for (int word = 0; word * 64 < rows; word++)
+		any_hidden |= hidden[word];
+	if (any_hidden == 0)
+		return rows;
+
+	visible = flake_arena_array(arena, FlakePosition, rows);
+	for (int row = 0; row < rows; row++)
+	{
+		visible[count] = (FlakePosition) row;
+		count += (int) (~hidden[row / 64] >> (row % 64) & 1);
+	}
+	if (count < rows)
+		*positions = visible;
+	return count;
+}

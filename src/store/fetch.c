@@ -1,0 +1,499 @@
+/*
+ * Reads byte ranges of a partition.
+ *
+ * Pages that are in buffers are copied from there. The others become extents, which are read from
+ * the file with vectors that drop the page headers. An extent is first tried without waiting, which
+ * is all that a hot query needs. What the kernel has not cached goes to io_uring, or else is
+ * announced with posix_fadvise(). Whatever is still missing at the wait is read with preadv().
+ *
+ * A "position" counts payload bytes from the start of the store.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+
+#include "executor/instrument.h"
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "src/store/fetch.h"
+#include "src/store/page.h"
+#include "src/store/ring.h"
+#include "src/store/slab.h"
+
+/* An extent takes two vectors a page, and Linux allows 1,024. */
+#define EXTENT_PAGES 128
+#define EXTENT_VECTORS (2 * EXTENT_PAGES)
+
+/* Reading this much of a partition is too little to pay for a slab. */
+#define SMALL_READ_BYTES (128 * 1024)
+
+/* What remains to be read of adjacent pages in one segment file. */
+typedef struct Extent
+{
+	dlist_node node;
+	uint64 position;
+	uint64 end;
+	char *destination;
+	struct iovec *vectors; /* for the ring */
+	FlakeRingRead read;
+} Extent;
+
+struct FlakeFetcher
+{
+	Relation relation;
+	MemoryContextCallback cleanup;
+
+	const FlakeIdentity *identity;
+	FlakeLocation location;
+	FlakeArena *arena; /* extents and small ranges */
+	FlakeSlab *slabs;
+	uint64 small_bytes;
+	dlist_head requested; /* extents that were not submitted yet */
+	dlist_head submitted;
+
+	File file; /* or -1 */
+	BlockNumber segment;
+};
+
+/* Where the page headers go. */
+static char discarded[FLAKE_PAGE_HEADER];
+
+static BlockNumber
+position_page(uint64 position)
+{
+	return (BlockNumber) (position / FLAKE_PAGE_PAYLOAD);
+}
+
+/* The bytes from "position" up to "end" or the end of its page. */
+static uint32
+bytes_in_page(uint64 position, uint64 end)
+{
+	return (uint32) Min(end - position, FLAKE_PAGE_PAYLOAD - position % FLAKE_PAGE_PAYLOAD);
+}
+
+/* The offset in the relation, as if its segments were one file. */
+static uint64
+position_offset(uint64 position)
+{
+	return position + (position / FLAKE_PAGE_PAYLOAD + 1) * FLAKE_PAGE_HEADER;
+}
+
+static BlockNumber
+extent_segment(const Extent *extent)
+{
+	return position_page(extent->position) / RELSEG_SIZE;
+}
+
+static off_t
+extent_file_offset(const Extent *extent)
+{
+	return (off_t) (position_offset(extent->position) % ((uint64) RELSEG_SIZE * BLCKSZ));
+}
+
+static uint32
+extent_pages(const Extent *extent)
+{
+	return position_page(extent->end - 1) - position_page(extent->position) + 1;
+}
+
+static int
+extent_vectors(const Extent *extent, struct iovec *vectors)
+{
+	char *destination = extent->destination;
+	int count = 0;
+
+	for (uint64 position = extent->position; position < extent->end;)
+	{
+		uint32 bytes = bytes_in_page(position, extent->end);
+
+		if (count > 0)
+			vectors[count++] = (struct iovec){discarded, sizeof(discarded)};
+		vectors[count++] = (struct iovec){destination, bytes};
+		destination += bytes;
+		position += bytes;
+	}
+	return count;
+}
+
+/* Takes off what a read of "file_bytes" has brought, which may end inside a page header. */
+static void
+extent_advance(Extent *extent, uint64 file_bytes)
+{
+	uint64 offset = position_offset(extent->position) + file_bytes;
+	uint64 position = offset / BLCKSZ * FLAKE_PAGE_PAYLOAD +
+					  Max(offset % BLCKSZ, FLAKE_PAGE_HEADER) - FLAKE_PAGE_HEADER;
+
+	extent->destination += position - extent->position;
+	extent->position = position;
+}
+
+void
+flake_fetcher_report_damage(const FlakeFetcher *fetcher, const char *detail)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("partition " UINT64_FORMAT " of table \"%s\" is corrupt",
+						   fetcher->identity->partition_id, fetcher->identity->table_name),
+					errdetail_internal("%s", detail), errhint("Restore the table from a backup.")));
+}
+
+static void
+report_short_file(const FlakeFetcher *fetcher, BlockNumber page)
+{
+	flake_fetcher_report_damage(fetcher,
+								psprintf("The table's file is too short to hold page %u.", page));
+}
+
+static void
+close_segment(FlakeFetcher *fetcher)
+{
+	File file = fetcher->file;
+
+	fetcher->file = -1;
+	if (file >= 0)
+		FileClose(file);
+}
+
+static void
+open_segment(FlakeFetcher *fetcher, const Extent *extent)
+{
+	char *base = flake_smgr_path(RelationGetSmgr(fetcher->relation));
+	char path[MAXPGPATH];
+
+	close_segment(fetcher);
+	fetcher->segment = extent_segment(extent);
+	if (fetcher->segment == 0)
+		strlcpy(path, base, sizeof(path));
+	else
+		snprintf(path, sizeof(path), "%s.%u", base, fetcher->segment);
+	pfree(base);
+
+	fetcher->file = PathNameOpenFile(path, O_RDONLY | PG_BINARY);
+	if (fetcher->file < 0 && errno == ENOENT)
+		report_short_file(fetcher, position_page(extent->position));
+	if (fetcher->file < 0)
+		ereport(ERROR, (errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path)));
+}
+
+static void
+report_read_error(const FlakeFetcher *fetcher)
+{
+	ereport(ERROR,
+			(errcode_for_file_access(),
+			 errmsg("could not read partition " UINT64_FORMAT " of table \"%s\" in file \"%s\": %m",
+					fetcher->identity->partition_id, fetcher->identity->table_name,
+					FilePathName(fetcher->file))));
+}
+
+/* The descriptor is good until the process opens another file. */
+static int
+extent_descriptor(FlakeFetcher *fetcher, const Extent *extent)
+{
+	if (fetcher->file < 0 || fetcher->segment != extent_segment(extent))
+	{
+		flake_ring_submit();
+		open_segment(fetcher, extent);
+	}
+
+	/* Asking for the size reopens a virtual file that was closed to make room. */
+	if (FileGetRawDesc(fetcher->file) < 0 && FileSize(fetcher->file) < 0)
+		report_read_error(fetcher);
+	return FileGetRawDesc(fetcher->file);
+}
+
+/* Reads as much as the kernel has cached. False if it has not all, or cannot tell. */
+static bool
+read_cached(FlakeFetcher *fetcher, Extent *extent)
+{
+#ifdef RWF_NOWAIT
+	struct iovec vectors[EXTENT_VECTORS];
+	ssize_t bytes =
+		preadv2(extent_descriptor(fetcher, extent), vectors, extent_vectors(extent, vectors),
+				extent_file_offset(extent), RWF_NOWAIT);
+
+	if (bytes > 0)
+		extent_advance(extent, bytes);
+#endif
+	return extent->position == extent->end;
+}
+
+static void
+read_rest(FlakeFetcher *fetcher, Extent *extent)
+{
+	while (extent->position < extent->end)
+	{
+		struct iovec vectors[EXTENT_VECTORS];
+		ssize_t bytes;
+		int fd;
+
+		CHECK_FOR_INTERRUPTS();
+		fd = extent_descriptor(fetcher, extent);
+		pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_READ);
+		bytes = preadv(fd, vectors, extent_vectors(extent, vectors), extent_file_offset(extent));
+		pgstat_report_wait_end();
+		if (bytes > 0)
+			extent_advance(extent, bytes);
+		else if (bytes == 0)
+			report_short_file(fetcher, position_page(extent->position));
+		else if (errno != EINTR)
+			report_read_error(fetcher);
+	}
+}
+
+static void
+announce(int fd, const Extent *extent)
+{
+#ifdef USE_POSIX_FADVISE
+	uint64 bytes = position_offset(extent->end - 1) + 1 - position_offset(extent->position);
+
+	(void) posix_fadvise(fd, extent_file_offset(extent), (off_t) bytes, POSIX_FADV_WILLNEED);
+#endif
+}
+
+/* Nothing can fail while a read is queued and not submitted, so none is left with a stale file. */
+static void
+start_uncached(FlakeFetcher *fetcher)
+{
+	bool use_ring = flake_ring_start();
+	dlist_iter iter;
+
+	dlist_foreach(iter, &fetcher->requested)
+	{
+		Extent *extent = dlist_container(Extent, node, iter.cur);
+
+		if (use_ring)
+			extent->vectors =
+				flake_arena_array(fetcher->arena, struct iovec, 2 * extent_pages(extent));
+	}
+	while (!dlist_is_empty(&fetcher->requested))
+	{
+		Extent *extent = dlist_head_element(Extent, node, &fetcher->requested);
+		int fd = extent_descriptor(fetcher, extent);
+
+		dlist_delete(&extent->node);
+		dlist_push_tail(&fetcher->submitted, &extent->node);
+		if (!use_ring ||
+			!flake_ring_queue(&extent->read, fd, extent->vectors,
+							  extent_vectors(extent, extent->vectors), extent_file_offset(extent)))
+			announce(fd, extent);
+	}
+	flake_ring_submit();
+}
+
+static instr_time
+start_clock(void)
+{
+	instr_time start;
+
+	INSTR_TIME_SET_ZERO(start);
+	if (track_io_timing)
+		INSTR_TIME_SET_CURRENT(start);
+	return start;
+}
+
+void
+flake_fetcher_submit(FlakeFetcher *fetcher)
+{
+	uint32 pages = 0;
+	instr_time start;
+	dlist_iter iter;
+
+	if (dlist_is_empty(&fetcher->requested))
+		return;
+	dlist_foreach(iter, &fetcher->requested)
+		pages += extent_pages(dlist_container(Extent, node, iter.cur));
+
+	start = start_clock();
+	while (!dlist_is_empty(&fetcher->requested))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (read_cached(fetcher, dlist_head_element(Extent, node, &fetcher->requested)))
+			dlist_pop_head_node(&fetcher->requested);
+		else
+			start_uncached(fetcher);
+	}
+	pgBufferUsage.shared_blks_read += pages;
+	flake_count_read(start, pages);
+}
+
+static void
+await_ring(const Extent *extent, bool can_cancel)
+{
+	while (extent->read.in_flight)
+	{
+		if (can_cancel)
+			CHECK_FOR_INTERRUPTS();
+		pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_READ);
+		flake_ring_reap();
+		pgstat_report_wait_end();
+	}
+}
+
+void
+flake_fetcher_wait(FlakeFetcher *fetcher)
+{
+	instr_time start;
+
+	flake_fetcher_submit(fetcher);
+	if (dlist_is_empty(&fetcher->submitted))
+		return;
+	start = start_clock();
+	while (!dlist_is_empty(&fetcher->submitted))
+	{
+		Extent *extent = dlist_head_element(Extent, node, &fetcher->submitted);
+
+		await_ring(extent, true);
+		extent_advance(extent, extent->read.bytes);
+		extent->read.bytes = 0;
+		read_rest(fetcher, extent);
+		dlist_delete(&extent->node);
+	}
+	flake_count_read(start, 0);
+}
+
+/* The page's buffer, pinned, or InvalidBuffer if the page is to be read from the file. */
+static Buffer
+pin_page(FlakeFetcher *fetcher, BlockNumber page)
+{
+	Relation relation = fetcher->relation;
+	Buffer buffer;
+
+	if (RelationUsesLocalBuffers(relation))
+		return ReadBuffer(relation, page);
+	buffer = flake_page_pin_cached(RelationGetSmgr(relation), page);
+	pgstat_count_buffer_read(relation);
+	if (BufferIsValid(buffer))
+		pgstat_count_buffer_hit(relation);
+	return buffer;
+}
+
+/* Adds a page's bytes to the last extent if they continue it, and else begins one. */
+static void
+request_from_file(FlakeFetcher *fetcher, uint64 position, uint32 bytes, char *destination)
+{
+	Extent *extent;
+
+	if (!dlist_is_empty(&fetcher->requested))
+	{
+		extent = dlist_tail_element(Extent, node, &fetcher->requested);
+		if (extent->end == position &&
+			extent->destination + (position - extent->position) == destination &&
+			extent_pages(extent) < EXTENT_PAGES &&
+			extent_segment(extent) == position_page(position) / RELSEG_SIZE)
+		{
+			extent->end += bytes;
+			return;
+		}
+	}
+	extent = flake_arena_alloc(fetcher->arena, sizeof(Extent));
+	*extent = (Extent){.position = position, .end = position + bytes, .destination = destination};
+	dlist_push_tail(&fetcher->requested, &extent->node);
+}
+
+static char *
+allocate_range(FlakeFetcher *fetcher, uint64 offset, uint64 bytes)
+{
+	Size misalignment = offset % MAXIMUM_ALIGNOF;
+
+	bytes += misalignment;
+	if (fetcher->small_bytes + bytes > SMALL_READ_BYTES)
+		return flake_slab_alloc(&fetcher->slabs, bytes) + misalignment;
+	fetcher->small_bytes += bytes;
+	return (char *) flake_arena_alloc(fetcher->arena, bytes) + misalignment;
+}
+
+const char *
+flake_fetcher_request(FlakeFetcher *fetcher, uint64 offset, uint64 bytes)
+{
+	uint64 first = (uint64) fetcher->location.first_page * FLAKE_PAGE_PAYLOAD + offset;
+	char *range;
+
+	if (offset > fetcher->location.bytes || bytes > fetcher->location.bytes - offset)
+		flake_fetcher_report_damage(fetcher, "A part of it lies beyond its end.");
+	range = allocate_range(fetcher, offset, bytes);
+
+	for (uint64 position = first; position < first + bytes;)
+	{
+		uint32 length = bytes_in_page(position, first + bytes);
+		char *destination = range + (position - first);
+		Buffer buffer;
+
+		CHECK_FOR_INTERRUPTS();
+		buffer = pin_page(fetcher, position_page(position));
+		if (BufferIsValid(buffer))
+		{
+			LockBuffer(buffer, BUFFER_LOCK_SHARE);
+			memcpy(destination,
+				   PageGetContents(BufferGetPage(buffer)) + position % FLAKE_PAGE_PAYLOAD, length);
+			UnlockReleaseBuffer(buffer);
+		}
+		else
+			request_from_file(fetcher, position, length, destination);
+		position += length;
+	}
+	return range;
+}
+
+/* Forgets all requests. The kernel may write to their memory until they are reaped. */
+static void
+abandon_requests(FlakeFetcher *fetcher, bool can_cancel)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &fetcher->submitted)
+		await_ring(dlist_container(Extent, node, iter.cur), can_cancel);
+	dlist_init(&fetcher->requested);
+	dlist_init(&fetcher->submitted);
+	flake_slab_release(&fetcher->slabs);
+}
+
+void
+flake_fetcher_open(FlakeFetcher *fetcher, const FlakeIdentity *identity, FlakeLocation location)
+{
+	Relation relation = fetcher->relation;
+
+	abandon_requests(fetcher, true);
+	flake_arena_reset(fetcher->arena);
+	fetcher->small_bytes = 0;
+	fetcher->identity = identity;
+	fetcher->location = location;
+
+	/* The buffer manager's own error for a missing page would not name the partition. */
+	if (RelationUsesLocalBuffers(relation))
+	{
+		BlockNumber pages = smgrnblocks(RelationGetSmgr(relation), MAIN_FORKNUM);
+
+		if (location.first_page + flake_store_pages(location.bytes) > pages)
+			report_short_file(fetcher, Max(pages, location.first_page));
+	}
+}
+
+/* Runs before the context's memory is freed: also after an error, and when the process exits. */
+static void
+clean_up(void *argument)
+{
+	abandon_requests(argument, false);
+	close_segment(argument);
+	flake_slab_trim();
+}
+
+FlakeFetcher *
+flake_fetcher_create(Relation relation)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "flake fetcher", ALLOCSET_DEFAULT_SIZES);
+	FlakeFetcher *fetcher = MemoryContextAllocZero(context, sizeof(FlakeFetcher));
+
+	fetcher->relation = relation;
+	fetcher->arena = flake_arena_create(context);
+	fetcher->file = -1;
+	dlist_init(&fetcher->requested);
+	dlist_init(&fetcher->submitted);
+	fetcher->cleanup = (MemoryContextCallback){.func = clean_up, .arg = fetcher};
+	MemoryContextRegisterResetCallback(context, &fetcher->cleanup);
+	return fetcher;
+}

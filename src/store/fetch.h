@@ -1,0 +1,34 @@
+/*
+ * Reads byte ranges of one partition at a time into contiguous memory.
+ */
+#ifndef FLAKE_FETCH_H
+#define FLAKE_FETCH_H
+
+#include "src/store/store.h"
+
+typedef struct FlakeFetcher FlakeFetcher;
+
+/* Deleting the current memory context frees it, after reaping its reads in flight. */
+extern FlakeFetcher *flake_fetcher_create(Relation relation);
+
+/* Turns to a partition and takes back the memory of earlier ranges. "identity" must stay. */
+extern void flake_fetcher_open(FlakeFetcher *fetcher, const FlakeIdentity *identity,
+							   FlakeLocation location);
+
+/*
+ * Asks for a range, and returns where it will be once flake_fetcher_wait() has returned. It is
+ * aligned there as it is in the partition, and FLAKE_PADDING bytes after it are readable.
+ */
+extern const char *flake_fetcher_request(FlakeFetcher *fetcher, uint64 offset, uint64 bytes);
+
+/* Starts reading what was asked for, in one batch, and does not wait for the disk. */
+extern void flake_fetcher_submit(FlakeFetcher *fetcher);
+
+/* Completes all requests. After an error, those that are left remain to be completed. */
+extern void flake_fetcher_wait(FlakeFetcher *fetcher);
+
+/* Raises ERRCODE_DATA_CORRUPTED for the open partition. "detail" is a full sentence. */
+extern void flake_fetcher_report_damage(const FlakeFetcher *fetcher, const char *detail)
+	__attribute__((noreturn));
+
+#endif
