@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# Builds flake outside the source tree and runs it in a private copy of PostgreSQL, so that neither
+# the system's installation nor any existing cluster is touched.
+
+# Builds against $pg_config in a mirror of the sources, $build.
+# (A VPATH build would pick up the objects that a plain "make" leaves beside the sources.)
+build_flake() {
+	local recipe
+	pg_version=$(postgres_major_version "${pg_config:?}")
+	build=build/pg$pg_version
+	make_arguments=("PG_CONFIG=$pg_config" "CC=${CC:-gcc}" "COPT=${COPT:-}")
+
+	# make sees changed sources, but not a changed compiler, server or Makefile.
+	recipe="${make_arguments[*]} $("$pg_config" --version) $(cksum <Makefile)"
+	[[ -e $build/.recipe && $(<"$build/.recipe") == "$recipe" ]] || rm -rf "$build"
+	mkdir -p "$build"
+	echo "$recipe" >"$build/.recipe"
+
+	say "Building for $("$pg_config" --version) in $build"
+	rsync -a --no-owner --no-group --delete --exclude='*.o' --exclude='*.d' --exclude='*.so' \
+		--exclude='/test/unit/results' Makefile flake.control src sql test expected "$build/" &&
+		rm -f "$build"/flake--*.sql &&
+		make_in_build -j"$(nproc)"
+}
+
+make_in_build() {
+	make -s --no-print-directory -C "$build" "${make_arguments[@]}" "$@"
+}
+
+# Copies PostgreSQL under a directory, where it finds its files by their relative paths, installs
+# the last build there and puts the copy first on PATH.
+stage_postgres() {
+	local bindir pkglibdir sharedir
+	stage=$1
+	{ read -r bindir && read -r pkglibdir && read -r sharedir; } \
+		< <("$pg_config" --bindir --pkglibdir --sharedir)
+	[[ -x $bindir/postgres ]] || die "$bindir has no server; install it, or set PG_CONFIG"
+
+	mkdir -p "$stage"
+	rsync -rlptR --copy-unsafe-links --chmod=a+rX --exclude=bitcode --exclude='*.a' \
+		--exclude='flake*.so' --exclude='flake*.control' --exclude='flake*.sql' \
+		"$bindir" "$pkglibdir" "$sharedir" "$stage/"
+	make_in_build install DESTDIR="$stage"
+	export PATH=$stage$bindir:$PATH
+}
+
+# PostgreSQL refuses to run as root.
+if ((EUID != 0)); then
+	server_user=
+elif id postgres >/dev/null 2>&1; then
+	server_user=postgres
+else
+	server_user=nobody
+fi
+
+# Runs a command in a directory as the server's user.
+as_server_user() (
+	cd "$1" || exit
+	export HOME=$1 TMPDIR=$1
+	shift
+	[[ $server_user ]] || exec "$@"
+	export USER=$server_user LOGNAME=$server_user
+	exec setpriv --reuid="$server_user" --regid="$(id -g "$server_user")" --clear-groups "$@"
+)
+
+# Makes a directory that only the server's user can enter.
+make_server_directory() {
+	mkdir -p "$1"
+	chmod 700 "$1"
+	[[ ! $server_user ]] || chown -R "$server_user:" "$1"
+}
+
+# Starts the cluster in a directory, creating it if need be, and points PG* at it. Further arguments
+# are lines for postgresql.conf. The directory holds the only socket, and that keeps others out.
+start_cluster() {
+	cluster=$1
+	shift
+	export PGHOST=$cluster PGPORT=5432 PGUSER=postgres PGDATABASE=postgres PGDATA=$cluster/data
+	if [[ ! -e $PGDATA/PG_VERSION ]]; then
+		make_server_directory "$cluster"
+		quietly as_server_user "$cluster" initdb --no-sync --auth=trust --username=postgres \
+			--encoding=UTF8 --locale=C.UTF-8 || die "could not create a cluster in $cluster"
+		echo "include 'private.conf'" | as_server_user "$cluster" tee -a data/postgresql.conf >/dev/null
+	fi
+	printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$cluster'" "$@" |
+		as_server_user "$cluster" tee data/private.conf >/dev/null
+	quietly as_server_user "$cluster" pg_ctl --wait --log=server.log start || {
+		tail -n 20 "$cluster/server.log" >&2
+		die "could not start the server"
+	}
+}
+
+# Stops every server that has its data under a directory, in a mode that pg_ctl knows.
+stop_servers() {
+	local directory=$1 mode=$2 pid_file data
+	while IFS= read -r pid_file; do
+		data=$(dirname "$pid_file")
+		# After a reboot or a crash the file may name an unrelated process.
+		[[ /proc/$(head -n 1 "$pid_file")/cwd -ef $data ]] || continue
+		quietly as_server_user "$data" pg_ctl --wait --pgdata="$data" --mode="$mode" stop || true
+	done < <(find "$directory" -name postmaster.pid 2>/dev/null)
+}
+
+stop_scratch_servers() {
+	stop_servers "${scratch:?}" immediate
+}
+
+# Builds against $pg_config and stages the result in a scratch directory.
+prepare_throwaway_postgres() {
+	make_scratch
+	on_exit stop_scratch_servers
+	build_flake || die "the build failed"
+	stage_postgres "$scratch/install"
+}
