@@ -1,0 +1,1 @@
+"""Runs flake, heap and DuckDB side by side. Start it with "make bench"."""

@@ -1,0 +1,60 @@
+"""Runs the chosen sections at each scale factor, then prints the bars that flake must reach."""
+
+import os
+import sys
+
+import duckdb
+import psycopg
+
+from bench import cluster
+from bench.dataset import Dataset
+from bench.options import Options, parse_options
+from bench.report import Report
+from bench.sections import cold, growth, hot, load, memory, pruning, size
+from bench.workloads import WORKLOADS
+
+# In running order: the others use the tables that "load" leaves.
+SCALED_SECTIONS = {
+    "load": load.run,
+    "size": size.run,
+    "hot": hot.run,
+    "cold": cold.run,
+    "memory": memory.run,
+}
+
+
+def describe_setup(options: Options) -> None:
+    settings = [f"{name}={value}" for name, value in cluster.stated_settings()]
+    print(f"PostgreSQL {cluster.version()}: {', '.join(settings + options.settings)}")
+    print(f"DuckDB {duckdb.__version__}, on the same {len(os.sched_getaffinity(0))} cores")
+
+
+def run_scale(scale: float, options: Options, report: Report) -> None:
+    datasets = [Dataset(workload, scale, options) for workload in WORKLOADS]
+    for name, section in SCALED_SECTIONS.items():
+        if name in options.sections:
+            section(datasets, options, report)
+    for dataset in datasets:
+        dataset.close()
+
+
+def main() -> int:
+    options = parse_options()
+    report = Report()
+    describe_setup(options)
+    for scale in options.scales:
+        run_scale(scale, options, report)
+    if "pruning" in options.sections:
+        pruning.run(options, report)
+    growth.run(options, report)
+    report.print_summary()
+    return 1 if report.disagreements else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except (psycopg.Error, duckdb.Error, OSError) as error:
+        sys.exit("\n".join([f"error: {error}", *getattr(error, "__notes__", [])]))

@@ -1,0 +1,55 @@
+"""The private cluster that tools/bench started, which the PG* variables name."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from psycopg.rows import TupleRow
+
+
+def data_directory() -> Path:
+    return Path(os.environ["PGDATA"])
+
+
+def administer(sql: str) -> list[TupleRow]:
+    with psycopg.connect(autocommit=True) as connection:
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else []
+
+
+def version() -> str:
+    return str(administer("SHOW server_version")[0][0]).split()[0]
+
+
+def stated_settings() -> list[TupleRow]:
+    return administer(
+        "SELECT name, current_setting(name) FROM pg_settings WHERE context <> 'internal' "
+        "AND sourcefile LIKE '%private.conf' AND category NOT LIKE 'Connections%'"
+    )
+
+
+def postmaster_pid() -> int:
+    return int((data_directory() / "postmaster.pid").read_text().split()[0])
+
+
+def pg_ctl(action: str) -> None:
+    owner = data_directory().stat()
+    subprocess.run(
+        ["pg_ctl", "--wait", "--silent", "--timeout=600", "--log=server.log", action],
+        cwd=data_directory().parent,
+        user=owner.st_uid,
+        group=owner.st_gid,
+        extra_groups=[] if os.geteuid() == 0 else None,
+        stdin=subprocess.DEVNULL,
+        check=True,
+    )
+
+
+@contextmanager
+def stopped() -> Iterator[None]:
+    pg_ctl("stop")
+    yield
+    pg_ctl("start")

@@ -1,0 +1,63 @@
+"""A workload at one scale factor: its generated files, and a database of each engine."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.duck import Duck
+from bench.engine import Engine
+from bench.options import Options
+from bench.postgres import Postgres
+from bench.report import progress
+from bench.workload import BUILD, Query, Table, Workload
+
+
+class Dataset:
+    """Generates and loads a table only when something needs it."""
+
+    def __init__(self, workload: Workload, scale: float, options: Options) -> None:
+        self.workload = workload
+        self.scale = scale
+        self.title = f"{workload.name} SF{scale:g}"
+        self._queries = [query for query in workload.queries() if options.selects(query.name)]
+
+        label = f"{workload.name}_sf{scale:g}"
+        self._directory = BUILD / "bench" / label
+        self._directory.mkdir(parents=True, exist_ok=True)
+
+        fresh = "load" in options.sections
+        self.flake = Postgres("flake", label, options.settings, fresh or options.reload)
+        self.duck = Duck(self._directory, fresh)
+        self.heap = Postgres("heap", label, options.settings, fresh) if options.heap else None
+        self.engines: list[Engine] = [self.flake, self.duck, *filter(None, [self.heap])]
+
+    def csv(self, table: Table) -> Path:
+        path = self._directory / f"{table.name}.csv"
+        if not path.exists():
+            progress(f"Generating {table.name} of {self.title}")
+            unfinished = path.with_suffix(".unfinished")
+            self.workload.generate(table, self.scale, unfinished)
+            unfinished.rename(path)
+        return path
+
+    def load(self, engine: Engine, table: Table) -> float:
+        csv = self.csv(table)
+        progress(f"Loading {table.name} of {self.title} into {engine.name}")
+        return engine.load(table, csv)
+
+    def need(self, engines: list[Engine], tables: list[Table]) -> None:
+        for table in tables:
+            for engine in engines:
+                if not engine.has(table):
+                    self.load(engine, table)
+
+    def queries(self, engines: list[Engine]) -> Iterator[Query]:
+        """The chosen queries, once these engines have their tables."""
+        tables = self.workload.tables
+        self.need(engines, [t for t in tables if any(q.mentions(t) for q in self._queries)])
+        for query in self._queries:
+            progress(f"Running {query.name} of {self.title}")
+            yield query
+
+    def close(self) -> None:
+        for engine in self.engines:
+            engine.close()

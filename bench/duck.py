@@ -1,0 +1,61 @@
+"""DuckDB, in this process, on a database file of its own."""
+
+import os
+from pathlib import Path
+
+import duckdb
+
+from bench.engine import Rows, evict_from_page_cache, seconds_of
+from bench.workload import Table
+
+
+def literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
+class Duck:
+    name = "DuckDB"
+
+    def __init__(self, directory: Path, fresh: bool) -> None:
+        self._path = directory / f"duckdb-{duckdb.__version__}.db"
+        if fresh:
+            self._path.unlink(missing_ok=True)
+            self._path.with_suffix(".db.wal").unlink(missing_ok=True)
+        self._connection = self._connect()
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        connection = duckdb.connect(self._path, config={"threads": len(os.sched_getaffinity(0))})
+        connection.execute("SET enable_progress_bar = false")
+        return connection
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def fetch(self, sql: str) -> Rows:
+        return self._connection.execute(sql).fetchall()
+
+    def has(self, table: Table) -> bool:
+        return (table.name,) in self.fetch("SHOW TABLES")
+
+    def load(self, table: Table, csv: Path) -> float:
+        self.fetch(f"DROP TABLE IF EXISTS {table.name}")
+        statements = (
+            f"BEGIN; CREATE TABLE {table.name} ({table.columns}); "
+            f"COPY {table.name} FROM {literal(csv)} (FORMAT csv, HEADER); COMMIT; CHECKPOINT"
+        )
+        return seconds_of(lambda: self.fetch(statements))
+
+    def size(self, tables: list[Table]) -> int:
+        return self._path.stat().st_size
+
+    def parquet_size(self, table: Table) -> int:
+        path = self._path.with_suffix(".parquet")
+        self.fetch(f"COPY {table.name} TO {literal(path)} (FORMAT parquet, COMPRESSION zstd)")
+        size = path.stat().st_size
+        path.unlink()
+        return size
+
+    def go_cold(self) -> None:
+        self.close()
+        evict_from_page_cache([self._path])
+        self._connection = self._connect()

@@ -1,0 +1,51 @@
+"""What the sections need of an engine."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Protocol
+
+from bench.workload import Table
+
+Rows = list[tuple[object, ...]]
+
+
+class Engine(Protocol):
+    """One database of one engine."""
+
+    name: str
+
+    def has(self, table: Table) -> bool: ...
+
+    def load(self, table: Table, csv: Path) -> float:
+        """Replaces the table, and returns the seconds until its rows were durable."""
+
+    def fetch(self, sql: str) -> Rows: ...
+
+    def size(self, tables: list[Table]) -> int:
+        """The bytes that the database's tables occupy."""
+
+    def go_cold(self) -> None:
+        """Forgets all cached data, the kernel's too, and connects again."""
+
+    def close(self) -> None: ...
+
+
+def seconds_of(action: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def time_query(engine: Engine, sql: str) -> tuple[float, Rows]:
+    started = time.perf_counter()
+    rows = engine.fetch(sql)
+    return time.perf_counter() - started, rows
+
+
+def evict_from_page_cache(files: Iterable[Path]) -> None:
+    for path in files:
+        with path.open("rb") as file:
+            os.fsync(file.fileno())  # Dirty pages would stay.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
