@@ -1,0 +1,254 @@
+/*
+ * Unpacking bit-packed numbers.
+ *
+ * Eight numbers fill exactly "width" bytes, so every group of eight has the same layout. The AVX2
+ * loops work out one byte shuffle and one set of shifts for the width, and apply them to each
+ * group. Compilers do not find this, hence the intrinsics.
+ */
+#include "postgres.h"
+
+#include "src/base/cpu.h"
+#include "src/format/bitpack.h"
+
+#ifdef FLAKE_HAVE_AVX2
+#include <immintrin.h>
+#endif
+
+#define GROUP 8
+
+/* From this share of the rows on, unpacking all of them beats extracting the wanted ones. */
+#define DENSE_PERCENT 50
+
+static inline bool
+is_dense(FlakePick pick)
+{
+	return flake_use_avx2 && pick.count * 100 >= flake_pick_span(pick).count * DENSE_PERCENT;
+}
+
+#ifdef FLAKE_HAVE_AVX2
+
+/* Moves some numbers of a group into the lanes of one register, half of them from each load. */
+typedef struct Spread
+{
+	Size low_at;
+	Size high_at;
+	__m256i shuffle;
+	__m256i shifts;
+} Spread;
+
+static FLAKE_AVX2 FLAKE_INLINE Spread
+plan_spread(int width, int first, int lane_bytes)
+{
+	int half = 16 / lane_bytes;
+	Spread spread = {.low_at = first * width / 8, .high_at = (first + half) * width / 8};
+	char shuffle[32];
+	char shifts[32];
+
+	for (int lane = 0; lane < 2 * half; lane++)
+	{
+		Size bit = (first + lane) * width - 8 * (lane < half ? spread.low_at : spread.high_at);
+		uint64 sources = UINT64CONST(0x0706050403020100) + bit / 8 * (PG_UINT64_MAX / 0xFF);
+		uint64 shift = bit % 8;
+
+		memcpy(shuffle + lane * lane_bytes, &sources, lane_bytes);
+		memcpy(shifts + lane * lane_bytes, &shift, lane_bytes);
+	}
+	spread.shuffle = _mm256_loadu_si256((const __m256i *) shuffle);
+	spread.shifts = _mm256_loadu_si256((const __m256i *) shifts);
+	return spread;
+}
+
+static FLAKE_AVX2 FLAKE_INLINE __m256i
+load_spread(const char *group, const Spread *spread)
+{
+	__m256i bytes = _mm256_loadu2_m128i((const __m128i *) (group + spread->high_at),
+										(const __m128i *) (group + spread->low_at));
+
+	return _mm256_shuffle_epi8(bytes, spread->shuffle);
+}
+
+static FLAKE_AVX2 FLAKE_INLINE void
+unpack_groups_with(FlakePacked packed, Size groups, bool multiply, int64 *values)
+{
+	Spread spreads[] = {plan_spread(packed.width, 0, 8), plan_spread(packed.width, 4, 8)};
+	__m256i mask = _mm256_set1_epi64x(((int64) 1 << packed.width) - 1);
+	__m256i base = _mm256_set1_epi64x((int64) packed.base);
+	__m256i step = _mm256_set1_epi64x((int64) packed.step);
+
+	for (Size group = 0; group < groups; group++, packed.bits += packed.width)
+	{
+		for (int half = 0; half < 2; half++)
+		{
+			__m256i lanes = load_spread(packed.bits, &spreads[half]);
+
+			lanes = _mm256_and_si256(_mm256_srlv_epi64(lanes, spreads[half].shifts), mask);
+			if (multiply)
+				lanes = _mm256_mul_epu32(lanes, step);
+			_mm256_storeu_si256((__m256i *) (values + group * GROUP + half * 4),
+								_mm256_add_epi64(lanes, base));
+		}
+	}
+}
+
+static FLAKE_AVX2 void
+unpack_groups(FlakePacked packed, Size groups, int64 *values)
+{
+	FlakePacked numbers = {packed.bits, packed.width, 0, 1};
+
+	if (packed.step == 1)
+		unpack_groups_with(packed, groups, false, values);
+	else if (packed.width <= 32 && packed.step <= PG_UINT32_MAX)
+		unpack_groups_with(packed, groups, true, values);
+	else
+	{
+		unpack_groups_with(numbers, groups, false, values);
+		for (Size row = 0; row < groups * GROUP; row++)
+			values[row] = (int64) (packed.base + values[row] * packed.step);
+	}
+}
+
+static FLAKE_AVX2 void
+unpack_code_groups(FlakePacked packed, Size groups, uint32 limit, uint32 *codes)
+{
+	Spread spread = plan_spread(packed.width, 0, 4);
+	__m256i mask = _mm256_set1_epi32((1 << packed.width) - 1);
+	__m256i base = _mm256_set1_epi32((int32) packed.base);
+	__m256i limits = _mm256_set1_epi32((int32) limit);
+
+	for (Size group = 0; group < groups; group++, packed.bits += packed.width)
+	{
+		__m256i lanes = _mm256_srlv_epi32(load_spread(packed.bits, &spread), spread.shifts);
+
+		lanes = _mm256_add_epi32(_mm256_and_si256(lanes, mask), base);
+		_mm256_storeu_si256((__m256i *) (codes + group * GROUP), _mm256_min_epu32(lanes, limits));
+	}
+}
+
+#endif
+
+static FLAKE_INLINE int64
+value_at(FlakePacked packed, Size row)
+{
+	return (int64) (packed.base + flake_read_bits(packed.bits, packed.width, row) * packed.step);
+}
+
+static FLAKE_INLINE uint32
+code_at(FlakePacked packed, Size row, uint32 limit)
+{
+	uint32 code = (uint32) (packed.base + flake_read_bits(packed.bits, packed.width, row));
+
+	return Min(code, limit);
+}
+
+static FLAKE_INLINE bool
+extract_values_loop(FlakePacked packed, FlakePick pick, int64 *restrict values)
+{
+#pragma GCC unroll 4
+	for (int index = 0; index < pick.count; index++)
+		values[index] = value_at(packed, pick.positions[index]);
+	return true;
+}
+
+FLAKE_DISPATCH(bool, extract_values, (FlakePacked packed, FlakePick pick, int64 *values),
+			   (packed, pick, values), extract_values_loop(packed, pick, values))
+
+static FLAKE_INLINE bool
+extract_codes_loop(FlakePacked packed, FlakePick pick, uint32 limit, uint32 *restrict codes)
+{
+#pragma GCC unroll 4
+	for (int index = 0; index < pick.count; index++)
+		codes[index] = code_at(packed, pick.positions[index], limit);
+	return true;
+}
+
+FLAKE_DISPATCH(bool, extract_codes,
+			   (FlakePacked packed, FlakePick pick, uint32 limit, uint32 *codes),
+			   (packed, pick, limit, codes), extract_codes_loop(packed, pick, limit, codes))
+
+void
+flake_pick_values(const int64 *all, FlakePick pick, int64 *restrict values)
+{
+#pragma GCC unroll 8
+	for (int index = 0; index < pick.count; index++)
+		values[index] = all[pick.positions[index]];
+}
+
+void
+flake_unpack(FlakePacked packed, FlakePick pick, int64 *values)
+{
+	if (pick.positions == NULL)
+	{
+		int row = 0;
+
+#ifdef FLAKE_HAVE_AVX2
+		if (flake_use_avx2 && pick.count >= GROUP)
+		{
+			unpack_groups(packed, pick.count / GROUP, values);
+			row = pick.count / GROUP * GROUP;
+		}
+#endif
+		for (; row < pick.count; row++)
+			values[row] = value_at(packed, row);
+	}
+	else if (is_dense(pick))
+	{
+		int64 all[FLAKE_BATCH_ROWS] pg_attribute_aligned(32);
+
+		flake_unpack(packed, flake_pick_span(pick), all);
+		flake_pick_values(all, pick, values);
+	}
+	else
+		extract_values(packed, pick, values);
+}
+
+void
+flake_unpack_codes(FlakePacked packed, FlakePick pick, uint32 limit, uint32 *codes)
+{
+	if (pick.positions == NULL)
+	{
+		int row = 0;
+
+#ifdef FLAKE_HAVE_AVX2
+		if (flake_use_avx2 && pick.count >= GROUP)
+		{
+			unpack_code_groups(packed, pick.count / GROUP, limit, codes);
+			row = pick.count / GROUP * GROUP;
+		}
+#endif
+		for (; row < pick.count; row++)
+			codes[row] = code_at(packed, row, limit);
+	}
+	else if (is_dense(pick))
+	{
+		uint32 all[FLAKE_BATCH_ROWS] pg_attribute_aligned(32);
+
+		flake_unpack_codes(packed, flake_pick_span(pick), limit, all);
+#pragma GCC unroll 8
+		for (int index = 0; index < pick.count; index++)
+			codes[index] = all[pick.positions[index]];
+	}
+	else
+		extract_codes(packed, pick, limit, codes);
+}
+
+void
+flake_unpack_flags(const char *bits, FlakePick pick, bool *flags)
+{
+	int index = 0;
+
+	/* The product holds bit k of the low seven in byte k; the eighth would cause a carry. */
+	for (; pick.positions == NULL && index + GROUP <= pick.count; index += GROUP)
+	{
+		uint64 byte = (uint8) bits[index / GROUP];
+		uint64 eight = ((byte & 0x7F) * UINT64CONST(0x40810204081) | byte << 49) &
+					   UINT64CONST(0x0101010101010101);
+
+		memcpy(flags + index, &eight, sizeof(eight));
+	}
+	for (; index < pick.count; index++)
+	{
+		Size row = flake_pick_row(pick, index);
+
+		flags[index] = (bits[row / 8] >> (row % 8)) & 1;
+	}
+}

@@ -1,0 +1,286 @@
+/*
+ * Reading a chunk: its block directory, its dictionary, and its blocks as vectors.
+ */
+#include "postgres.h"
+
+#include "src/format/bitpack.h"
+#include "src/format/checksum.h"
+#include "src/format/chunk.h"
+#include "src/format/floats.h"
+#include "src/format/integers.h"
+#include "src/format/texts.h"
+
+struct FlakeChunk
+{
+	const FlakeIdentity *identity;
+	FlakeChunkInfo info;
+	uint32 rows;
+	FlakeArena *arena;
+	const char *directory;
+	int bound_width;
+	FlakeString sections[FLAKE_KNOWN_SECTIONS];
+
+	/* Decoded for the first block that needs it, since pruning reads only the directory. */
+	FlakeDictionary dictionary; /* of strings */
+	const int64 *numbers;		/* dictionary.count of them, for the other kinds */
+};
+
+static inline const char *
+directory_entry(const FlakeChunk *chunk, int block)
+{
+	return chunk->directory + (Size) block * (FLAKE_BLOCK_BOUNDS_AT + 2 * chunk->bound_width);
+}
+
+/* Counts from the end of the head. */
+static inline uint32
+block_start(const FlakeChunk *chunk, int block)
+{
+	return block == 0 ? 0 : flake_load32(directory_entry(chunk, block - 1) + FLAKE_BLOCK_END_AT);
+}
+
+static void
+take_directory(FlakeCursor *cursor, FlakeChunk *chunk)
+{
+	int blocks = flake_blocks_of(chunk->rows);
+	bool ascending = true;
+
+	chunk->bound_width = (int) flake_take_between(
+		cursor, 0, chunk->info.zone.kind == FLAKE_BYTES ? PG_UINT8_MAX : sizeof(int64));
+	chunk->directory =
+		flake_take_bytes(cursor, (Size) blocks * (FLAKE_BLOCK_BOUNDS_AT + 2 * chunk->bound_width));
+	for (int block = 0; block < blocks; block++)
+		ascending &= block_start(chunk, block) < block_start(chunk, block + 1);
+	flake_require(cursor,
+				  ascending &&
+					  block_start(chunk, blocks) == chunk->info.bytes - chunk->info.head_bytes,
+				  "blocks that do not fill their chunk");
+}
+
+FlakeChunk *
+flake_chunk_open(const FlakeIdentity *identity, const FlakeSummary *summary, int index,
+				 const char *head, FlakeArena *arena)
+{
+	FlakeChunk *chunk = flake_arena_zeroed(arena, sizeof(FlakeChunk));
+	FlakeColumnEntry entry;
+	FlakeCursor cursor;
+
+	flake_summary_entry(summary, index, &entry);
+	if (entry.head_checksum != flake_checksum(identity, entry.info.column_id, FLAKE_PART_HEAD, head,
+											  entry.info.head_bytes))
+		flake_damaged(identity,
+					  psprintf("a wrong checksum in the head of column %u", entry.info.column_id));
+	chunk->identity = identity;
+	chunk->info = entry.info;
+	chunk->rows = flake_summary_rows(summary);
+	chunk->arena = arena;
+	cursor = flake_cursor(identity, (FlakeString){head, entry.info.head_bytes});
+	take_directory(&cursor, chunk);
+	flake_take_sections(&cursor, chunk->sections);
+	return chunk;
+}
+
+uint64
+flake_chunk_block_offset(const FlakeChunk *chunk, int block)
+{
+	Assert(block >= 0 && block <= flake_blocks_of(chunk->rows));
+	return chunk->info.offset + chunk->info.head_bytes + block_start(chunk, block);
+}
+
+static FlakeBound
+block_bound(const FlakeChunk *chunk, const char *field)
+{
+	const FlakeZone *whole = &chunk->info.zone;
+	FlakeBound bound = {0};
+
+	if (whole->kind == FLAKE_BYTES)
+		bound.bytes = (FlakeString){field + 1, Min((uint8) field[0], chunk->bound_width - 1)};
+	else if (whole->kind == FLAKE_FLOAT)
+		bound.real = flake_bits_to_double((int64) flake_load64(field));
+	else
+		bound.integer = (int64) (whole->min.integer + flake_load_short(field, chunk->bound_width));
+	return bound;
+}
+
+void
+flake_chunk_block_zone(const FlakeChunk *chunk, int block, FlakeZone *zone)
+{
+	const char *entry = directory_entry(chunk, block);
+	uint8 flags = (uint8) entry[FLAKE_BLOCK_FLAGS_AT];
+
+	Assert(block >= 0 && block < flake_blocks_of(chunk->rows));
+	*zone = chunk->info.zone;
+	zone->has_nulls = (flags & FLAKE_HAS_NULLS) != 0;
+	zone->has_values = (flags & FLAKE_HAS_VALUES) != 0;
+	zone->has_bounds = zone->has_bounds && zone->has_values;
+	zone->collation = 0;
+	if (!zone->has_bounds || chunk->bound_width == 0)
+		return;
+	zone->max_is_prefix = (flags & FLAKE_MAX_IS_PREFIX) != 0;
+	zone->min = block_bound(chunk, entry + FLAKE_BLOCK_BOUNDS_AT);
+	zone->max = block_bound(chunk, entry + FLAKE_BLOCK_BOUNDS_AT + chunk->bound_width);
+}
+
+static inline Size
+lane_width(const FlakeChunk *chunk)
+{
+	return chunk->info.zone.kind == FLAKE_BYTES ? sizeof(FlakeString) : sizeof(int64);
+}
+
+/* Decodes a stream of values of the chunk's kind, and returns whether it is constant. */
+static bool
+decode_lanes(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, void *lanes, FlakeArena *arena)
+{
+	FlakeTextSource source = {.arena = arena};
+
+	switch (chunk->info.zone.kind)
+	{
+		case FLAKE_BYTES:
+			return flake_texts_decode(cursor, pick, &source, lanes);
+		case FLAKE_FLOAT:
+			return flake_floats_decode(cursor, pick, lanes);
+		default:
+			return flake_integers_decode(cursor, pick, lanes);
+	}
+}
+
+static void
+load_dictionary(FlakeChunk *chunk)
+{
+	FlakeCursor cursor = flake_cursor(chunk->identity, chunk->sections[FLAKE_SECTION_DICTIONARY]);
+	uint32 count = (uint32) flake_take_between(&cursor, 1, FLAKE_MAX_DICTIONARY_ENTRIES);
+	char *lanes = flake_arena_alloc(chunk->arena, count * lane_width(chunk));
+
+	for (int block = 0; block < flake_blocks_of(count); block++)
+		decode_lanes(chunk, &cursor, flake_pick_all(flake_rows_in_block(count, block)),
+					 lanes + lane_width(chunk) * block * FLAKE_BATCH_ROWS, chunk->arena);
+	chunk->numbers = (const int64 *) lanes;
+	chunk->dictionary =
+		(FlakeDictionary){flake_dictionary_id(), count, (const FlakeString *) lanes};
+}
+
+static bool
+has_string_dictionary(const FlakeChunk *chunk)
+{
+	return chunk->info.zone.kind == FLAKE_BYTES &&
+		   chunk->sections[FLAKE_SECTION_DICTIONARY].data != NULL;
+}
+
+static const FlakeDictionary *
+dictionary_of(FlakeChunk *chunk)
+{
+	if (chunk->dictionary.count == 0)
+		load_dictionary(chunk);
+	return &chunk->dictionary;
+}
+
+/* Aligned, so that no 32-byte store straddles two cache lines. */
+static inline void *
+allocate_lanes(FlakeArena *arena, Size width, int count)
+{
+	return (void *) TYPEALIGN(32, flake_arena_alloc(arena, width * count + 32 - MAXIMUM_ALIGNOF));
+}
+
+static void
+decode_all_null(FlakeChunk *chunk, int count, FlakeVector *vector, FlakeArena *arena)
+{
+	void *lanes = flake_arena_zeroed(arena, lane_width(chunk) * count);
+
+	if (has_string_dictionary(chunk))
+		vector->dictionary = dictionary_of(chunk);
+	else if (vector->kind == FLAKE_BYTES)
+		for (int index = 0; index < count; index++)
+			((FlakeString *) lanes)[index] = flake_empty_string;
+	vector->lanes = lanes;
+	vector->nulls = memset(flake_arena_alloc(arena, count), true, count);
+	vector->constant = true;
+}
+
+static bool
+decode_row_scales(FlakeCursor *cursor, FlakePick pick, FlakeVector *vector, FlakeArena *arena)
+{
+	uint32 wide[FLAKE_BATCH_ROWS];
+	uint8 *scales = flake_arena_array(arena, uint8, pick.count);
+	bool constant = flake_codes_decode(cursor, pick, vector->scale + 1, wide);
+
+	for (int index = 0; index < pick.count; index++)
+		scales[index] = (uint8) wide[index];
+	vector->display_scales = scales;
+	return constant;
+}
+
+static bool
+look_up_numbers(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, int64 *restrict values)
+{
+	uint32 codes[FLAKE_BATCH_ROWS];
+	bool constant = flake_codes_decode(cursor, pick, dictionary_of(chunk)->count, codes);
+	const int64 *numbers = chunk->numbers;
+
+#pragma GCC unroll 8
+	for (int index = 0; index < pick.count; index++)
+		values[index] = numbers[codes[index]];
+	return constant;
+}
+
+static bool
+decode_values(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, FlakeVector *vector,
+			  FlakeArena *arena)
+{
+	bool coded = flake_take_encoding_if(cursor, FLAKE_ENCODING_DICTIONARY);
+	bool keep_codes = coded && vector->kind == FLAKE_BYTES;
+	void *lanes =
+		allocate_lanes(arena, keep_codes ? sizeof(uint32) : lane_width(chunk), pick.count);
+
+	vector->lanes = lanes;
+	if (!coded)
+		return decode_lanes(chunk, cursor, pick, lanes, arena);
+	if (!keep_codes)
+		return look_up_numbers(chunk, cursor, pick, lanes);
+	vector->dictionary = dictionary_of(chunk);
+	return flake_codes_decode(cursor, pick, vector->dictionary->count, lanes);
+}
+
+static FlakeCursor
+open_block(const FlakeChunk *chunk, int block, const char *bytes)
+{
+	uint32 length = block_start(chunk, block + 1) - block_start(chunk, block);
+
+	if (flake_load32(directory_entry(chunk, block) + FLAKE_BLOCK_CHECKSUM_AT) !=
+		flake_checksum(chunk->identity, chunk->info.column_id, FLAKE_PART_BLOCKS + block, bytes,
+					   length))
+		flake_damaged(chunk->identity, psprintf("a wrong checksum in block %d of column %u", block,
+												chunk->info.column_id));
+	return flake_cursor(chunk->identity, (FlakeString){bytes, length});
+}
+
+FlakeVector
+flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes, const FlakePosition *positions,
+				   int count, FlakeArena *arena)
+{
+	FlakeVector vector = {.kind = chunk->info.zone.kind, .scale = chunk->info.zone.scale};
+	FlakePick pick = {flake_rows_in_block(chunk->rows, block), count, positions};
+	FlakeCursor cursor = open_block(chunk, block, bytes);
+	uint8 flags = (uint8) directory_entry(chunk, block)[FLAKE_BLOCK_FLAGS_AT];
+
+	if (count == 0 || !(flags & FLAKE_HAS_VALUES))
+	{
+		decode_all_null(chunk, count, &vector, arena);
+		return vector;
+	}
+	Assert(flake_pick_span(pick).count <= pick.rows);
+	if (flake_pick_span(pick).count == count)
+		pick.positions = NULL;
+
+	vector.constant = !(flags & FLAKE_HAS_NULLS);
+	if (flags & FLAKE_HAS_NULLS)
+	{
+		bool *nulls = flake_arena_array(arena, bool, count);
+
+		flake_unpack_flags(flake_take_bytes(&cursor, flake_packed_bytes(pick.rows, 1)), pick,
+						   nulls);
+		vector.nulls = memchr(nulls, true, count) ? nulls : NULL;
+	}
+	if (flags & FLAKE_HAS_ROW_SCALES)
+		vector.constant &= decode_row_scales(&cursor, pick, &vector, arena);
+	vector.constant &= decode_values(chunk, &cursor, pick, &vector, arena);
+	return vector;
+}

@@ -1,0 +1,80 @@
+/*
+ * A chunk while it is encoded: from a builder's column to blocks, then to a head and an entry.
+ */
+#ifndef FLAKE_DRAFT_H
+#define FLAKE_DRAFT_H
+
+#include "src/format/builder.h"
+#include "src/format/texts.h"
+
+/* A builder's rows of one column. */
+typedef struct FlakeStagedColumn
+{
+	FlakeColumnSpec spec;
+
+	/* By value: the low type.length bytes of each Datum. Otherwise rows + 1 offsets in "bytes". */
+	char *lanes;
+	bool *nulls; /* NULL until the first NULL */
+	char *bytes;
+	Size byte_capacity;
+} FlakeStagedColumn;
+
+typedef struct FlakeDraftBlock
+{
+	uint32 end;
+	bool has_row_scales;
+	FlakeZone zone; /* with strings uncut */
+} FlakeDraftBlock;
+
+typedef struct FlakeDraft
+{
+	const FlakeColumnSpec *spec;
+	uint32 rows;
+	int block_count;
+	const bool *nulls; /* or NULL if there is none */
+	uint32 null_count;
+	uint64 value_bytes;
+	FlakeKind kind;
+	uint8 scale;
+	FlakeSketch sketch;
+	FlakeZone collated; /* only its collated bounds are used */
+
+	FlakeArena *arena; /* reset for each column */
+	FlakeBuffer blocks;
+	FlakeBuffer sections; /* of the head */
+	FlakeBuffer scratch;
+	FlakeDraftBlock block[FLAKE_PARTITION_BLOCKS];
+} FlakeDraft;
+
+/* One draft serves all columns of a partition in turn. It lives in the current memory context. */
+extern FlakeDraft *flake_draft_create(uint32 rows);
+
+/* Returns a column's chunk, allocated in "context", and appends its entry to "header". */
+extern FlakeString flake_draft_encode(FlakeDraft *draft, FlakeStagedColumn *column,
+									  const FlakeIdentity *identity, FlakeBuffer *header,
+									  MemoryContext context);
+
+/* Writes the block's NULLs. True if it has values, which the caller then writes and bounds. */
+extern bool flake_draft_begin_block(FlakeDraft *draft, int block);
+extern void flake_draft_end_block(FlakeDraft *draft, int block);
+
+/* These write every block, and set the sketch. The column has a value that is not NULL. */
+extern void flake_draft_by_value(FlakeDraft *draft, const char *lanes);
+extern void flake_draft_texts(FlakeDraft *draft, FlakeTexts texts);
+
+/* False, with nothing written, unless all the numerics fit integers of one scale. */
+extern bool flake_draft_decimals(FlakeDraft *draft, FlakeTexts numerics);
+
+static inline bool
+flake_draft_is_null(const FlakeDraft *draft, Size row)
+{
+	return draft->nulls != NULL && draft->nulls[row];
+}
+
+static inline bool
+flake_kind_is_by_value(FlakeKind kind)
+{
+	return kind == FLAKE_INT || kind == FLAKE_FLOAT;
+}
+
+#endif

@@ -1,0 +1,546 @@
+/*
+ * The encodings of integers. One pass over the values gives the facts from which each codec tells
+ * its size. All arithmetic is modulo 2^64, so no range of values needs a special case.
+ */
+#include "postgres.h"
+
+#include "src/base/cpu.h"
+#include "src/format/bitpack.h"
+#include "src/format/integers.h"
+
+/* The encodings that a stream may have. Each nested stream allows fewer, which bounds recursion. */
+#define FLAT_ENCODINGS                                                                             \
+	(FLAKE_ENCODING_BIT(FLAKE_ENCODING_CONSTANT) | FLAKE_ENCODING_BIT(FLAKE_ENCODING_PACKED) |     \
+	 FLAKE_ENCODING_BIT(FLAKE_ENCODING_PLAIN))
+#define RUN_VALUE_ENCODINGS (FLAT_ENCODINGS | FLAKE_ENCODING_BIT(FLAKE_ENCODING_DELTA))
+#define ALL_ENCODINGS                                                                              \
+	(RUN_VALUE_ENCODINGS | FLAKE_ENCODING_BIT(FLAKE_ENCODING_RUN_ENDS) |                           \
+	 FLAKE_ENCODING_BIT(FLAKE_ENCODING_RUN_MARKS))
+
+#define UNSUITED PG_INT32_MAX
+#define NESTED_STREAM_BITS 48
+#define RUN_END_BITS 11
+
+typedef struct Facts
+{
+	const int64 *values;
+	int count;
+	int runs;
+	FlakeRange range;
+	uint64 step; /* divides the difference of any two values */
+	int width;
+	int delta_width;
+} Facts;
+
+typedef struct Codec
+{
+	/* Bits, with a surcharge for slow decoding, or UNSUITED. */
+	int (*cost)(const Facts *facts);
+	void (*encode)(const Facts *facts, FlakeBuffer *buffer);
+	void (*decode)(FlakeCursor *cursor, FlakePick pick, int64 *values);
+} Codec;
+
+/* Divides without dividing: by the odd part's inverse modulo 2^64, and a rotation. */
+typedef struct Divisor
+{
+	uint64 inverse;
+	int shift;
+	uint64 largest_quotient;
+} Divisor;
+
+static FlakeRange encode_stream(const int64 *values, int count, uint32 allowed,
+								FlakeBuffer *buffer);
+static bool decode_stream(FlakeCursor *cursor, FlakePick pick, uint32 allowed, int64 *values);
+
+static Divisor
+prepare_divisor(uint64 value)
+{
+	int shift = __builtin_ctzll(value);
+	uint64 odd = value >> shift;
+	uint64 inverse = odd;
+
+	/* Newton's method doubles the correct bits, of which there are 3 at first. */
+	for (int bits = 3; bits < 64; bits *= 2)
+		inverse *= 2 - odd * inverse;
+	return (Divisor){inverse, shift, PG_UINT64_MAX / value};
+}
+
+/* The result is above the largest quotient unless the division is exact. */
+static inline uint64
+divide(uint64 value, Divisor divisor)
+{
+	value *= divisor.inverse;
+	return value >> divisor.shift | value << (-divisor.shift & 63);
+}
+
+static uint64
+common_step(const int64 *values, int count, FlakeRange range)
+{
+	uint64 step = (uint64) range.max - range.min;
+	int row = 0;
+
+	while (step > 1 && row < count)
+	{
+		Divisor divisor = prepare_divisor(step);
+		uint64 rest = 0;
+
+		while (row < count &&
+			   divide((uint64) values[row] - range.min, divisor) <= divisor.largest_quotient)
+			row++;
+		if (row < count)
+			rest = (uint64) values[row] - range.min;
+		while (rest != 0)
+		{
+			uint64 remainder = step % rest;
+
+			step = rest;
+			rest = remainder;
+		}
+	}
+	return Max(step, 1);
+}
+
+static FLAKE_INLINE FlakeRange
+range_loop(const int64 *values, int count)
+{
+	int64 min = values[0];
+	int64 max = values[0];
+
+	for (int row = 0; row < count; row++)
+	{
+		min = Min(min, values[row]);
+		max = Max(max, values[row]);
+	}
+	return (FlakeRange){min, max};
+}
+
+FLAKE_DISPATCH(FlakeRange, find_range, (const int64 *values, int count), (values, count),
+			   range_loop(values, count))
+
+FlakeRange
+flake_integers_range(const int64 *values, int count)
+{
+	return find_range(values, count);
+}
+
+/* Sets the range and the runs, and returns the span of the differences between neighbours. */
+static FLAKE_INLINE uint64
+survey_loop(Facts *facts)
+{
+	const int64 *values = facts->values;
+	FlakeRange range = {values[0], values[0]};
+	FlakeRange deltas = {PG_INT64_MAX, PG_INT64_MIN};
+	int64 runs = 1;
+
+	for (int row = 1; row < facts->count; row++)
+	{
+		int64 delta = (int64) ((uint64) values[row] - values[row - 1]);
+
+		range.min = Min(range.min, values[row]);
+		range.max = Max(range.max, values[row]);
+		deltas.min = Min(deltas.min, delta);
+		deltas.max = Max(deltas.max, delta);
+		runs += delta != 0;
+	}
+	facts->range = range;
+	facts->runs = (int) runs;
+	return (uint64) deltas.max - deltas.min;
+}
+
+FLAKE_DISPATCH(uint64, survey, (Facts * facts), (facts), survey_loop(facts))
+
+/* Constant */
+
+static int
+constant_cost(const Facts *facts)
+{
+	return facts->runs == 1 ? 0 : UNSUITED;
+}
+
+static void
+constant_encode(const Facts *facts, FlakeBuffer *buffer)
+{
+	flake_put_signed(buffer, facts->values[0]);
+}
+
+static void
+constant_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
+{
+	int64 value = flake_take_signed(cursor);
+
+	for (int index = 0; index < pick.count; index++)
+		values[index] = value;
+}
+
+/* Plain */
+
+static int
+plain_cost(const Facts *facts)
+{
+	return facts->count * 64;
+}
+
+static void
+plain_encode(const Facts *facts, FlakeBuffer *buffer)
+{
+	flake_put_bytes(buffer, facts->values, facts->count * sizeof(int64));
+}
+
+static void
+plain_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
+{
+	const char *bytes = flake_take_bytes(cursor, pick.rows * sizeof(int64));
+
+	for (int index = 0; index < pick.count; index++)
+		values[index] = (int64) flake_load64(bytes + flake_pick_row(pick, index) * sizeof(int64));
+}
+
+/* Frame of reference with bit packing */
+
+static int
+packed_cost(const Facts *facts)
+{
+	return facts->width <= FLAKE_MAX_PACKED_WIDTH ? facts->count * facts->width + 1 : UNSUITED;
+}
+
+static FLAKE_INLINE bool
+pack_loop(Facts facts, FlakeBitWriter writer)
+{
+	Divisor divisor = prepare_divisor(facts.step);
+
+	for (int row = 0; row < facts.count; row++)
+	{
+		uint64 number = (uint64) facts.values[row] - facts.range.min;
+
+		flake_write_bits(&writer, facts.step == 1 ? number : divide(number, divisor), facts.width);
+	}
+	return true;
+}
+
+FLAKE_DISPATCH(bool, pack, (Facts facts, FlakeBitWriter writer), (facts, writer),
+			   pack_loop(facts, writer))
+
+static void
+packed_encode(const Facts *facts, FlakeBuffer *buffer)
+{
+	flake_put_varint(buffer, facts->width);
+	flake_put_signed(buffer, facts->range.min);
+	flake_put_varint(buffer, facts->step);
+	pack(*facts, flake_put_bits(buffer, facts->count, facts->width));
+}
+
+static FlakePacked
+take_packed(FlakeCursor *cursor, int rows)
+{
+	FlakePacked packed;
+
+	packed.width = (int) flake_take_between(cursor, 1, FLAKE_MAX_PACKED_WIDTH);
+	packed.base = flake_take_signed(cursor);
+	packed.step = flake_take_varint(cursor);
+	packed.bits = flake_take_bytes(cursor, flake_packed_bytes(rows, packed.width));
+	return packed;
+}
+
+static void
+packed_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
+{
+	flake_unpack(take_packed(cursor, pick.rows), pick, values);
+}
+
+/* Delta */
+
+static int
+delta_cost(const Facts *facts)
+{
+	return facts->count * (facts->delta_width + 2) * 5 / 4 + NESTED_STREAM_BITS;
+}
+
+static void
+delta_encode(const Facts *facts, FlakeBuffer *buffer)
+{
+	int64 deltas[FLAKE_BATCH_ROWS];
+
+	for (int row = 1; row < facts->count; row++)
+		deltas[row - 1] = (int64) ((uint64) facts->values[row] - facts->values[row - 1]);
+	flake_put_signed(buffer, facts->values[0]);
+	encode_stream(deltas, facts->count - 1, FLAT_ENCODINGS, buffer);
+}
+
+static void
+delta_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
+{
+	int64 all[FLAKE_BATCH_ROWS];
+	int64 *sums = pick.positions ? all : values;
+	int span = flake_pick_span(pick).count;
+	uint64 sum = flake_take_signed(cursor);
+
+	flake_require(cursor, pick.rows > 1, "differences of one value");
+	decode_stream(cursor, (FlakePick){pick.rows - 1, span - 1, NULL}, FLAT_ENCODINGS, sums + 1);
+	sums[0] = (int64) sum;
+#pragma GCC unroll 8
+	for (int row = 1; row < span; row++)
+		sums[row] = (int64) (sum += sums[row]);
+	if (pick.positions)
+		flake_pick_values(all, pick, values);
+}
+
+/* Runs. Long ones are given by their ends, and short ones by a bit that marks each first row. */
+
+static int
+run_values_cost(const Facts *facts)
+{
+	return facts->runs * Min(facts->width, facts->delta_width + 2) + NESTED_STREAM_BITS;
+}
+
+/* Writes the value of each run, and returns their ends. */
+static void
+put_run_values(const Facts *facts, int64 *ends, FlakeBuffer *buffer)
+{
+	int64 run_values[FLAKE_BATCH_ROWS];
+	int run = 0;
+
+	run_values[0] = facts->values[0];
+	for (int row = 1; row < facts->count; row++)
+	{
+		ends[run] = row;
+		run += facts->values[row] != facts->values[row - 1];
+		run_values[run] = facts->values[row];
+	}
+	ends[run] = facts->count;
+	flake_put_varint(buffer, facts->runs);
+	encode_stream(run_values, facts->runs, RUN_VALUE_ENCODINGS, buffer);
+}
+
+static int
+take_run_values(FlakeCursor *cursor, int rows, int64 *run_values)
+{
+	int runs = (int) flake_take_between(cursor, 1, rows);
+
+	decode_stream(cursor, flake_pick_all(runs), RUN_VALUE_ENCODINGS, run_values);
+	return runs;
+}
+
+static int
+run_ends_cost(const Facts *facts)
+{
+	return (run_values_cost(facts) + facts->runs * RUN_END_BITS + NESTED_STREAM_BITS) * 3 / 2 +
+		   facts->count / 2;
+}
+
+static void
+run_ends_encode(const Facts *facts, FlakeBuffer *buffer)
+{
+	int64 ends[FLAKE_BATCH_ROWS];
+
+	put_run_values(facts, ends, buffer);
+	encode_stream(ends, facts->runs, RUN_VALUE_ENCODINGS, buffer);
+}
+
+static void
+run_ends_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
+{
+	int64 run_values[FLAKE_BATCH_ROWS];
+	int64 ends[FLAKE_BATCH_ROWS];
+	int runs = take_run_values(cursor, pick.rows, run_values);
+	int64 index = 0;
+
+	decode_stream(cursor, flake_pick_all(runs), RUN_VALUE_ENCODINGS, ends);
+	flake_require(cursor, ends[runs - 1] == pick.rows, "runs that do not cover their block");
+	for (int run = 0; index < pick.count; run++)
+	{
+		int64 value = run_values[run];
+		int64 end = ends[run];
+
+		if (pick.positions == NULL)
+			for (end = Min(end, pick.count); index < end; index++)
+				values[index] = value;
+		else
+			for (; index < pick.count && pick.positions[index] < end; index++)
+				values[index] = value;
+	}
+}
+
+static int
+run_marks_cost(const Facts *facts)
+{
+	return (run_values_cost(facts) + facts->count) * 5 / 4 + facts->count * 3 / 2;
+}
+
+static void
+run_marks_encode(const Facts *facts, FlakeBuffer *buffer)
+{
+	int64 ends[FLAKE_BATCH_ROWS];
+	Size bytes = flake_packed_bytes(facts->count, 1);
+	char *marks;
+
+	put_run_values(facts, ends, buffer);
+	marks = memset(flake_put_space(buffer, bytes), 0, bytes);
+	for (int run = 0; run < facts->runs - 1; run++)
+		marks[ends[run] / 8] |= (char) (1 << (ends[run] % 8));
+}
+
+/* A row's run is the number of marks up to it. Returns the run of the last picked row. */
+static FLAKE_INLINE int
+follow_marks_loop(const char *marks, const int64 *run_values, FlakePick pick, int64 *values)
+{
+	int span = flake_pick_span(pick).count;
+	int marks_before[FLAKE_BATCH_ROWS / 64];
+	Size run = 0;
+
+	for (int first = 0; first < span; first += 64)
+	{
+		uint64 word = flake_load64(marks + first / 8);
+		int rows = Min(span - first, 64);
+
+		marks_before[first / 64] = (int) run;
+		if (pick.positions != NULL)
+			run += __builtin_popcountll(word << (64 - rows));
+		else
+		{
+#pragma GCC unroll 8
+			for (int row = 0; row < rows; row++, word >>= 1)
+				values[first + row] = run_values[run += word & 1];
+		}
+	}
+	for (int index = 0; pick.positions != NULL && index < pick.count; index++)
+	{
+		Size row = pick.positions[index];
+		uint64 word = flake_load64(marks + row / 64 * 8) << (63 - row % 64);
+
+		values[index] = run_values[marks_before[row / 64] + __builtin_popcountll(word)];
+	}
+	return (int) run;
+}
+
+FLAKE_DISPATCH(int, follow_marks,
+			   (const char *marks, const int64 *run_values, FlakePick pick, int64 *values),
+			   (marks, run_values, pick, values),
+			   follow_marks_loop(marks, run_values, pick, values))
+
+static void
+run_marks_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
+{
+	int64 run_values[FLAKE_BATCH_ROWS + 1]; /* a malformed stream may mark every row */
+	int runs = take_run_values(cursor, pick.rows, run_values);
+	const char *marks = flake_take_bytes(cursor, flake_packed_bytes(pick.rows, 1));
+
+	flake_require(cursor, follow_marks(marks, run_values, pick, values) < runs,
+				  "more runs than values");
+}
+
+static const Codec codecs[FLAKE_ENCODING_COUNT] = {
+	[FLAKE_ENCODING_CONSTANT] = {constant_cost, constant_encode, constant_decode},
+	[FLAKE_ENCODING_RUN_ENDS] = {run_ends_cost, run_ends_encode, run_ends_decode},
+	[FLAKE_ENCODING_RUN_MARKS] = {run_marks_cost, run_marks_encode, run_marks_decode},
+	[FLAKE_ENCODING_DELTA] = {delta_cost, delta_encode, delta_decode},
+	[FLAKE_ENCODING_PACKED] = {packed_cost, packed_encode, packed_decode},
+	[FLAKE_ENCODING_PLAIN] = {plain_cost, plain_encode, plain_decode},
+};
+
+static FlakeRange
+encode_stream(const int64 *values, int count, uint32 allowed, FlakeBuffer *buffer)
+{
+	Facts facts = {.values = values, .count = count};
+	uint64 delta_span = survey(&facts);
+	FlakeEncoding best = FLAKE_ENCODING_PLAIN;
+
+	facts.step = common_step(values, count, facts.range);
+	facts.width = flake_bit_width(((uint64) facts.range.max - facts.range.min) / facts.step);
+	facts.delta_width = flake_bit_width(delta_span / facts.step);
+	for (int encoding = 0; encoding < FLAKE_ENCODING_COUNT; encoding++)
+	{
+		if ((allowed & FLAKE_ENCODING_BIT(encoding)) &&
+			codecs[encoding].cost(&facts) < codecs[best].cost(&facts))
+			best = encoding;
+	}
+	flake_put_encoding(buffer, best);
+	codecs[best].encode(&facts, buffer);
+	return facts.range;
+}
+
+static bool
+decode_stream(FlakeCursor *cursor, FlakePick pick, uint32 allowed, int64 *values)
+{
+	uint8 encoding = flake_take_byte(cursor);
+
+	flake_require(cursor,
+				  encoding < FLAKE_ENCODING_COUNT && (allowed & FLAKE_ENCODING_BIT(encoding)),
+				  "an unknown encoding of integers");
+	codecs[encoding].decode(cursor, pick, values);
+	return encoding == FLAKE_ENCODING_CONSTANT;
+}
+
+FlakeRange
+flake_integers_encode(const int64 *values, int count, FlakeBuffer *buffer)
+{
+	return encode_stream(values, count, ALL_ENCODINGS, buffer);
+}
+
+bool
+flake_integers_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
+{
+	return decode_stream(cursor, pick, ALL_ENCODINGS, values);
+}
+
+static FLAKE_INLINE bool
+narrow_loop(const int64 *values, int count, uint32 limit, uint32 *restrict codes)
+{
+	for (int index = 0; index < count; index++)
+		codes[index] = Min((uint32) values[index], limit);
+	return true;
+}
+
+FLAKE_DISPATCH(bool, narrow, (const int64 *values, int count, uint32 limit, uint32 *codes),
+			   (values, count, limit, codes), narrow_loop(values, count, limit, codes))
+
+bool
+flake_codes_decode(FlakeCursor *cursor, FlakePick pick, uint32 entries, uint32 *codes)
+{
+	FlakeCursor ahead = *cursor;
+	int64 values[FLAKE_BATCH_ROWS];
+	bool constant;
+
+	if (flake_take_encoding_if(&ahead, FLAKE_ENCODING_PACKED))
+	{
+		FlakePacked packed = take_packed(&ahead, pick.rows);
+
+		if (packed.step == 1 && packed.width <= FLAKE_MAX_CODE_WIDTH)
+		{
+			flake_unpack_codes(packed, pick, entries - 1, codes);
+			*cursor = ahead;
+			return false;
+		}
+	}
+	constant = flake_integers_decode(cursor, pick, values);
+	narrow(values, pick.count, entries - 1, codes);
+	return constant;
+}
+
+void
+flake_offsets_encode(const uint32 *offsets, int count, FlakeBuffer *buffer)
+{
+	int64 sizes[FLAKE_BATCH_ROWS];
+	uint32 encodings = buffer->encodings;
+
+	for (int item = 0; item < count; item++)
+		sizes[item] = offsets[item + 1] - offsets[item];
+	flake_put_varint(buffer, offsets[count] - offsets[0]);
+	flake_integers_encode(sizes, count, buffer);
+	buffer->encodings = encodings; /* how sizes are stored does not describe a column */
+}
+
+uint32
+flake_offsets_decode(FlakeCursor *cursor, FlakePick pick, uint32 *offsets)
+{
+	uint64 total = flake_take_between(cursor, 0, FLAKE_MAX_CHUNK_BYTES);
+	FlakePick span = flake_pick_span(pick);
+	uint64 end = 0;
+
+	flake_codes_decode(cursor, span, PG_UINT32_MAX, offsets + 1);
+	offsets[0] = 0;
+#pragma GCC unroll 8
+	for (int item = 1; item <= span.count; item++)
+		offsets[item] = (uint32) (end += offsets[item]);
+	flake_require(cursor, end <= total, "values longer than their block");
+	return (uint32) total;
+}

@@ -1,0 +1,36 @@
+/*
+ * Streams of 1 to FLAKE_BATCH_ROWS integers: the values of a block, and also the codes, lengths and
+ * run ends inside other encodings.
+ */
+#ifndef FLAKE_INTEGERS_H
+#define FLAKE_INTEGERS_H
+
+#include "src/format/stream.h"
+
+typedef struct FlakeRange
+{
+	int64 min;
+	int64 max;
+} FlakeRange;
+
+extern FlakeRange flake_integers_range(const int64 *values, int count);
+
+/* Writes the values in the encoding that suits them, and returns their range. */
+extern FlakeRange flake_integers_encode(const int64 *values, int count, FlakeBuffer *buffer);
+
+/* Both decoders return whether the stream is constant. */
+extern bool flake_integers_decode(FlakeCursor *cursor, FlakePick pick, int64 *values);
+
+/* Whatever the bytes are, the codes are below "entries". */
+extern bool flake_codes_decode(FlakeCursor *cursor, FlakePick pick, uint32 entries, uint32 *codes);
+
+/* The sizes of "count" adjacent items, given as their count + 1 offsets. */
+extern void flake_offsets_encode(const uint32 *offsets, int count, FlakeBuffer *buffer);
+
+/*
+ * Sets the offsets, from 0, up to the end of the last picked item. Returns the size of all items,
+ * which no offset exceeds.
+ */
+extern uint32 flake_offsets_decode(FlakeCursor *cursor, FlakePick pick, uint32 *offsets);
+
+#endif

@@ -1,0 +1,183 @@
+/*
+ * The encodings of byte strings.
+ */
+#include "postgres.h"
+
+#include "src/format/frames.h"
+#include "src/format/integers.h"
+#include "src/format/texts.h"
+
+/* Fewer bytes are not worth compressing. */
+#define MIN_COMPRESSED_BYTES 512
+
+#define ZSTD_SAMPLE_FRAMES 2
+
+typedef struct Codec
+{
+	void (*encode)(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer);
+	void (*decode)(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
+				   FlakeString *strings);
+} Codec;
+
+/* Constant */
+
+static bool
+is_constant(FlakeTexts texts)
+{
+	FlakeString first = flake_text_at(texts, 0);
+
+	for (uint32 index = 1; index < texts.count; index++)
+	{
+		if (!flake_string_equal(flake_text_at(texts, index), first))
+			return false;
+	}
+	return true;
+}
+
+static void
+constant_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+{
+	flake_put_string(buffer, flake_text_at(texts, 0));
+}
+
+static void
+constant_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
+				FlakeString *strings)
+{
+	FlakeString value = flake_take_string(cursor);
+
+	for (int index = 0; index < pick.count; index++)
+		strings[index] = value;
+}
+
+/* Plain */
+
+static void
+plain_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+{
+	FlakeString bytes = flake_texts_bytes(texts);
+
+	flake_offsets_encode(texts.offsets, (int) texts.count, buffer);
+	flake_put_bytes(buffer, bytes.data, bytes.length);
+}
+
+static void
+plain_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
+			 FlakeString *strings)
+{
+	uint32 offsets[FLAKE_BATCH_ROWS + 1];
+	uint32 total = flake_offsets_decode(cursor, pick, offsets);
+	FlakeTexts texts = {flake_take_bytes(cursor, total), offsets};
+
+	for (int index = 0; index < pick.count; index++)
+		strings[index] = flake_text_at(texts, flake_pick_row(pick, index));
+}
+
+/* zstd */
+
+static void
+zstd_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+{
+	flake_offsets_encode(texts.offsets, (int) texts.count, buffer);
+	flake_frames_encode(flake_texts_bytes(texts), buffer);
+}
+
+/* Picked strings that no whole frame separates are inflated together. Returns where those end. */
+static int
+end_of_stretch(FlakePick pick, int first, const uint32 *offsets)
+{
+	int index = first + 1;
+
+	while (index < pick.count &&
+		   offsets[flake_pick_row(pick, index)] / FLAKE_FRAME_BYTES <=
+			   offsets[flake_pick_row(pick, index - 1) + 1] / FLAKE_FRAME_BYTES + 1)
+		index++;
+	return index;
+}
+
+static void
+zstd_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
+			FlakeString *strings)
+{
+	uint32 offsets[FLAKE_BATCH_ROWS + 1];
+	FlakeFrameReader reader = {cursor, flake_offsets_decode(cursor, pick, offsets)};
+
+	for (int index = 0; index < pick.count;)
+	{
+		int end = end_of_stretch(pick, index, offsets);
+		uint32 end_offset = offsets[flake_pick_row(pick, end - 1) + 1];
+		uint32 start;
+		char *bytes;
+
+		flake_frames_skip(&reader, offsets[flake_pick_row(pick, index)]);
+		start = reader.done;
+		bytes = flake_arena_alloc(
+			source->arena, Min(TYPEALIGN(FLAKE_FRAME_BYTES, end_offset), reader.total) - start);
+		flake_frames_inflate(&reader, end_offset, bytes);
+		for (; index < end; index++)
+		{
+			int row = flake_pick_row(pick, index);
+
+			strings[index] =
+				(FlakeString){bytes + (offsets[row] - start), offsets[row + 1] - offsets[row]};
+		}
+	}
+	flake_frames_skip(&reader, reader.total);
+}
+
+static const Codec codecs[FLAKE_ENCODING_COUNT] = {
+	[FLAKE_ENCODING_CONSTANT] = {constant_encode, constant_decode},
+	[FLAKE_ENCODING_PLAIN] = {plain_encode, plain_decode},
+	[FLAKE_ENCODING_ZSTD] = {zstd_encode, zstd_decode},
+};
+
+/* The share of the bytes that zstd leaves, judged by frames as large as a block's would be. */
+static double
+zstd_share(FlakeTexts texts, FlakeArena *arena)
+{
+	FlakeString bytes = flake_texts_bytes(texts);
+	uint32 length = Min(bytes.length / flake_blocks_of(texts.count), FLAKE_FRAME_BYTES);
+	int frames = bytes.length / length >= 8 * ZSTD_SAMPLE_FRAMES ? ZSTD_SAMPLE_FRAMES : 1;
+	Size size = 0;
+
+	for (int frame = 0; frame < frames; frame++)
+	{
+		Size start = (Size) (bytes.length - length) * (frame + 1) / (frames + 1);
+
+		size += flake_frame_size((FlakeString){bytes.data + start, length}, arena);
+	}
+	return (double) size / length / frames;
+}
+
+FlakeTextPlan
+flake_texts_plan(FlakeTexts texts, FlakeArena *arena)
+{
+	FlakeTextPlan plan = {.encoding = FLAKE_ENCODING_PLAIN};
+
+	if (flake_texts_bytes(texts).length >= MIN_COMPRESSED_BYTES && zstd_share(texts, arena) < 0.67)
+		plan.encoding = FLAKE_ENCODING_ZSTD;
+	return plan;
+}
+
+void
+flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+{
+	FlakeEncoding encoding = plan->encoding;
+
+	if ((texts.count > 1 || encoding == FLAKE_ENCODING_PLAIN) && is_constant(texts))
+		encoding = FLAKE_ENCODING_CONSTANT;
+	flake_put_encoding(buffer, encoding);
+	codecs[encoding].encode(texts, plan, buffer);
+}
+
+bool
+flake_texts_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
+				   FlakeString *strings)
+{
+	uint8 encoding = flake_take_byte(cursor);
+
+	flake_require(cursor, encoding < FLAKE_ENCODING_COUNT && codecs[encoding].decode != NULL,
+				  "an unknown encoding of strings");
+	codecs[encoding].decode(cursor, pick, source, strings);
+	return encoding == FLAKE_ENCODING_CONSTANT;
+}
