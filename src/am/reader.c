@@ -17,6 +17,7 @@
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
 #include "src/format/chunk.h"
+#include "src/format/stream.h"
 #include "src/store/fetch.h"
 
 /* Copying this many more bytes costs about as much as another read. */
@@ -166,9 +167,8 @@ read_summary(FlakeReader *reader)
 	summary = flake_summary_open(&reader->identity, header, partition->header_bytes);
 	MemoryContextSwitchTo(caller);
 	if (flake_summary_rows(summary) != partition->rows)
-		flake_fetcher_report_damage(reader->fetcher,
-									psprintf("Its header counts %u rows, but the catalog %u.",
-											 flake_summary_rows(summary), partition->rows));
+		flake_damaged(&reader->identity, psprintf("%u rows where the catalog counts %u",
+												  flake_summary_rows(summary), partition->rows));
 	reader->summary = summary;
 }
 
@@ -344,10 +344,9 @@ check_kind(FlakeReader *reader, AttrNumber number, FlakeKind stored)
 	FlakeKind expected = attribute_type(reader, number)->kind;
 
 	if (unlikely(stored != expected) && !(expected == FLAKE_DECIMAL && stored == FLAKE_BYTES))
-		flake_fetcher_report_damage(
-			reader->fetcher,
-			psprintf("The values stored for column \"%s\" do not fit its type.",
-					 NameStr(TupleDescAttr(reader->descriptor, number - 1)->attname)));
+		flake_damaged(&reader->identity,
+					  psprintf("values that do not fit the type of column \"%s\"",
+							   NameStr(TupleDescAttr(reader->descriptor, number - 1)->attname)));
 }
 
 FlakeVector

@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "src/format/stream.h"
 #include "src/store/fetch.h"
 #include "src/store/page.h"
 #include "src/store/ring.h"
@@ -132,20 +133,10 @@ extent_advance(Extent *extent, uint64 file_bytes)
 	extent->position = position;
 }
 
-void
-flake_fetcher_report_damage(const FlakeFetcher *fetcher, const char *detail)
-{
-	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("partition " UINT64_FORMAT " of table \"%s\" is corrupt",
-						   fetcher->identity->partition_id, fetcher->identity->table_name),
-					errdetail_internal("%s", detail), errhint("Restore the table from a backup.")));
-}
-
 static void
 report_short_file(const FlakeFetcher *fetcher, BlockNumber page)
 {
-	flake_fetcher_report_damage(fetcher,
-								psprintf("The table's file is too short to hold page %u.", page));
+	flake_damaged(fetcher->identity, psprintf("its page %u beyond the end of the file", page));
 }
 
 static void
@@ -413,7 +404,7 @@ flake_fetcher_request(FlakeFetcher *fetcher, uint64 offset, uint64 bytes)
 	char *range;
 
 	if (offset > fetcher->location.bytes || bytes > fetcher->location.bytes - offset)
-		flake_fetcher_report_damage(fetcher, "A part of it lies beyond its end.");
+		flake_damaged(fetcher->identity, "a part that lies beyond its end");
 	range = allocate_range(fetcher, offset, bytes);
 
 	for (uint64 position = first; position < first + bytes;)

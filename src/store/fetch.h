@@ -27,8 +27,4 @@ extern void flake_fetcher_submit(FlakeFetcher *fetcher);
 /* Completes all requests. After an error, those that are left remain to be completed. */
 extern void flake_fetcher_wait(FlakeFetcher *fetcher);
 
-/* Raises ERRCODE_DATA_CORRUPTED for the open partition. "detail" is a full sentence. */
-extern void flake_fetcher_report_damage(const FlakeFetcher *fetcher, const char *detail)
-	__attribute__((noreturn));
-
 #endif

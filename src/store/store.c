@@ -59,8 +59,9 @@ report_damaged_first_page(Relation relation, const char *detail)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("first page of table \"%s\" is corrupt", RelationGetRelationName(relation)),
-			 errdetail_internal("%s", detail), errhint("Restore the table from a backup.")));
+			 errmsg("first page of table \"%s\" is corrupted", RelationGetRelationName(relation)),
+			 errdetail_internal("%s", detail),
+			 errhint("Check the storage, and restore the table from a backup.")));
 }
 
 /* The header in a locked buffer. Its id is 0 if the page was never written. */
@@ -75,11 +76,12 @@ checked_header(Relation relation, Buffer buffer)
 	if (!header_is_intact(&header))
 		report_damaged_first_page(relation, "Its magic number or checksum is wrong.");
 	if (header.version != STORE_VERSION)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("table \"%s\" has unknown storage version %u",
-							   RelationGetRelationName(relation), header.version),
-						errdetail("This version of flake reads version %d.", STORE_VERSION),
-						errhint("Install the version of flake that wrote the table.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("table \"%s\" has unsupported storage version %u",
+						RelationGetRelationName(relation), header.version),
+				 errdetail("This release of flake reads storage version %d.", STORE_VERSION),
+				 errhint("Install the release of flake that wrote the table, or a later one.")));
 	return header;
 }
 
