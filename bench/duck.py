@@ -22,6 +22,7 @@ class Duck:
             self._path.unlink(missing_ok=True)
             self._path.with_suffix(".db.wal").unlink(missing_ok=True)
         self._connection = self._connect()
+        self.run("SELECT 1")  # Imports Arrow, which must not count as a query's time.
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(self._path, config={"threads": len(os.sched_getaffinity(0))})
@@ -30,6 +31,9 @@ class Duck:
 
     def close(self) -> None:
         self._connection.close()
+
+    def run(self, sql: str) -> object:
+        return self._connection.sql(sql).to_arrow_table()
 
     def fetch(self, sql: str) -> Rows:
         return self._connection.execute(sql).fetchall()

@@ -21,6 +21,13 @@ class Engine(Protocol):
     def load(self, table: Table, csv: Path) -> float:
         """Replaces the table, and returns the seconds until its rows were durable."""
 
+    def run(self, sql: str) -> object:
+        """Returns once the client holds every row, in the driver's own format.
+
+        This is what is timed. Making Python objects is not, since it would add microseconds a
+        row to DuckDB's times that say nothing about its engine.
+        """
+
     def fetch(self, sql: str) -> Rows: ...
 
     def size(self, tables: list[Table]) -> int:
@@ -38,10 +45,8 @@ def seconds_of(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def time_query(engine: Engine, sql: str) -> tuple[float, Rows]:
-    started = time.perf_counter()
-    rows = engine.fetch(sql)
-    return time.perf_counter() - started, rows
+def time_query(engine: Engine, sql: str) -> float:
+    return seconds_of(lambda: engine.run(sql))
 
 
 def evict_from_page_cache(files: Iterable[Path]) -> None:

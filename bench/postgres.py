@@ -58,12 +58,15 @@ class Postgres:
         self.close()
         cluster.administer(f"DROP DATABASE IF EXISTS {self.database} WITH (FORCE)")
 
-    def fetch(self, sql: str) -> Rows:
+    def run(self, sql: str) -> psycopg.Cursor[TupleRow]:
         try:
-            cursor = self.connect().execute(sql)
+            return self.connect().execute(sql)
         except psycopg.Error as error:
             error.add_note(f"In database {self.database}: {sql}")
             raise
+
+    def fetch(self, sql: str) -> Rows:
+        cursor = self.run(sql)
         return cursor.fetchall() if cursor.description else []
 
     def fetch_number(self, sql: str) -> int:

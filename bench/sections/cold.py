@@ -9,7 +9,7 @@ from bench.sections.hot import print_times
 
 def cold_seconds(engine: Engine, sql: str) -> float:
     engine.go_cold()
-    return time_query(engine, sql)[0]
+    return time_query(engine, sql)
 
 
 def run(datasets: list[Dataset], options: Options, report: Report) -> None:

@@ -1,5 +1,6 @@
 """Query times with the data in memory, and the comparison of the answers."""
 
+import time
 from statistics import geometric_mean, median
 
 from bench.answers import difference, is_equivalent, is_identical
@@ -15,7 +16,7 @@ HEAP_PATIENCE_SECONDS = 5
 
 def median_times(runs: int, *contenders: tuple[Engine, str]) -> list[float]:
     """Takes turns, so that a noisy moment hits every contender."""
-    rounds = [[time_query(engine, sql)[0] for engine, sql in contenders] for _ in range(runs)]
+    rounds = [[time_query(engine, sql) for engine, sql in contenders] for _ in range(runs)]
     return [median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -30,12 +31,14 @@ def measure(dataset: Dataset, query: Query, runs: int, report: Report) -> list[f
     times = median_times(runs, (dataset.flake, query.sql), (dataset.duck, query.sql))
 
     if dataset.heap:
-        seconds, theirs = time_query(dataset.heap, query.sql)
+        started = time.perf_counter()
+        theirs = dataset.heap.fetch(query.sql)
+        seconds = time.perf_counter() - started
         report.note_difference(
             what, "heap", difference(answer, theirs, query.is_ordered, is_identical)
         )
         if seconds < HEAP_PATIENCE_SECONDS:
-            seconds = min(seconds, time_query(dataset.heap, query.sql)[0])
+            seconds = min(seconds, time_query(dataset.heap, query.sql))
         times.append(seconds)
     return times
 
