@@ -61,6 +61,12 @@
 
 /* Access method */
 
+/* Kernels */
+
+#if PG_VERSION_NUM < 180000
+#define F_REVERSE_TEXT F_REVERSE
+#endif
+
 /* Planner and executor */
 
 #endif

@@ -133,10 +133,9 @@ select_rows(FlakeKernelCall *call, Comparison comparison, FlakePosition *positio
 }
 
 void
-flake_compare_scaled(FlakeKernelCall *call, const FlakeVector *left, int64 left_factor,
-					 const FlakeVector *right, int64 right_factor)
+flake_compare_integers(FlakeKernelCall *call, const FlakeVector *left, const FlakeVector *right)
 {
-	compare(call, (Comparison){left, left_factor, right, right_factor, call->variant});
+	compare(call, (Comparison){left, 1, right, 1, call->variant});
 }
 
 static Comparison

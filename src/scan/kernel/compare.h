@@ -45,8 +45,8 @@ flake_outcome_in(int outcomes, bool less, bool greater)
 	return if_equal ^ (-(int64) less & flip_if_less) ^ (-(int64) greater & flip_if_greater);
 }
 
-/* Fills the result by comparing two vectors of integers, each times a positive factor. */
-extern void flake_compare_scaled(FlakeKernelCall *call, const FlakeVector *left, int64 left_factor,
-								 const FlakeVector *right, int64 right_factor);
+/* Fills the result by comparing two vectors that stand in for the arguments. */
+extern void flake_compare_integers(FlakeKernelCall *call, const FlakeVector *left,
+								   const FlakeVector *right);
 
 #endif

@@ -24,6 +24,18 @@ extern const FlakeKernelFamily flake_comparison_kernels;
 extern const FlakeKernelFamily flake_float_kernels;
 extern const FlakeKernelFamily flake_numeric_kernels;
 extern const FlakeKernelFamily flake_rounding_kernels;
+extern const FlakeKernelFamily flake_datetime_kernels;
+extern const FlakeKernelFamily flake_date_field_kernels;
+extern const FlakeKernelFamily flake_binary_comparison_kernels;
+extern const FlakeKernelFamily flake_text_equality_kernels;
+extern const FlakeKernelFamily flake_text_ordering_kernels;
+extern const FlakeKernelFamily flake_collated_kernels;
+extern const FlakeKernelFamily flake_byte_string_kernels;
+extern const FlakeKernelFamily flake_character_kernels;
+extern const FlakeKernelFamily flake_search_kernels;
+extern const FlakeKernelFamily flake_letter_case_kernels;
+extern const FlakeKernelFamily flake_like_kernels;
+extern const FlakeKernelFamily flake_ilike_kernels;
 
 /* Runs a kernel again with the number 1 in the lanes of NULL rows. False if there are none. */
 extern bool flake_kernel_retry(FlakeKernelCall *call, FlakeKernel kernel);
