@@ -1,0 +1,115 @@
+/*
+ * What the format's tests share.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "utils/builtins.h"
+
+#include "format_fixture.h"
+#include "src/base/cpu.h"
+
+const FlakeIdentity fixture_identity = {UINT64CONST(0x1122334455667788), 42, "sample"};
+
+void
+fixture_fail(const char *condition, const char *file, int line)
+{
+	elog(ERROR, "%s:%d: not true: %s", file, line, condition);
+}
+
+Rows
+fixture_rows(FunctionCallInfo fcinfo)
+{
+	Rows rows;
+
+	flake_use_avx2 = flake_cpu_has_avx2();
+	SPI_connect();
+	CHECK(SPI_execute(text_to_cstring(PG_GETARG_TEXT_PP(0)), true, 0) == SPI_OK_SELECT);
+	rows.descriptor = SPI_tuptable->tupdesc;
+	rows.columns = rows.descriptor->natts;
+	rows.count = (uint32) SPI_processed;
+	rows.specs = palloc(rows.columns * sizeof(FlakeColumnSpec));
+	rows.values = palloc(sizeof(Datum) * rows.columns * rows.count);
+	rows.nulls = palloc(sizeof(bool) * rows.columns * rows.count);
+	for (int column = 0; column < rows.columns; column++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(rows.descriptor, column);
+
+		rows.specs[column] = (FlakeColumnSpec){
+			.column_id = 2 * column + 1,
+			.source = column,
+			.type = flake_type(attribute->atttypid),
+			.collation = attribute->attcollation,
+			.collation_fingerprint = OidIsValid(attribute->attcollation) ? 0xC011A7ED : 0};
+	}
+	for (Size row = 0; row < rows.count; row++)
+		heap_deform_tuple(SPI_tuptable->vals[row], rows.descriptor,
+						  rows.values + row * rows.columns, rows.nulls + row * rows.columns);
+	return rows;
+}
+
+Rows
+fixture_slice(Rows rows, uint32 first, uint32 count)
+{
+	rows.values += (Size) first * rows.columns;
+	rows.nulls += (Size) first * rows.columns;
+	rows.count = count;
+	return rows;
+}
+
+uint32
+fixture_append(FlakeBuilder *builder, Rows rows)
+{
+	Size row = 0;
+
+	for (; row < rows.count && !flake_builder_is_full(builder); row++)
+		flake_builder_append(builder, rows.values + row * rows.columns,
+							 rows.nulls + row * rows.columns);
+	return (uint32) row;
+}
+
+Partition
+fixture_encode(FlakeBuilder *builder)
+{
+	FlakeImage image = flake_builder_encode(builder, &fixture_identity);
+	Partition partition = {
+		.bytes = palloc_extended(image.bytes + FLAKE_PADDING, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO),
+		.header_bytes = image.pieces[0].length};
+
+	for (int piece = 0; piece < image.piece_count; piece++)
+	{
+		memcpy(partition.bytes + partition.length, image.pieces[piece].data,
+			   image.pieces[piece].length);
+		partition.length += image.pieces[piece].length;
+	}
+	CHECK(partition.length == image.bytes && image.rows == flake_builder_rows(builder));
+	return partition;
+}
+
+Partition
+fixture_partition(Rows rows)
+{
+	FlakeBuilder *builder = flake_builder_create(rows.specs, rows.columns);
+	Partition partition;
+
+	CHECK(fixture_append(builder, rows) == rows.count);
+	partition = fixture_encode(builder);
+	flake_builder_free(builder);
+	return partition;
+}
+
+int
+fixture_positions(pg_prng_state *random, int rows, FlakePosition *positions)
+{
+	static const double densities[] = {0, 0.002, 0.05, 0.3, 0.7, 0.99};
+	double density = densities[pg_prng_uint64_range(random, 0, lengthof(densities) - 1)];
+	int certain = (int) pg_prng_uint64_range(random, 0, rows - 1);
+	int count = 0;
+
+	for (int row = 0; row < rows; row++)
+	{
+		if (row == certain || pg_prng_double(random) < density)
+			positions[count++] = (FlakePosition) row;
+	}
+	return count;
+}

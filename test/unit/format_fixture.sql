@@ -1,0 +1,42 @@
+-- Shared by the format's tests. Everything is temporary.
+SET client_min_messages = warning;
+SET jit = off;
+
+CREATE FUNCTION pg_temp.round_trip(
+    query text, OUT name text, OUT rows int, OUT encoding text, OUT bytes bigint, OUT collated bool)
+RETURNS SETOF record AS 'flake_unit', 'format_round_trip' LANGUAGE c STRICT;
+
+-- A number below n that depends only on the row and the seed, on every server.
+CREATE FUNCTION pg_temp.draw(i bigint, seed int, n bigint) RETURNS bigint
+RETURN (hashint8extended(i, seed) & 9223372036854775807) % n;
+
+-- Some words out of a vocabulary of 150.
+CREATE FUNCTION pg_temp.word(i bigint, seed int) RETURNS text
+RETURN translate(
+    left(md5(pg_temp.draw(i, seed, 150)::text), 3 + pg_temp.draw(i, seed, 150)::int % 7),
+    '0123456789', 'ghilmnorst') || ' ';
+CREATE FUNCTION pg_temp.sentence(i bigint) RETURNS text
+RETURN pg_temp.word(i, 1) || pg_temp.word(i, 2) || pg_temp.word(i, 3) || pg_temp.word(i, 4)
+    || pg_temp.word(i, 5);
+
+-- A column for each encoding, and for each way in which NULLs and scales mix with them.
+CREATE FUNCTION pg_temp.sample(rows int) RETURNS text
+RETURN format($$
+    SELECT 7 AS constant,
+           NULL::text AS nothing,
+           pg_temp.draw(i, 1, 1000) AS packed,
+           pg_temp.draw(i, 2, 50) * 3600 - 9000 AS stepped,
+           hashint8extended(i, 3) AS wide,
+           i * 1000 + pg_temp.draw(i, 4, 9) AS rising,
+           pg_temp.draw(i / 100, 5, 99999) AS long_runs,
+           pg_temp.draw(i / 3, 6, 9999999) AS short_runs,
+           hashint8extended(pg_temp.draw(i, 7, 9), 0) AS few_wide,
+           nullif(pg_temp.draw(i, 8, 5), 0) AS some_null,
+           CASE WHEN i %% 97 = 0 THEN 'NaN' ELSE pg_temp.draw(i, 9, 99999) / 100.0::float8 END AS price,
+           round(pg_temp.draw(i, 10, 99999) / 100.0, (i %% 3)::int) AS scales,
+           nullif(pg_temp.draw(i, 11, 6), 0) || ' of few' AS few_texts,
+           nullif(decode(left(md5(i::text), 2 * (i %% 9)::int), 'hex'), '') AS noise,
+           pg_temp.sentence(i) AS words,
+           repeat('x', 150) || i AS padded
+    FROM generate_series(1::bigint, %s) i
+$$, rows);

@@ -1,0 +1,356 @@
+/*
+ * Encodes the rows of a query, and checks everything that can be read back against them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type_d.h"
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/float.h"
+#include "utils/memutils.h"
+
+#include "format_fixture.h"
+#include "src/base/collation.h"
+#include "src/base/cpu.h"
+#include "src/base/datum.h"
+#include "src/format/chunk.h"
+#include "src/format/sketch.h"
+
+#define SELECTIONS_PER_BLOCK 3
+
+/* One column of one partition. */
+typedef struct Subject
+{
+	Rows rows;
+	int column;
+	const FlakeType *type;
+	FlakeKind kind; /* of the chunk */
+	int scale;
+	FlakeArena *arena;
+	pg_prng_state *random;
+} Subject;
+
+static Datum
+datum_at(const Subject *subject, Size row)
+{
+	return subject->rows.values[row * subject->rows.columns + subject->column];
+}
+
+static bool
+is_null_at(const Subject *subject, Size row)
+{
+	return subject->rows.nulls[row * subject->rows.columns + subject->column];
+}
+
+static bool
+same_datum(const FlakeType *type, Datum left, Datum right)
+{
+	if (type->kind == FLAKE_INT || type->kind == FLAKE_FLOAT)
+		return flake_datum_int(type, left) == flake_datum_int(type, right);
+	return flake_string_equal(flake_datum_bytes(type, left), flake_datum_bytes(type, right));
+}
+
+/* A row's value as a zone of the chunk would hold it. */
+static FlakeBound
+bound_at(const Subject *subject, Size row)
+{
+	Datum datum = datum_at(subject, row);
+	FlakeBound bound = {0};
+	int scale;
+
+	if (subject->kind == FLAKE_INT)
+		bound.integer = flake_datum_int(subject->type, datum);
+	else if (subject->kind == FLAKE_FLOAT)
+		bound.real = flake_datum_float(subject->type, datum);
+	else if (subject->kind == FLAKE_BYTES)
+		bound.bytes = flake_datum_bytes(subject->type, datum);
+	else
+		CHECK(
+			flake_decimal_parse(flake_datum_bytes(subject->type, datum), &bound.integer, &scale) &&
+			flake_decimal_rescale(bound.integer, subject->scale - scale, &bound.integer));
+	return bound;
+}
+
+static int
+compare_bounds(FlakeKind kind, FlakeBound left, FlakeBound right)
+{
+	if (kind == FLAKE_BYTES)
+		return flake_string_compare(left.bytes, right.bytes);
+	if (kind == FLAKE_FLOAT)
+		return float8_cmp_internal(left.real, right.real);
+	return (left.integer > right.integer) - (left.integer < right.integer);
+}
+
+/* Bounds must be exact, but for strings, which may be cut to no fewer than "kept" bytes. */
+static void
+check_zone(const Subject *subject, uint32 first, uint32 count, const FlakeZone *zone, uint32 kept)
+{
+	FlakeBound min = {0};
+	FlakeBound max = {0};
+	uint32 values = 0;
+
+	for (uint32 row = first; row < first + count; row++)
+	{
+		FlakeBound bound;
+
+		if (is_null_at(subject, row))
+			continue;
+		bound = bound_at(subject, row);
+		if (values == 0 || compare_bounds(subject->kind, bound, min) < 0)
+			min = bound;
+		if (values++ == 0 || compare_bounds(subject->kind, bound, max) > 0)
+			max = bound;
+	}
+	CHECK(zone->has_values == (values > 0) && zone->has_nulls == (values < count));
+	CHECK(zone->has_bounds == (values > 0 && subject->kind == subject->type->kind));
+	if (!zone->has_bounds)
+		return;
+	CHECK(zone->kind == subject->kind && zone->scale == subject->scale);
+	if (subject->kind == FLAKE_BYTES)
+	{
+		CHECK(zone->max_is_prefix == (zone->max.bytes.length < max.bytes.length));
+		min.bytes.length = Min(min.bytes.length, Max(zone->min.bytes.length, kept));
+		max.bytes.length = Min(max.bytes.length, Max(zone->max.bytes.length, kept));
+	}
+	CHECK(compare_bounds(subject->kind, zone->min, min) == 0);
+	CHECK(compare_bounds(subject->kind, zone->max, max) == 0);
+}
+
+static void
+check_collated_bounds(const Subject *subject, const FlakeZone *zone)
+{
+	const FlakeColumnSpec *spec = &subject->rows.specs[subject->column];
+	bool met_min = false;
+	bool met_max = false;
+
+	CHECK(zone->collation == spec->collation_fingerprint);
+	for (uint32 row = 0; row < subject->rows.count; row++)
+	{
+		FlakeString string;
+
+		if (is_null_at(subject, row))
+			continue;
+		string = bound_at(subject, row).bytes;
+		if (spec->type.oid == BPCHAROID)
+			string = flake_string_unpadded(string);
+		CHECK(flake_collation_compare(zone->collated_min, string, spec->collation) <= 0);
+		CHECK(flake_collation_compare(zone->collated_max, string, spec->collation) >= 0);
+		met_min |= flake_string_equal(zone->collated_min, string);
+		met_max |= flake_string_equal(zone->collated_max, string);
+	}
+	CHECK(met_min && met_max);
+}
+
+/* Hashes a numeric at its own scale, which may not be the chunk's. */
+static uint64
+hash_at(const Subject *subject, Size row)
+{
+	FlakeString bytes;
+	int64 value;
+	int scale;
+
+	if (subject->kind == FLAKE_INT)
+		return flake_sketch_hash_int(bound_at(subject, row).integer);
+	if (subject->kind == FLAKE_FLOAT)
+		return flake_sketch_hash_float(bound_at(subject, row).real);
+	bytes = flake_datum_bytes(subject->type, datum_at(subject, row));
+	if (subject->type->kind == FLAKE_DECIMAL && flake_decimal_parse(bytes, &value, &scale))
+		return flake_sketch_hash_decimal(value, scale);
+	return flake_sketch_hash_bytes(flake_string_copy(bytes, subject->arena));
+}
+
+static void
+check_statistics(const Subject *subject, const FlakeSummary *summary, const FlakeChunkInfo *info)
+{
+	FlakeSketch expected = {0};
+	FlakeSketch stored = {0};
+	uint32 null_count = 0;
+	uint64 value_bytes = 0;
+
+	for (uint32 row = 0; row < subject->rows.count; row++)
+	{
+		if (is_null_at(subject, row))
+		{
+			null_count++;
+			continue;
+		}
+		flake_sketch_add(&expected, hash_at(subject, row));
+		value_bytes += subject->type->length > 0
+						   ? (uint32) subject->type->length
+						   : flake_datum_bytes(subject->type, datum_at(subject, row)).length;
+	}
+	flake_summary_merge_sketch(summary, subject->column, &stored);
+	CHECK(memcmp(&expected, &stored, sizeof(FlakeSketch)) == 0);
+	CHECK(info->null_count == null_count && info->value_bytes == value_bytes);
+	check_zone(subject, 0, subject->rows.count, &info->zone, 64);
+	if (info->zone.collation != 0)
+		check_collated_bounds(subject, &info->zone);
+}
+
+static void
+check_vector(const Subject *subject, const FlakeVector *vector, uint32 first,
+			 const FlakePosition *positions, int count)
+{
+	uint32 leader = first + (positions ? positions[0] : 0);
+	bool any_null = false;
+
+	CHECK(vector->kind == subject->kind);
+	for (int index = 0; index < count; index++)
+	{
+		uint32 row = first + (positions ? positions[index] : index);
+		bool is_null = is_null_at(subject, row);
+
+		any_null |= is_null;
+		CHECK(flake_vector_is_null(vector, index) == is_null);
+		CHECK(!vector->dictionary || vector->codes[index] < vector->dictionary->count);
+		CHECK(!vector->constant || is_null == is_null_at(subject, leader));
+		if (is_null)
+			continue;
+		CHECK(same_datum(subject->type, datum_at(subject, row),
+						 flake_vector_datum(subject->type, vector, index, subject->arena)));
+		CHECK(!vector->constant ||
+			  same_datum(subject->type, datum_at(subject, row), datum_at(subject, leader)));
+	}
+	CHECK(any_null == (vector->nulls != NULL));
+}
+
+static void
+check_block(const Subject *subject, FlakeChunk *chunk, int block, const char *bytes)
+{
+	int rows = flake_rows_in_block(subject->rows.count, block);
+	uint32 first = block * FLAKE_BATCH_ROWS;
+	FlakePosition positions[FLAKE_BATCH_ROWS];
+	FlakeVector whole = flake_chunk_decode(chunk, block, bytes, NULL, rows, subject->arena);
+	FlakeVector vector;
+	int count = (int) pg_prng_uint64_range(subject->random, 1, rows);
+
+	check_vector(subject, &whole, first, NULL, rows);
+	vector = flake_chunk_decode(chunk, block, bytes, NULL, count, subject->arena);
+	check_vector(subject, &vector, first, NULL, count);
+	for (int selection = 0; selection < SELECTIONS_PER_BLOCK; selection++)
+	{
+		count = fixture_positions(subject->random, rows, positions);
+		vector = flake_chunk_decode(chunk, block, bytes, positions, count, subject->arena);
+		check_vector(subject, &vector, first, positions, count);
+		CHECK(vector.dictionary == whole.dictionary);
+	}
+	flake_arena_reset(subject->arena);
+}
+
+static void
+check_chunk(const Subject *subject, Partition partition, const FlakeSummary *summary,
+			const FlakeChunkInfo *info)
+{
+	FlakeChunk *chunk =
+		flake_chunk_open(&fixture_identity, summary, subject->column,
+						 partition.bytes + info->offset, flake_arena_create(CurrentMemoryContext));
+	int blocks = flake_blocks_of(subject->rows.count);
+	FlakeZone merged = {0};
+
+	CHECK(flake_chunk_block_offset(chunk, 0) == info->offset + info->head_bytes);
+	CHECK(flake_chunk_block_offset(chunk, blocks) == info->offset + info->bytes);
+	for (int block = 0; block < blocks; block++)
+	{
+		const char *bytes = partition.bytes + flake_chunk_block_offset(chunk, block);
+		FlakeZone zone;
+
+		flake_chunk_block_zone(chunk, block, &zone);
+		check_zone(subject, block * FLAKE_BATCH_ROWS,
+				   flake_rows_in_block(subject->rows.count, block), &zone, 16);
+		flake_zone_merge(&merged, &zone);
+		flake_use_avx2 = false;
+		check_block(subject, chunk, block, bytes);
+		flake_use_avx2 = flake_cpu_has_avx2();
+		check_block(subject, chunk, block, bytes);
+	}
+	check_zone(subject, 0, subject->rows.count, &merged, 16);
+}
+
+static void
+report_chunk(ReturnSetInfo *result, const Subject *subject, const FlakeSummary *summary,
+			 const FlakeChunkInfo *info)
+{
+	Datum values[] = {
+		CStringGetTextDatum(SPI_fname(subject->rows.descriptor, subject->column + 1)),
+		Int32GetDatum(subject->rows.count),
+		CStringGetTextDatum(flake_summary_encoding_name(summary, subject->column)),
+		Int64GetDatum(info->bytes),
+		BoolGetDatum(info->zone.collation != 0),
+	};
+	bool nulls[lengthof(values)] = {0};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static void
+check_partition(Rows rows, Partition partition, pg_prng_state *random, ReturnSetInfo *result)
+{
+	FlakeSummary *summary =
+		flake_summary_open(&fixture_identity, partition.bytes, partition.header_bytes);
+	Subject subject = {
+		.rows = rows, .arena = flake_arena_create(CurrentMemoryContext), .random = random};
+	uint64 end = partition.header_bytes;
+
+	CHECK(flake_summary_rows(summary) == rows.count);
+	CHECK(flake_summary_chunk_count(summary) == rows.columns);
+	for (; subject.column < rows.columns; subject.column++)
+	{
+		const FlakeColumnSpec *spec = &rows.specs[subject.column];
+		FlakeChunkInfo info;
+
+		CHECK(flake_summary_find(summary, spec->column_id) == subject.column);
+		CHECK(flake_summary_find(summary, spec->column_id + 1) == -1);
+		flake_summary_chunk(summary, subject.column, &info);
+		CHECK(info.column_id == spec->column_id && info.offset == end);
+		end += info.bytes;
+		subject.type = &spec->type;
+		subject.kind = info.zone.kind;
+		subject.scale = info.zone.scale;
+		check_statistics(&subject, summary, &info);
+		check_chunk(&subject, partition, summary, &info);
+		report_chunk(result, &subject, summary, &info);
+	}
+	CHECK(end == partition.length);
+}
+
+/* Fills the builder by a detour through rows that are taken back. Returns the rows that it holds.
+ */
+static Rows
+fill_builder(FlakeBuilder *builder, Rows rows, pg_prng_state *random)
+{
+	uint32 kept = fixture_append(
+		builder, fixture_slice(rows, 0, (uint32) pg_prng_uint64_range(random, 0, rows.count)));
+
+	fixture_append(builder, fixture_slice(rows, 0, Min(rows.count, 100)));
+	flake_builder_truncate(builder, kept);
+	kept += fixture_append(builder, fixture_slice(rows, kept, rows.count - kept));
+	CHECK(flake_builder_rows(builder) == kept);
+	return fixture_slice(rows, 0, kept);
+}
+
+/* Returns a row for each chunk of each partition that the query's rows need. */
+TEST_FUNCTION(format_round_trip);
+Datum
+format_round_trip(PG_FUNCTION_ARGS)
+{
+	FlakeBuilder *builder;
+	pg_prng_state random;
+	Rows rest;
+
+	InitMaterializedSRF(fcinfo, 0);
+	rest = fixture_rows(fcinfo);
+	builder = flake_builder_create(rest.specs, rest.columns);
+	pg_prng_seed(&random, rest.count);
+	while (rest.count > 0)
+	{
+		Rows rows = fill_builder(builder, rest, &random);
+		Partition partition = fixture_encode(builder);
+
+		check_partition(rows, partition, &random, (ReturnSetInfo *) fcinfo->resultinfo);
+		flake_builder_truncate(builder, 0);
+		rest = fixture_slice(rest, rows.count, rest.count - rows.count);
+	}
+	SPI_finish();
+	PG_RETURN_VOID();
+}

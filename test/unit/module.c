@@ -1,0 +1,8 @@
+/*
+ * The test module's magic block.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+PG_MODULE_MAGIC;
