@@ -1,18 +1,81 @@
 /*
- * The library's entry point.
+ * The library's entry point, and the order of all that happens at the end of a transaction.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "fmgr.h"
 
+#include "src/am/callbacks.h"
+#include "src/am/publish.h"
+#include "src/am/write.h"
+#include "src/anchor/anchor.h"
 #include "src/base/settings.h"
+#include "src/catalog/cache.h"
 
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
+/* Deferred triggers have fired and held cursors are stored. An error still aborts the transaction.
+ */
+static void
+before_commit(void)
+{
+	flake_publish_write_buffers();
+	flake_anchor_check();
+	flake_publish_records();
+}
+
+static void
+end_transaction(bool aborted)
+{
+	flake_write_end_transaction();
+	flake_pending_end_transaction();
+	flake_publish_end_transaction();
+	flake_anchor_end_transaction(aborted);
+}
+
+static void
+on_transaction_event(XactEvent event, void *argument)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			before_commit();
+			break;
+		case XACT_EVENT_PARALLEL_PRE_COMMIT:
+			break;
+		case XACT_EVENT_COMMIT:
+		case XACT_EVENT_PARALLEL_COMMIT:
+		case XACT_EVENT_PREPARE:
+			end_transaction(false);
+			break;
+		case XACT_EVENT_ABORT:
+		case XACT_EVENT_PARALLEL_ABORT:
+			end_transaction(true);
+			break;
+	}
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
+						SubTransactionId parent, void *argument)
+{
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	flake_pending_abort_subtransaction(subtransaction);
+	flake_publish_abort_subtransaction(subtransaction);
+	flake_anchor_abort_subtransaction(subtransaction);
+}
+
 void
 _PG_init(void)
 {
 	flake_settings_init();
+	flake_cache_init();
+	flake_am_init();
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }

@@ -20,10 +20,18 @@ extern bool flake_is_table(Relation relation);
 extern FlakeManifest *flake_table_manifest(Relation relation, Snapshot snapshot);
 
 /*
- * For the planner: the newest committed partitions, and those that this transaction has already
- * written. It needs no snapshot and writes nothing. "buffered_rows" gets the rows left out.
+ * For the planner: the committed partitions (the newest, or the active snapshot's if there is one),
+ * and those that this transaction has already written. It needs no snapshot and writes nothing.
+ * "buffered_rows" gets the rows left out.
  */
 extern FlakeManifest *flake_table_planning_manifest(Relation relation, uint64 *buffered_rows);
+
+/* The same as flake_table_manifest(), for upkeep: SERIALIZABLE does not count it as a read. */
+extern FlakeManifest *flake_table_manifest_quietly(Relation relation, Snapshot snapshot);
+
+/* The partition that holds a row if "snapshot" sees the row, valid until the next call; or NULL. */
+extern const FlakePartition *flake_table_find_row(Relation relation, uint64 row_number,
+												  Snapshot snapshot);
 
 /* Has this transaction rows that no other process can find, in any table? */
 extern bool flake_has_unpublished_rows(void);

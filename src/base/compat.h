@@ -65,6 +65,48 @@
 
 #if PG_VERSION_NUM < 180000
 #define F_REVERSE_TEXT F_REVERSE
+#if PG_VERSION_NUM >= 160000
+#define flake_relation_file(relation) ((relation)->rd_locator.relNumber)
+#else
+#define flake_relation_file(relation) ((relation)->rd_node.relNode)
+#define relation_set_new_filelocator relation_set_new_filenode
+#define RelFileLocatorEquals RelFileNodeEquals
+#define rd_locator rd_node
+#define TU_UpdateIndexes bool
+#endif
+
+/* How ANALYZE passes the next sampled page, and how to accept it unread. */
+#if PG_VERSION_NUM >= 170000
+#define FLAKE_SAMPLED_PAGE ReadStream *stream
+#define flake_skip_sampled_page()                                                                  \
+	(read_stream_next_block(stream, &(BufferAccessStrategy){NULL}) != InvalidBlockNumber)
+#define FLAKE_SLOT_IS_CURRENT(callback) .is_current_xact_tuple = callback,
+#else
+#define FLAKE_SAMPLED_PAGE BlockNumber page, BufferAccessStrategy strategy
+#define flake_skip_sampled_page() true
+#define FLAKE_SLOT_IS_CURRENT(callback)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define FLAKE_TUPLE_EXTRA_PARAMETER , Size extra
+#define FLAKE_TUPLE_EXTRA_ARGUMENT , extra
+#define flake_update_class(relation, pages, rows, xid, multi)                                      \
+	vac_update_relstats(relation, pages, rows, 0, 0, false, xid, multi, NULL, NULL, false)
+#else
+#define FLAKE_TUPLE_EXTRA_PARAMETER
+#define FLAKE_TUPLE_EXTRA_ARGUMENT
+#define flake_update_class(relation, pages, rows, xid, multi)                                      \
+	vac_update_relstats(relation, pages, rows, 0, false, xid, multi, NULL, NULL, false)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_parallel_scan_identify(scan, relation) ((scan)->phs_locator = (relation)->rd_locator)
+#define flake_report_vacuum(relation_id, rows, start)                                              \
+	pgstat_report_vacuum(relation_id, false, rows, 0, start)
+#else
+#define flake_parallel_scan_identify(scan, relation) ((scan)->phs_relid = (relation)->rd_id)
+#define flake_report_vacuum(relation_id, rows, start)                                              \
+	((void) (start), pgstat_report_vacuum(relation_id, false, rows, 0))
 #endif
 
 /* Planner and executor */

@@ -12,6 +12,8 @@
 #include "src/base/vector.h"
 
 int flake_engine = FLAKE_ENGINE_AUTO;
+int flake_anchor_guard = FLAKE_GUARD_ENFORCE;
+int flake_catalog_cache_kb = 128 * 1024;
 int flake_query_memory_kb = 1024 * 1024;
 int flake_write_memory_kb = 96 * 1024;
 int flake_partition_rows = FLAKE_PARTITION_ROWS;
@@ -24,6 +26,13 @@ static const struct config_enum_entry engine_modes[] = {
 	{"off", FLAKE_ENGINE_OFF, false},
 	{"force", FLAKE_ENGINE_FORCE, false},
 	{"require", FLAKE_ENGINE_REQUIRE, false},
+	{NULL, 0, false},
+};
+
+static const struct config_enum_entry guard_modes[] = {
+	{"enforce", FLAKE_GUARD_ENFORCE, false},
+	{"dry_run", FLAKE_GUARD_DRY_RUN, false},
+	{"off", FLAKE_GUARD_OFF, false},
 	{NULL, 0, false},
 };
 
@@ -55,5 +64,12 @@ flake_settings_init(void)
 							 &flake_enable_io_uring, true, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("flake.enable_avx2", "Enables AVX2 kernels where the CPU has AVX2.",
 							 NULL, &enable_avx2, true, PGC_USERSET, 0, NULL, assign_avx2, NULL);
+	DefineCustomIntVariable("flake.catalog_cache",
+							"Sets the memory in which a connection keeps partitions' statistics.",
+							NULL, &flake_catalog_cache_kb, 128 * 1024, 0, MAX_KILOBYTES,
+							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomEnumVariable(
+		"flake.anchor_guard", "Sets whether only a statement's owner may commit it.", NULL,
+		&flake_anchor_guard, FLAKE_GUARD_ENFORCE, guard_modes, PGC_SUSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("flake");
 }

@@ -12,7 +12,16 @@ typedef enum FlakeEngineMode
 	FLAKE_ENGINE_REQUIRE
 } FlakeEngineMode;
 
+typedef enum FlakeGuardMode
+{
+	FLAKE_GUARD_OFF,
+	FLAKE_GUARD_DRY_RUN,
+	FLAKE_GUARD_ENFORCE
+} FlakeGuardMode;
+
 extern int flake_engine;
+extern int flake_anchor_guard;
+extern int flake_catalog_cache_kb;
 extern int flake_query_memory_kb;
 extern int flake_write_memory_kb;
 extern int flake_partition_rows;

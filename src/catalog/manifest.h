@@ -28,6 +28,9 @@ typedef struct FlakePartition
 	/* A bit for each of ref.rows, set if the snapshot does not see that row; NULL if it sees all.
 	 */
 	const uint64 *hidden;
+
+	/* The transaction from which on it is visible; FrozenTransactionId if to every snapshot. */
+	uint64 xid;
 } FlakePartition;
 
 typedef struct FlakeManifest
@@ -40,6 +43,41 @@ typedef struct FlakeManifest
 	/* A manifest is reused while the table is unchanged. The pruner keeps its index with it. */
 	MemoryContext context;
 	struct FlakeZoneIndex *zone_index;
+
+	int references;
+	struct FlakeManifest *parent; /* referenced, because it keeps the summaries alive */
 } FlakeManifest;
+
+/*
+ * A manifest of the partitions of two lists, each ordered by id, with one reference. What they
+ * point to must live as long as "parent", which may be NULL, or be moved under the result's
+ * context.
+ */
+extern FlakeManifest *flake_manifest_create(FlakeManifest *parent, const FlakePartition *left,
+											int left_count, const FlakePartition *right,
+											int right_count);
+
+/* Drops a reference, if "*manifest" is not NULL, and sets it to NULL. */
+extern void flake_manifest_release(FlakeManifest **manifest);
+
+/* Adds a reference that lasts until the current memory context is reset or deleted. */
+extern FlakeManifest *flake_manifest_lend(FlakeManifest *manifest);
+
+extern FlakeManifest *flake_manifest_empty(void);
+
+/* The partition that stores a row number, or NULL. */
+extern const FlakePartition *flake_manifest_find(const FlakeManifest *manifest, uint64 row_number);
+
+static inline bool
+flake_row_is_hidden(const uint64 *hidden, uint32 row)
+{
+	return hidden != NULL && (hidden[row / 64] >> (row % 64) & 1) != 0;
+}
+
+static inline Size
+flake_hidden_bytes(uint32 rows)
+{
+	return (rows + 63) / 64 * sizeof(uint64);
+}
 
 #endif

@@ -1,0 +1,68 @@
+
+-- The catalog, which docs/catalog.md describes. Its relations are materialized views only because
+-- a publication FOR ALL TABLES would include tables. The library writes them as plain heaps.
+
+-- Their defining query fails, so that not even a refresh without event triggers can empty them.
+CREATE FUNCTION flake.refuse_refresh() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	IF EXISTS (SELECT FROM pg_am WHERE amname = 'flake') THEN
+		RAISE wrong_object_type USING MESSAGE = 'cannot refresh a part of flake''s catalog';
+	END IF;
+	RETURN false;
+END
+$$;
+
+CREATE MATERIALIZED VIEW flake.store_catalog USING heap AS
+SELECT NULL::bigint AS store_id,
+	NULL::oid AS relation,
+	NULL::boolean AS temporary
+WHERE flake.refuse_refresh();
+
+CREATE INDEX store_catalog_index ON flake.store_catalog (relation);
+
+CREATE MATERIALIZED VIEW flake.partition_catalog USING heap AS
+SELECT NULL::bigint AS store_id,
+	NULL::xid8 AS xid,
+	NULL::bigint AS home_store_id,
+	NULL::bigint AS partition_id,
+	NULL::bigint AS first_page,
+	NULL::bigint AS bytes,
+	NULL::bytea AS aborted_rows,
+	NULL::bytea AS header
+WHERE flake.refuse_refresh();
+
+CREATE INDEX partition_catalog_index ON flake.partition_catalog (store_id, xid);
+
+CREATE MATERIALIZED VIEW flake.commit_catalog USING heap AS
+SELECT NULL::bigint AS store_id,
+	NULL::xid8 AS xid,
+	NULL::timestamptz AS stamp,
+	NULL::bigint AS instance_id,
+	NULL::bigint AS inserted,
+	NULL::bigint AS deleted,
+	NULL::bigint[] AS statement_ids
+WHERE flake.refuse_refresh();
+
+CREATE INDEX commit_catalog_index ON flake.commit_catalog (store_id, xid);
+
+CREATE SEQUENCE flake.id_counter MINVALUE 0;
+CREATE SEQUENCE flake.stamp_counter MINVALUE 0;
+
+-- Headers hold users' values, so take back whatever ALTER DEFAULT PRIVILEGES has granted.
+DO $$
+DECLARE
+	granted record;
+BEGIN
+	FOR granted IN
+		SELECT DISTINCT c.oid::regclass AS relation, a.grantee
+		FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+		WHERE a.grantee <> c.relowner AND c.oid = ANY ('{flake.store_catalog,
+			flake.partition_catalog, flake.commit_catalog, flake.id_counter,
+			flake.stamp_counter}'::regclass[]::oid[])
+	LOOP
+		EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', granted.relation,
+			CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
+	END LOOP;
+END
+$$;

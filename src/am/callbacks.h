@@ -1,0 +1,35 @@
+/*
+ * The access method's callbacks. Each file fills in its own; access/tableam.h has their contracts.
+ */
+#ifndef FLAKE_CALLBACKS_H
+#define FLAKE_CALLBACKS_H
+
+#include "access/tableam.h"
+
+#include "src/am/slot.h"
+
+typedef struct FlakeRowScan
+{
+	TableScanDescData base;
+	MemoryContext context;
+	FlakeManifest *manifest; /* or NULL until the first row is asked for */
+
+	/* -1 is before the first partition, and manifest->count after the last. */
+	int partition;
+	FlakeRowGroup group; /* has no rows at either end */
+	int index;
+	FlakeArena *arena; /* the group's positions */
+
+	struct FlakeSample *sample; /* for ANALYZE */
+} FlakeRowScan;
+
+extern void flake_add_scan_callbacks(TableAmRoutine *routine);
+extern void flake_add_analyze_callbacks(TableAmRoutine *routine);
+extern void flake_add_file_callbacks(TableAmRoutine *routine);
+extern void flake_add_refusing_callbacks(TableAmRoutine *routine);
+
+/* Fills in the callbacks and installs the hooks that go with them. */
+extern void flake_am_init(void);
+extern void flake_hooks_init(void);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * Anchors: which instance may finalize a statement. An instance is one process. A statement is one
+ * command that changes a flake table, so a command run by a function or trigger has its own id.
+ */
+#ifndef FLAKE_ANCHOR_H
+#define FLAKE_ANCHOR_H
+
+/* This process's identity, which no other ever has in this database. */
+extern uint64 flake_instance_id(void);
+
+/* The id of the statement that runs as "command". The first call anchors it to this instance. */
+extern uint64 flake_anchor_acquire(CommandId command);
+
+/* The guard: raises an error unless this instance owns every statement of the transaction. */
+extern void flake_anchor_check(void);
+
+extern void flake_anchor_abort_subtransaction(SubTransactionId subtransaction);
+extern void flake_anchor_end_transaction(bool aborted);
+
+#endif

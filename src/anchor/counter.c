@@ -1,0 +1,96 @@
+/*
+ * Each counter is the last_value of a sequence, which backups and pg_upgrade carry along. nextval()
+ * is no use: it would change the user's lastval(), and refuses parallel mode and read-only
+ * transactions. So the page is updated here, and logged whole, which is about 100 bytes.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/xlog.h"
+#include "access/xloginsert.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/timestamp.h"
+
+#include "src/anchor/counter.h"
+#include "src/base/tables.h"
+
+#define MAX_RESERVED_IDS 1024
+
+/* The columns of a sequence's only row. */
+typedef struct SequenceRow
+{
+	int64 last_value;
+	int64 unlogged_values;
+	bool is_called;
+} SequenceRow;
+
+/* The ids that this process has reserved, in ranges that double. */
+static struct
+{
+	Oid sequence; /* changes when the extension is created anew */
+	uint64 next;
+	uint64 end;
+	int size;
+	XLogRecPtr logged_at;
+} ids;
+
+/* Takes "count" values, none below "least", and returns the first. */
+static int64
+advance(Oid sequence_id, int64 least, int count, XLogRecPtr *logged_at)
+{
+	Relation sequence = relation_open(sequence_id, AccessShareLock);
+	Buffer buffer = ReadBuffer(sequence, 0);
+	Page page = BufferGetPage(buffer);
+	HeapTupleHeader tuple;
+	SequenceRow *row;
+	int64 first;
+
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	tuple = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, FirstOffsetNumber));
+	row = (SequenceRow *) ((char *) tuple + tuple->t_hoff);
+	first = Max(row->last_value + 1, least);
+
+	START_CRIT_SECTION();
+	row->last_value = first + count - 1;
+	row->unlogged_values = 0;
+	row->is_called = true;
+	MarkBufferDirty(buffer);
+	*logged_at = log_newpage_buffer(buffer, true);
+	END_CRIT_SECTION();
+
+	UnlockReleaseBuffer(buffer);
+	relation_close(sequence, AccessShareLock);
+	return first;
+}
+
+uint64
+flake_next_id(void)
+{
+	Oid sequence = flake_own_relation_id("id_counter");
+
+	if (ids.next == ids.end || ids.sequence != sequence)
+	{
+		ids.size = Min(Max(2 * ids.size, 2), MAX_RESERVED_IDS);
+		ids.next = advance(sequence, 1, ids.size, &ids.logged_at);
+		ids.end = ids.next + ids.size;
+		ids.sequence = sequence;
+	}
+	return ids.next++;
+}
+
+void
+flake_flush_ids(void)
+{
+	if (ids.logged_at != InvalidXLogRecPtr)
+		XLogFlush(ids.logged_at);
+}
+
+TimestampTz
+flake_next_stamp(void)
+{
+	XLogRecPtr logged_at;
+
+	return advance(flake_own_relation_id("stamp_counter"), GetCurrentTimestamp(), 1, &logged_at);
+}

@@ -1,0 +1,114 @@
+/*
+ * Access to the extension's own relations.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_am.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "src/base/tables.h"
+
+/* Found through the access method, which unlike a schema only a superuser can create. */
+Oid
+flake_extension_schema(void)
+{
+	HeapTuple method = SearchSysCache1(AMNAME, CStringGetDatum("flake"));
+	Oid handler;
+
+	if (!HeapTupleIsValid(method))
+		return InvalidOid;
+	handler = ((Form_pg_am) GETSTRUCT(method))->amhandler;
+	ReleaseSysCache(method);
+	return get_func_namespace(handler);
+}
+
+Oid
+flake_own_relation_id(const char *name)
+{
+	Oid id = get_relname_relid(name, flake_extension_schema());
+
+	if (!OidIsValid(id))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation \"%s\" of extension \"flake\" does not exist", name),
+						errhint("If it was renamed or moved, undo that.")));
+	return id;
+}
+
+Relation
+flake_own_table_open(const char *name)
+{
+	return table_open(flake_own_relation_id(name), RowExclusiveLock);
+}
+
+void
+flake_own_table_insert(Relation table, Datum *values, bool *nulls)
+{
+	HeapTuple row = heap_form_tuple(RelationGetDescr(table), values, nulls);
+
+	CatalogTupleInsert(table, row);
+	heap_freetuple(row);
+}
+
+void
+flake_own_scan_begin(FlakeOwnScan *scan, const char *table, const char *index, LOCKMODE lock,
+					 ScanKey keys, int key_count)
+{
+	Oid table_id = flake_own_relation_id(table);
+	Oid index_id = index != NULL ? flake_own_relation_id(index) : InvalidOid;
+
+	scan->table = table_open(table_id, lock);
+	scan->lock = lock;
+	scan->row = NULL;
+
+	/* PostgreSQL refuses to detoast while no snapshot is held. */
+	scan->toast_guard = RegisterSnapshot(GetCatalogSnapshot(table_id));
+	InitDirtySnapshot(scan->dirty);
+	scan->scan =
+		systable_beginscan(scan->table, index_id, index != NULL, &scan->dirty, key_count, keys);
+}
+
+bool
+flake_own_scan_next(FlakeOwnScan *scan)
+{
+	CHECK_FOR_INTERRUPTS();
+	scan->row = systable_getnext(scan->scan);
+	return HeapTupleIsValid(scan->row);
+}
+
+void
+flake_own_scan_end(FlakeOwnScan *scan)
+{
+	systable_endscan(scan->scan);
+	UnregisterSnapshot(scan->toast_guard);
+	table_close(scan->table, scan->lock == AccessShareLock ? AccessShareLock : NoLock);
+}
+
+Datum
+flake_own_scan_value(FlakeOwnScan *scan, AttrNumber column, bool *is_null)
+{
+	bool found_null;
+	Datum value = heap_getattr(scan->row, column, RelationGetDescr(scan->table), &found_null);
+
+	if (is_null != NULL)
+		*is_null = found_null;
+	else if (found_null)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("unexpected null in column %d of relation \"%s\"", column,
+							   RelationGetRelationName(scan->table))));
+	return value;
+}
+
+bool
+flake_own_scan_delete(FlakeOwnScan *scan)
+{
+	TM_FailureData failure;
+
+	return heap_delete(scan->table, &scan->row->t_self, GetCurrentCommandId(true), InvalidSnapshot,
+					   false, &failure, false) == TM_Ok;
+}

@@ -1,0 +1,43 @@
+/*
+ * Access to the extension's own relations. It checks no privilege, runs no SQL and takes no
+ * predicate lock, so it works for any user, isolation level and read-only transaction.
+ */
+#ifndef FLAKE_TABLES_H
+#define FLAKE_TABLES_H
+
+#include "access/genam.h"
+#include "utils/snapshot.h"
+
+/* The schema that holds the extension, or InvalidOid if this database does not have it. */
+extern Oid flake_extension_schema(void);
+
+extern Oid flake_own_relation_id(const char *name);
+
+/* Opens one for writing. Close it with NoLock. */
+extern Relation flake_own_table_open(const char *name);
+extern void flake_own_table_insert(Relation table, Datum *values, bool *nulls);
+
+/* Returns the rows that are committed, this transaction's, or being written by another one. */
+typedef struct FlakeOwnScan
+{
+	Relation table;
+	SysScanDesc scan;
+	SnapshotData dirty;
+	Snapshot toast_guard;
+	LOCKMODE lock;
+	HeapTuple row;
+} FlakeOwnScan;
+
+/* Without an index, reads the whole table. Keys name columns of the table. */
+extern void flake_own_scan_begin(FlakeOwnScan *scan, const char *table, const char *index,
+								 LOCKMODE lock, ScanKey keys, int key_count);
+extern bool flake_own_scan_next(FlakeOwnScan *scan);
+extern void flake_own_scan_end(FlakeOwnScan *scan);
+
+/* A column of the current row. Unless "is_null" is given, NULL is reported as damage. */
+extern Datum flake_own_scan_value(FlakeOwnScan *scan, AttrNumber column, bool *is_null);
+
+/* Deletes the current row. Never waits: returns false if another transaction got there first. */
+extern bool flake_own_scan_delete(FlakeOwnScan *scan);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * A set of finished transactions, such as a snapshot sees. It holds top-level 64-bit ids, so it
+ * stays right across wraparound and needs neither pg_subtrans nor pg_xact.
+ */
+#ifndef FLAKE_FINISHED_H
+#define FLAKE_FINISHED_H
+
+#include "utils/snapshot.h"
+
+/* Every transaction below "end" that is not in "running". All zero is the empty set. */
+typedef struct FlakeFinished
+{
+	uint64 end;
+	int running_count;
+	uint64 *running; /* ascending */
+} FlakeFinished;
+
+/* Orders uint64s, for qsort(). */
+extern int flake_compare_ids(const void *left, const void *right);
+
+/* The 64-bit form of an id that is within 2^31 of the next one, as a snapshot's are. */
+extern uint64 flake_widen_xid(TransactionId xid);
+
+/* What an MVCC snapshot sees, without this transaction. Allocated in the current context. */
+extern FlakeFinished flake_finished_from_snapshot(Snapshot snapshot);
+
+extern FlakeFinished flake_finished_union(const FlakeFinished *left, const FlakeFinished *right,
+										  MemoryContext context);
+extern void flake_finished_free(FlakeFinished *set);
+extern bool flake_finished_contains(const FlakeFinished *set, uint64 xid);
+extern bool flake_finished_equal(const FlakeFinished *left, const FlakeFinished *right);
+
+#endif
