@@ -73,7 +73,7 @@ flake_is_table(Relation relation)
 	return relation->rd_tableam == &routine;
 }
 
-PG_FUNCTION_INFO_V1(flake_handler);
+FLAKE_SQL_FUNCTION(flake_handler);
 
 Datum
 flake_handler(PG_FUNCTION_ARGS)

@@ -153,7 +153,7 @@ flake_hooks_init(void)
 	ExecutorStart_hook = start_executor;
 }
 
-PG_FUNCTION_INFO_V1(flake_before_ddl);
+FLAKE_SQL_FUNCTION(flake_before_ddl);
 
 /* Besides loading the library, keeps a script that refreshes every view from emptying the catalog.
  */

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relscan.h"
+#include "access/skey.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/memutils.h"

@@ -11,6 +11,7 @@
 #include "src/anchor/anchor.h"
 #include "src/anchor/counter.h"
 #include "src/base/array.h"
+#include "src/base/compat.h"
 #include "src/base/settings.h"
 #include "src/base/tables.h"
 
@@ -135,7 +136,7 @@ flake_anchor_end_transaction(bool aborted)
 	anchor_capacity = 0;
 }
 
-PG_FUNCTION_INFO_V1(flake_last_statement_id);
+FLAKE_SQL_FUNCTION(flake_last_statement_id);
 
 Datum
 flake_last_statement_id(PG_FUNCTION_ARGS)
@@ -146,7 +147,7 @@ flake_last_statement_id(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(last_statement());
 }
 
-PG_FUNCTION_INFO_V1(flake_debug_disown_statement);
+FLAKE_SQL_FUNCTION(flake_debug_disown_statement);
 
 /* Gives up a statement of this transaction, so that the guard can be seen to work. */
 Datum

@@ -15,6 +15,11 @@
 #include "varatt.h"
 #endif
 
+/* Declares a function that SQL calls. Before 16, PG_FUNCTION_INFO_V1 does not export it. */
+#define FLAKE_SQL_FUNCTION(name)                                                                   \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                                               \
+	PG_FUNCTION_INFO_V1(name)
+
 /* Storage */
 
 #if PG_VERSION_NUM >= 160000
@@ -61,10 +66,6 @@
 
 /* Access method */
 
-/* Kernels */
-
-#if PG_VERSION_NUM < 180000
-#define F_REVERSE_TEXT F_REVERSE
 #if PG_VERSION_NUM >= 160000
 #define flake_relation_file(relation) ((relation)->rd_locator.relNumber)
 #else
@@ -107,6 +108,12 @@
 #define flake_parallel_scan_identify(scan, relation) ((scan)->phs_relid = (relation)->rd_id)
 #define flake_report_vacuum(relation_id, rows, start)                                              \
 	((void) (start), pgstat_report_vacuum(relation_id, false, rows, 0))
+#endif
+
+/* Kernels */
+
+#if PG_VERSION_NUM < 180000
+#define F_REVERSE_TEXT F_REVERSE
 #endif
 
 /* Planner and executor */
