@@ -294,6 +294,9 @@ copy_heap_tuple(TupleTableSlot *slot)
 	tuple = TTSOpsVirtual.copy_heap_tuple(slot);
 	tuple->t_self = slot->tts_tid;
 	tuple->t_tableOid = slot->tts_tableOid;
+
+	/* The fields below overlay those of a composite datum, so it must not be marked as one. */
+	tuple->t_data->t_infomask = (tuple->t_data->t_infomask & ~HEAP_XACT_MASK) | HEAP_XMAX_INVALID;
 	HeapTupleHeaderSetXmin(tuple->t_data, ((FlakeSlot *) slot)->xmin);
 	HeapTupleHeaderSetXmax(tuple->t_data, InvalidTransactionId);
 	HeapTupleHeaderSetCmin(tuple->t_data, FirstCommandId);
