@@ -11,6 +11,7 @@
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
 #include "src/base/settings.h"
+#include "src/scan/plan/statistics.h"
 #include "src/catalog/cache.h"
 
 PG_MODULE_MAGIC;
@@ -78,4 +79,5 @@ _PG_init(void)
 	flake_am_init();
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
+	flake_statistics_init();
 }

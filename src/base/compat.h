@@ -118,4 +118,10 @@
 
 /* Planner and executor */
 
+/* Older minor releases lack this check, so only leakproof functions get to see statistics there. */
+#if PG_VERSION_NUM < 150014 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160010) ||            \
+	(PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 170006)
+#define all_rows_selectable(root, index, attributes) false
+#endif
+
 #endif
