@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/pending.h"
 #include "src/am/reader.h"
 #include "src/am/refuse.h"
 #include "src/am/table.h"
@@ -161,7 +162,10 @@ restart_shared(Relation relation, ParallelTableScanDesc base)
 static Size
 initialize_shared(Relation relation, ParallelTableScanDesc base)
 {
-	if (flake_has_unpublished_rows())
+	const FlakePending *pending = flake_pending_find(flake_store_id(relation));
+
+	/* The executor hook keeps PostgreSQL's own plans from getting here. */
+	if (pending != NULL && pending->span_count > 0)
 		elog(ERROR, "cannot scan a flake table in parallel after inserting rows");
 	flake_parallel_scan_identify(base, relation);
 	base->phs_syncscan = false;

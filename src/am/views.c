@@ -1,0 +1,270 @@
+/*
+ * The functions behind the views tables, partitions and column_chunks. Like pg_stats, they return
+ * nothing about what the user may not read.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "src/am/table.h"
+#include "src/base/collation.h"
+#include "src/base/datum.h"
+
+typedef void (*Describe)(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result);
+
+/* A column that the user may read. */
+typedef struct Column
+{
+	Form_pg_attribute attribute;
+	FlakeType type;
+	uint64 collation; /* the fingerprint that its bounds must have, or 0 if byte order will do */
+	bool has_order;	  /* zones order it as SQL does */
+} Column;
+
+static bool
+may_read_table(Oid relation_id)
+{
+	bool is_missing = false;
+
+	return pg_class_aclcheck_ext(relation_id, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK;
+}
+
+static bool
+may_read_some_column(Oid relation_id)
+{
+	return may_read_table(relation_id) ||
+		   pg_attribute_aclcheck_all(relation_id, GetUserId(), ACL_SELECT, ACLMASK_ANY) ==
+			   ACLCHECK_OK;
+}
+
+static Datum
+describe_table(FunctionCallInfo fcinfo, Describe describe)
+{
+	Oid relation_id = PG_GETARG_OID(0);
+	Relation relation;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (!may_read_some_column(relation_id))
+		return (Datum) 0;
+	relation = try_relation_open(relation_id, AccessShareLock);
+	if (relation == NULL)
+		return (Datum) 0;
+	if (flake_is_table(relation) && !RELATION_IS_OTHER_TEMP(relation))
+		describe(relation, flake_table_manifest_quietly(relation, GetActiveSnapshot()),
+				 (ReturnSetInfo *) fcinfo->resultinfo);
+	relation_close(relation, AccessShareLock);
+	return (Datum) 0;
+}
+
+static void
+describe_totals(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result)
+{
+	Datum values[] = {UInt64GetDatum(manifest->rows), Int64GetDatum(manifest->count),
+					  UInt64GetDatum(manifest->bytes)};
+	bool nulls[lengthof(values)] = {0};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static void
+describe_partitions(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result)
+{
+	for (int i = 0; i < manifest->count; i++)
+	{
+		const FlakePartition *partition = &manifest->partitions[i];
+		FlakeLocation location = partition->ref.location;
+		Datum values[] = {UInt64GetDatum(partition->ref.id), Int64GetDatum(partition->visible_rows),
+						  UInt64GetDatum(location.bytes), Int64GetDatum(location.first_page),
+						  Int64GetDatum(flake_store_pages(location.bytes))};
+		bool nulls[lengthof(values)] = {0};
+
+		CHECK_FOR_INTERRUPTS();
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+}
+
+static bool
+is_text(Oid type_id)
+{
+	return type_id == TEXTOID || type_id == VARCHAROID || type_id == BPCHAROID;
+}
+
+static bool
+zones_follow_sql_order(Oid type_id)
+{
+	switch (type_id)
+	{
+		case BOOLOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case FLOAT4OID:
+		case FLOAT8OID:
+		case NUMERICOID:
+		case MONEYOID:
+		case DATEOID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+		case UUIDOID:
+		case BYTEAOID:
+			return true;
+		default:
+			return is_text(type_id);
+	}
+}
+
+static int
+readable_columns(Relation relation, Column *columns)
+{
+	Oid relation_id = RelationGetRelid(relation);
+	bool all = may_read_table(relation_id);
+	int count = 0;
+
+	if (check_enable_rls(relation_id, InvalidOid, true) == RLS_ENABLED)
+		return 0;
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), i);
+		Column column = {.attribute = attribute};
+
+		if (attribute->attisdropped ||
+			(!all && pg_attribute_aclcheck(relation_id, attribute->attnum, GetUserId(),
+										   ACL_SELECT) != ACLCHECK_OK))
+			continue;
+		column.type = flake_type(attribute->atttypid);
+		column.has_order = zones_follow_sql_order(column.type.oid);
+		if (is_text(column.type.oid) && !flake_collation_sorts_bytewise(attribute->attcollation))
+		{
+			column.collation = flake_collation_fingerprint(attribute->attcollation);
+			column.has_order = column.collation != 0;
+		}
+		columns[count++] = column;
+	}
+	return count;
+}
+
+/* Replaces a zone's bounds by those in the column's own order. False if it has none. */
+static bool
+order_as_column(const Column *column, FlakeZone *zone)
+{
+	if (!column->has_order || !zone->has_values)
+		return false;
+	if (column->collation == 0)
+		return zone->has_bounds && zone->kind == column->type.kind;
+	zone->min.bytes = zone->collated_min;
+	zone->max.bytes = zone->collated_max;
+	zone->max_is_prefix = false;
+	return zone->collation == column->collation;
+}
+
+static Datum
+print_bound(const Column *column, const FlakeZone *zone, FlakeBound bound)
+{
+	FlakeVector vector = {.kind = column->type.kind, .scale = zone->scale, .lanes = &bound};
+	Oid output;
+	bool is_varlena;
+
+	/* A long string may be cut inside a character. */
+	if (is_text(column->type.oid))
+		bound.bytes.length =
+			pg_mbcliplen(bound.bytes.data, (int) bound.bytes.length, (int) bound.bytes.length);
+	getTypeOutputInfo(column->type.oid, &output, &is_varlena);
+	return CStringGetTextDatum(OidOutputFunctionCall(
+		output,
+		flake_vector_datum(&column->type, &vector, 0, flake_arena_create(CurrentMemoryContext))));
+}
+
+static void
+describe_chunk(const FlakePartition *partition, const Column *column, ReturnSetInfo *result)
+{
+	enum
+	{
+		PARTITION,
+		COLUMN_NAME,
+		ENCODING,
+		BYTES,
+		NULLS,
+		MIN,
+		MAX,
+		MAX_IS_PREFIX,
+		COLUMNS
+	};
+	int index = flake_summary_find(partition->summary, flake_column_id(column->attribute->attnum));
+	Datum values[COLUMNS] = {0};
+	bool nulls[COLUMNS] = {0};
+	FlakeChunkInfo chunk;
+
+	if (index < 0)
+		return;
+	flake_summary_chunk(partition->summary, index, &chunk);
+	values[PARTITION] = UInt64GetDatum(partition->ref.id);
+	values[COLUMN_NAME] = NameGetDatum(&column->attribute->attname);
+	values[ENCODING] = CStringGetTextDatum(flake_summary_encoding_name(partition->summary, index));
+	values[BYTES] = UInt64GetDatum(chunk.bytes);
+	values[NULLS] = Int64GetDatum(chunk.null_count);
+	if (order_as_column(column, &chunk.zone))
+	{
+		values[MIN] = print_bound(column, &chunk.zone, chunk.zone.min);
+		values[MAX] = print_bound(column, &chunk.zone, chunk.zone.max);
+		values[MAX_IS_PREFIX] = BoolGetDatum(chunk.zone.max_is_prefix);
+	}
+	else
+		nulls[MIN] = nulls[MAX] = nulls[MAX_IS_PREFIX] = true;
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static void
+describe_chunks(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result)
+{
+	Column *columns = palloc(RelationGetNumberOfAttributes(relation) * sizeof(Column));
+	int count = readable_columns(relation, columns);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "flake chunk", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	for (int i = 0; i < manifest->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (int j = 0; j < count; j++)
+		{
+			describe_chunk(&manifest->partitions[i], &columns[j], result);
+			MemoryContextReset(scratch);
+		}
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+FLAKE_SQL_FUNCTION(flake_totals_of);
+FLAKE_SQL_FUNCTION(flake_partitions_of);
+FLAKE_SQL_FUNCTION(flake_chunks_of);
+
+Datum
+flake_totals_of(PG_FUNCTION_ARGS)
+{
+	return describe_table(fcinfo, describe_totals);
+}
+
+Datum
+flake_partitions_of(PG_FUNCTION_ARGS)
+{
+	return describe_table(fcinfo, describe_partitions);
+}
+
+Datum
+flake_chunks_of(PG_FUNCTION_ARGS)
+{
+	return describe_table(fcinfo, describe_chunks);
+}
