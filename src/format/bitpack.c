@@ -27,81 +27,111 @@ is_dense(FlakePick pick)
 
 #ifdef FLAKE_HAVE_AVX2
 
-/* Moves some numbers of a group into the lanes of one register, half of them from each load. */
+/* Moves the numbers of a group into 32-bit lanes, four of them from each of two loads. */
 typedef struct Spread
 {
-	Size low_at;
-	Size high_at;
+	Size second_load;
 	__m256i shuffle;
 	__m256i shifts;
+	__m256i mask;
 } Spread;
 
 static FLAKE_AVX2 FLAKE_INLINE Spread
-plan_spread(int width, int first, int lane_bytes)
+plan_spread(int width)
 {
-	int half = 16 / lane_bytes;
-	Spread spread = {.low_at = first * width / 8, .high_at = (first + half) * width / 8};
-	char shuffle[32];
-	char shifts[32];
+	int skipped = 4 * width % 8;
+	__m256i bits = _mm256_setr_epi32(0, width, 2 * width, 3 * width, skipped, skipped + width,
+									 skipped + 2 * width, skipped + 3 * width);
+	__m256i first_bytes =
+		_mm256_mullo_epi32(_mm256_srli_epi32(bits, 3), _mm256_set1_epi32(0x01010101));
 
-	for (int lane = 0; lane < 2 * half; lane++)
-	{
-		Size bit = (first + lane) * width - 8 * (lane < half ? spread.low_at : spread.high_at);
-		uint64 sources = UINT64CONST(0x0706050403020100) + bit / 8 * (PG_UINT64_MAX / 0xFF);
-		uint64 shift = bit % 8;
-
-		memcpy(shuffle + lane * lane_bytes, &sources, lane_bytes);
-		memcpy(shifts + lane * lane_bytes, &shift, lane_bytes);
-	}
-	spread.shuffle = _mm256_loadu_si256((const __m256i *) shuffle);
-	spread.shifts = _mm256_loadu_si256((const __m256i *) shifts);
-	return spread;
+	return (Spread){.second_load = width / 2,
+					.shuffle = _mm256_add_epi32(first_bytes, _mm256_set1_epi32(0x03020100)),
+					.shifts = bits & _mm256_set1_epi32(7),
+					.mask = _mm256_set1_epi32((1 << width) - 1)};
 }
 
 static FLAKE_AVX2 FLAKE_INLINE __m256i
-load_spread(const char *group, const Spread *spread)
+load_group(const char *group, const Spread *spread)
 {
-	__m256i bytes = _mm256_loadu2_m128i((const __m128i *) (group + spread->high_at),
-										(const __m128i *) (group + spread->low_at));
+	__m256i bytes = _mm256_loadu2_m128i((const __m128i *) (group + spread->second_load),
+										(const __m128i *) group);
 
-	return _mm256_shuffle_epi8(bytes, spread->shuffle);
+	return _mm256_srlv_epi32(_mm256_shuffle_epi8(bytes, spread->shuffle), spread->shifts) &
+		   spread->mask;
 }
 
 static FLAKE_AVX2 FLAKE_INLINE void
-unpack_groups_with(FlakePacked packed, Size groups, bool multiply, int64 *values)
+unpack_narrow_groups(FlakePacked packed, Size groups, bool multiply, int64 *values)
 {
-	Spread spreads[] = {plan_spread(packed.width, 0, 8), plan_spread(packed.width, 4, 8)};
-	__m256i mask = _mm256_set1_epi64x(((int64) 1 << packed.width) - 1);
+	Spread spread = plan_spread(packed.width);
 	__m256i base = _mm256_set1_epi64x((int64) packed.base);
 	__m256i step = _mm256_set1_epi64x((int64) packed.step);
 
-	for (Size group = 0; group < groups; group++, packed.bits += packed.width)
+#pragma GCC unroll 2
+	for (; groups > 0; groups--, packed.bits += packed.width, values += GROUP)
 	{
-		for (int half = 0; half < 2; half++)
-		{
-			__m256i lanes = load_spread(packed.bits, &spreads[half]);
+		__m256i numbers = load_group(packed.bits, &spread);
+		__m256i even_pairs = _mm256_unpacklo_epi32(numbers, _mm256_setzero_si256());
+		__m256i odd_pairs = _mm256_unpackhi_epi32(numbers, _mm256_setzero_si256());
 
-			lanes = _mm256_and_si256(_mm256_srlv_epi64(lanes, spreads[half].shifts), mask);
-			if (multiply)
-				lanes = _mm256_mul_epu32(lanes, step);
-			_mm256_storeu_si256((__m256i *) (values + group * GROUP + half * 4),
-								_mm256_add_epi64(lanes, base));
+		even_pairs =
+			_mm256_add_epi64(multiply ? _mm256_mul_epu32(even_pairs, step) : even_pairs, base);
+		odd_pairs =
+			_mm256_add_epi64(multiply ? _mm256_mul_epu32(odd_pairs, step) : odd_pairs, base);
+		_mm256_storeu2_m128i((__m128i *) (values + 4), (__m128i *) values, even_pairs);
+		_mm256_storeu2_m128i((__m128i *) (values + 6), (__m128i *) (values + 2), odd_pairs);
+	}
+}
+
+/* Each number is loaded into a 64-bit lane of its own. */
+static FLAKE_AVX2 FLAKE_INLINE void
+unpack_wide_groups(FlakePacked packed, Size groups, int64 *values)
+{
+	__m256i mask = _mm256_set1_epi64x(((int64) 1 << packed.width) - 1);
+	__m256i base = _mm256_set1_epi64x((int64) packed.base);
+	Size at[GROUP];
+	int64 shifts[GROUP];
+
+	for (int lane = 0; lane < GROUP; lane++)
+	{
+		at[lane] = lane * packed.width / 8;
+		shifts[lane] = lane * packed.width % 8;
+	}
+	for (; groups > 0; groups--, packed.bits += packed.width, values += GROUP)
+	{
+		for (int lane = 0; lane < GROUP; lane += 4)
+		{
+			__m256i words = _mm256_setr_epi64x((int64) flake_load64(packed.bits + at[lane]),
+											   (int64) flake_load64(packed.bits + at[lane + 1]),
+											   (int64) flake_load64(packed.bits + at[lane + 2]),
+											   (int64) flake_load64(packed.bits + at[lane + 3]));
+
+			words = _mm256_srlv_epi64(words, _mm256_loadu_si256((const __m256i *) &shifts[lane]));
+			_mm256_storeu_si256((__m256i *) &values[lane], _mm256_add_epi64(words & mask, base));
 		}
 	}
+}
+
+static FLAKE_AVX2 FLAKE_INLINE void
+unpack_unscaled_groups(FlakePacked packed, Size groups, int64 *values)
+{
+	if (packed.width <= FLAKE_MAX_NARROW_WIDTH)
+		unpack_narrow_groups(packed, groups, false, values);
+	else
+		unpack_wide_groups(packed, groups, values);
 }
 
 static FLAKE_AVX2 void
 unpack_groups(FlakePacked packed, Size groups, int64 *values)
 {
-	FlakePacked numbers = {packed.bits, packed.width, 0, 1};
-
 	if (packed.step == 1)
-		unpack_groups_with(packed, groups, false, values);
-	else if (packed.width <= 32 && packed.step <= PG_UINT32_MAX)
-		unpack_groups_with(packed, groups, true, values);
+		unpack_unscaled_groups(packed, groups, values);
+	else if (packed.width <= FLAKE_MAX_NARROW_WIDTH && packed.step <= PG_UINT32_MAX)
+		unpack_narrow_groups(packed, groups, true, values);
 	else
 	{
-		unpack_groups_with(numbers, groups, false, values);
+		unpack_unscaled_groups((FlakePacked){packed.bits, packed.width, 0, 1}, groups, values);
 		for (Size row = 0; row < groups * GROUP; row++)
 			values[row] = (int64) (packed.base + values[row] * packed.step);
 	}
@@ -110,17 +140,16 @@ unpack_groups(FlakePacked packed, Size groups, int64 *values)
 static FLAKE_AVX2 void
 unpack_code_groups(FlakePacked packed, Size groups, uint32 limit, uint32 *codes)
 {
-	Spread spread = plan_spread(packed.width, 0, 4);
-	__m256i mask = _mm256_set1_epi32((1 << packed.width) - 1);
+	Spread spread = plan_spread(packed.width);
 	__m256i base = _mm256_set1_epi32((int32) packed.base);
 	__m256i limits = _mm256_set1_epi32((int32) limit);
 
-	for (Size group = 0; group < groups; group++, packed.bits += packed.width)
+#pragma GCC unroll 2
+	for (; groups > 0; groups--, packed.bits += packed.width, codes += GROUP)
 	{
-		__m256i lanes = _mm256_srlv_epi32(load_spread(packed.bits, &spread), spread.shifts);
+		__m256i lanes = _mm256_add_epi32(load_group(packed.bits, &spread), base);
 
-		lanes = _mm256_add_epi32(_mm256_and_si256(lanes, mask), base);
-		_mm256_storeu_si256((__m256i *) (codes + group * GROUP), _mm256_min_epu32(lanes, limits));
+		_mm256_storeu_si256((__m256i *) codes, _mm256_min_epu32(lanes, limits));
 	}
 }
 

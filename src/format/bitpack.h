@@ -6,8 +6,9 @@
 
 #include "src/format/stream.h"
 
-/* At any bit offset, a number of this width lies within one 8-byte load. */
+/* At any bit offset, a number of this width lies within 8 bytes, and a narrow one within 4. */
 #define FLAKE_MAX_PACKED_WIDTH 56
+#define FLAKE_MAX_NARROW_WIDTH 26
 
 /* Each value is base + number * step, modulo 2^64. */
 typedef struct FlakePacked
@@ -66,8 +67,7 @@ flake_read_bits(const char *bits, int width, Size index)
 
 extern void flake_unpack(FlakePacked packed, FlakePick pick, int64 *values);
 
-/* For a step of 1 and a width of at most 24. Values above "limit" are replaced by it. */
-#define FLAKE_MAX_CODE_WIDTH 24
+/* For a step of 1 and a narrow width. Values above "limit" are replaced by it. */
 extern void flake_unpack_codes(FlakePacked packed, FlakePick pick, uint32 limit, uint32 *codes);
 
 /* For a width of 1. */

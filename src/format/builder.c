@@ -55,6 +55,7 @@ flake_builder_create(const FlakeColumnSpec *columns, int column_count)
 	{
 		Assert(index == 0 || columns[index].column_id > columns[index - 1].column_id);
 		builder->columns[index].spec = columns[index];
+		builder->columns[index].text_memory.context = context;
 		builder->lane_bytes += lane_width(&builder->columns[index]);
 	}
 	return builder;
@@ -180,14 +181,16 @@ release_arrays(FlakeBuilder *builder)
 	for (int index = 0; index < builder->column_count; index++)
 	{
 		FlakeStagedColumn *column = &builder->columns[index];
-		void *arrays[] = {column->lanes, column->nulls, column->bytes};
+		void *arrays[] = {column->lanes, column->nulls, column->bytes,
+						  unconstify(char *, column->text_memory.table.data)};
 
 		for (Size array = 0; array < lengthof(arrays); array++)
 		{
 			if (arrays[array] != NULL)
 				pfree(arrays[array]);
 		}
-		*column = (FlakeStagedColumn){.spec = column->spec};
+		*column =
+			(FlakeStagedColumn){.spec = column->spec, .text_memory.context = builder->context};
 	}
 	builder->row_capacity = 0;
 }

@@ -8,7 +8,7 @@
 #include "src/format/chunk.h"
 #include "src/format/floats.h"
 #include "src/format/integers.h"
-#include "src/format/texts.h"
+#include "src/format/symbols.h"
 
 struct FlakeChunk
 {
@@ -21,6 +21,7 @@ struct FlakeChunk
 	FlakeString sections[FLAKE_KNOWN_SECTIONS];
 
 	/* Decoded for the first block that needs it, since pruning reads only the directory. */
+	const FlakeSymbols *symbols;
 	FlakeDictionary dictionary; /* of strings */
 	const int64 *numbers;		/* dictionary.count of them, for the other kinds */
 };
@@ -126,11 +127,21 @@ lane_width(const FlakeChunk *chunk)
 	return chunk->info.zone.kind == FLAKE_BYTES ? sizeof(FlakeString) : sizeof(int64);
 }
 
+static const FlakeSymbols *
+symbols_of(FlakeChunk *chunk)
+{
+	FlakeString table = chunk->sections[FLAKE_SECTION_SYMBOLS];
+
+	if (chunk->symbols == NULL && table.data != NULL)
+		chunk->symbols = flake_symbols_open(flake_cursor(chunk->identity, table), chunk->arena);
+	return chunk->symbols;
+}
+
 /* Decodes a stream of values of the chunk's kind, and returns whether it is constant. */
 static bool
 decode_lanes(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, void *lanes, FlakeArena *arena)
 {
-	FlakeTextSource source = {.arena = arena};
+	FlakeTextSource source = {symbols_of(chunk), arena};
 
 	switch (chunk->info.zone.kind)
 	{

@@ -106,7 +106,7 @@ write_blocks(FlakeDraft *draft, FlakeStagedColumn *column)
 	{
 		draft->value_bytes = flake_texts_bytes(texts).length;
 		if (draft->kind != FLAKE_DECIMAL || !flake_draft_decimals(draft, texts))
-			flake_draft_texts(draft, texts);
+			flake_draft_texts(draft, texts, &column->text_memory);
 	}
 }
 

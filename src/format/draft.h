@@ -17,6 +17,7 @@ typedef struct FlakeStagedColumn
 	bool *nulls; /* NULL until the first NULL */
 	char *bytes;
 	Size byte_capacity;
+	FlakeTextMemory text_memory;
 } FlakeStagedColumn;
 
 typedef struct FlakeDraftBlock
@@ -60,7 +61,7 @@ extern void flake_draft_end_block(FlakeDraft *draft, int block);
 
 /* These write every block, and set the sketch. The column has a value that is not NULL. */
 extern void flake_draft_by_value(FlakeDraft *draft, const char *lanes);
-extern void flake_draft_texts(FlakeDraft *draft, FlakeTexts texts);
+extern void flake_draft_texts(FlakeDraft *draft, FlakeTexts texts, FlakeTextMemory *memory);
 
 /* False, with nothing written, unless all the numerics fit integers of one scale. */
 extern bool flake_draft_decimals(FlakeDraft *draft, FlakeTexts numerics);

@@ -229,15 +229,20 @@ write_dictionary(FlakeDraft *draft, FlakeTexts entries, const FlakeTextPlan *pla
 }
 
 void
-flake_draft_texts(FlakeDraft *draft, FlakeTexts texts)
+flake_draft_texts(FlakeDraft *draft, FlakeTexts texts, FlakeTextMemory *memory)
 {
 	FlakeCoding coding;
 	bool coded = find_dictionary(draft, texts, &coding);
 	FlakeTexts stored = coded ? gather_entries(texts, &coding, draft->arena) : texts;
-	FlakeTextPlan plan = flake_texts_plan(stored, draft->arena);
+	FlakeTextPlan plan = flake_texts_plan(stored, memory, draft->arena);
 	uint8 *seen_in = coded ? flake_arena_zeroed(draft->arena, coding.entries) : NULL;
 
 	draft->kind = FLAKE_BYTES;
+	if (plan.encoding == FLAKE_ENCODING_SYMBOLS)
+	{
+		flake_put_byte(&draft->sections, FLAKE_SECTION_SYMBOLS);
+		flake_put_string(&draft->sections, plan.table);
+	}
 	if (coded)
 		write_dictionary(draft, stored, &plan);
 	for (int block = 0; block < draft->block_count; block++)

@@ -504,7 +504,7 @@ flake_codes_decode(FlakeCursor *cursor, FlakePick pick, uint32 entries, uint32 *
 	{
 		FlakePacked packed = take_packed(&ahead, pick.rows);
 
-		if (packed.step == 1 && packed.width <= FLAKE_MAX_CODE_WIDTH)
+		if (packed.step == 1 && packed.width <= FLAKE_MAX_NARROW_WIDTH)
 		{
 			flake_unpack_codes(packed, pick, entries - 1, codes);
 			*cursor = ahead;

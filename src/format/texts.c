@@ -5,12 +5,10 @@
 
 #include "src/format/frames.h"
 #include "src/format/integers.h"
-#include "src/format/texts.h"
+#include "src/format/symbols.h"
 
-/* Fewer bytes are not worth compressing. */
-#define MIN_COMPRESSED_BYTES 512
-
-#define ZSTD_SAMPLE_FRAMES 2
+/* Cutting a block into symbols takes twice its size in memory. */
+#define MAX_SYMBOL_BLOCK_BYTES (8 * 1024 * 1024)
 
 typedef struct Codec
 {
@@ -128,36 +126,9 @@ zstd_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
 static const Codec codecs[FLAKE_ENCODING_COUNT] = {
 	[FLAKE_ENCODING_CONSTANT] = {constant_encode, constant_decode},
 	[FLAKE_ENCODING_PLAIN] = {plain_encode, plain_decode},
+	[FLAKE_ENCODING_SYMBOLS] = {flake_symbols_encode, flake_symbols_decode},
 	[FLAKE_ENCODING_ZSTD] = {zstd_encode, zstd_decode},
 };
-
-/* The share of the bytes that zstd leaves, judged by frames as large as a block's would be. */
-static double
-zstd_share(FlakeTexts texts, FlakeArena *arena)
-{
-	FlakeString bytes = flake_texts_bytes(texts);
-	uint32 length = Min(bytes.length / flake_blocks_of(texts.count), FLAKE_FRAME_BYTES);
-	int frames = bytes.length / length >= 8 * ZSTD_SAMPLE_FRAMES ? ZSTD_SAMPLE_FRAMES : 1;
-	Size size = 0;
-
-	for (int frame = 0; frame < frames; frame++)
-	{
-		Size start = (Size) (bytes.length - length) * (frame + 1) / (frames + 1);
-
-		size += flake_frame_size((FlakeString){bytes.data + start, length}, arena);
-	}
-	return (double) size / length / frames;
-}
-
-FlakeTextPlan
-flake_texts_plan(FlakeTexts texts, FlakeArena *arena)
-{
-	FlakeTextPlan plan = {.encoding = FLAKE_ENCODING_PLAIN};
-
-	if (flake_texts_bytes(texts).length >= MIN_COMPRESSED_BYTES && zstd_share(texts, arena) < 0.67)
-		plan.encoding = FLAKE_ENCODING_ZSTD;
-	return plan;
-}
 
 void
 flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
@@ -166,6 +137,9 @@ flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buf
 
 	if ((texts.count > 1 || encoding == FLAKE_ENCODING_PLAIN) && is_constant(texts))
 		encoding = FLAKE_ENCODING_CONSTANT;
+	else if (encoding == FLAKE_ENCODING_SYMBOLS &&
+			 flake_texts_bytes(texts).length > MAX_SYMBOL_BLOCK_BYTES)
+		encoding = FLAKE_ENCODING_ZSTD;
 	flake_put_encoding(buffer, encoding);
 	codecs[encoding].encode(texts, plan, buffer);
 }

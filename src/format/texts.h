@@ -14,15 +14,32 @@ typedef struct FlakeTexts
 	uint32 count;
 } FlakeTexts;
 
+typedef struct FlakeSymbols FlakeSymbols;
+typedef struct FlakeMatcher FlakeMatcher;
+
 /* How the strings of one chunk are compressed. */
 typedef struct FlakeTextPlan
 {
 	FlakeEncoding encoding;
+
+	/* For FLAKE_ENCODING_SYMBOLS. */
+	FlakeString table;
+	const FlakeSymbols *symbols;
+	FlakeMatcher *matcher;
 } FlakeTextPlan;
+
+/* A symbol table that is kept from a column's last partition, because training is slow. */
+typedef struct FlakeTextMemory
+{
+	MemoryContext context;
+	FlakeString table; /* has no data while there is none */
+	double share;	   /* of a sample's bytes that it left when it was new */
+} FlakeTextMemory;
 
 /* What a decoder needs besides the stream. */
 typedef struct FlakeTextSource
 {
+	const FlakeSymbols *symbols; /* or NULL */
 	FlakeArena *arena;
 } FlakeTextSource;
 
@@ -48,7 +65,7 @@ flake_texts_block(FlakeTexts texts, int block)
 }
 
 /* Chooses from a sample of any number of strings. */
-extern FlakeTextPlan flake_texts_plan(FlakeTexts texts, FlakeArena *arena);
+extern FlakeTextPlan flake_texts_plan(FlakeTexts texts, FlakeTextMemory *memory, FlakeArena *arena);
 
 extern void flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer);
 
