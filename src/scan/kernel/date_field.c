@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "utils/datetime.h"
+#include "utils/memutils.h"
 
 #include "src/scan/kernel/calendar.h"
 #include "src/scan/kernel/clock.h"
@@ -14,6 +15,11 @@
 #define MSEC_DECIMALS 3
 #define SECOND_DECIMALS 6
 #define UNIX_DAYS_AT_EPOCH (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
+
+#define UNIT_CODES (DTK_ISODOW + 1)
+#define FIRST_TABLE_DAY (-36524)
+#define TABLE_PAGES 64
+#define PAGE_DAYS 1024
 
 /* The DTK_ code of the first argument. Only extraction knows the "special" words, such as dow. */
 static int
@@ -114,7 +120,7 @@ calendar_loop(int unit, bool truncate, const int64 *days, int count, int64 *rest
 
 /* Makes a copy of the loop for each unit, which works out only what that unit needs. */
 static FLAKE_INLINE bool
-map_calendar(int unit, bool truncate, const int64 *days, int count, int64 *result)
+calendar_body(int unit, bool truncate, const int64 *days, int count, int64 *result)
 {
 	switch (unit)
 	{
@@ -145,6 +151,79 @@ map_calendar(int unit, bool truncate, const int64 *days, int count, int64 *resul
 		default:
 			return false;
 	}
+}
+
+FLAKE_DISPATCH(bool, compute_calendar,
+			   (int unit, bool truncate, const int64 *days, int count, int64 *result),
+			   (unit, truncate, days, count, result),
+			   calendar_body(unit, truncate, days, count, result))
+
+/* A unit's results for the days from 1900 to 2079. Only the pages that are needed get filled. */
+typedef struct DayTable
+{
+	uint64 filled_pages;
+	int32 results[TABLE_PAGES * PAGE_DAYS];
+} DayTable;
+
+static bool
+fill_page(DayTable *table, int page, int unit, bool truncate)
+{
+	int64 days[PAGE_DAYS];
+	int64 results[PAGE_DAYS];
+
+	for (int index = 0; index < PAGE_DAYS; index++)
+		days[index] = FIRST_TABLE_DAY + page * PAGE_DAYS + index;
+	if (!compute_calendar(unit, truncate, days, PAGE_DAYS, results))
+		return false;
+	for (int index = 0; index < PAGE_DAYS; index++)
+		table->results[page * PAGE_DAYS + index] = (int32) results[index];
+	table->filled_pages |= UINT64CONST(1) << page;
+	return true;
+}
+
+/* The table with the pages of these days filled, or NULL if it cannot serve them. */
+static FLAKE_INLINE const DayTable *
+day_table(int unit, bool truncate, const int64 *days, int count)
+{
+	static DayTable *tables[2][UNIT_CODES];
+	DayTable *table;
+	uint64 indexes = 0;
+	uint64 pages = 0;
+
+	for (int row = 0; row < count; row++)
+	{
+		uint64 index = days[row] - FIRST_TABLE_DAY;
+
+		indexes |= index;
+		pages |= UINT64CONST(1) << (index / PAGE_DAYS % TABLE_PAGES);
+	}
+	if (indexes >= lengthof(table->results) || unit < 0 || unit >= UNIT_CODES)
+		return NULL;
+	table = tables[truncate][unit];
+	if (table == NULL)
+	{
+		table = tables[truncate][unit] = MemoryContextAlloc(TopMemoryContext, sizeof(DayTable));
+		table->filled_pages = 0;
+	}
+	for (pages &= ~table->filled_pages; pages != 0; pages &= pages - 1)
+	{
+		if (!fill_page(table, __builtin_ctzll(pages), unit, truncate))
+			return NULL;
+	}
+	return table;
+}
+
+static FLAKE_INLINE bool
+map_calendar(int unit, bool truncate, const int64 *days, int count, int64 *restrict result)
+{
+	const DayTable *table = day_table(unit, truncate, days, count);
+
+	if (table == NULL)
+		return compute_calendar(unit, truncate, days, count, result);
+#pragma GCC unroll 4
+	for (int row = 0; row < count; row++)
+		result[row] = table->results[days[row] - FIRST_TABLE_DAY];
+	return true;
 }
 
 static const int64 *

@@ -79,15 +79,18 @@ move_by_months(FlakeKernelCall *call, const int64 *readings, FlakeOperand months
 {
 	int count = call->count;
 	int32 *restrict days = flake_arena_array(call->arena, int32, count);
+	int32 *restrict distances = flake_arena_array(call->arena, int32, count);
 	int32 earliest = PG_INT32_MAX;
 
 	for (int row = 0; row < count; row++)
+	{
 		days[row] = flake_timestamp_day(readings[row]);
+		distances[row] = (int32) flake_operand_at(months, row);
+	}
 	for (int row = 0; row < count; row++)
 	{
 		FlakeCivilDate date = flake_civil_date(days[row]);
-		int32 target = (int32) (date.year * MONTHS_PER_YEAR + date.month - 1) +
-					   (int32) flake_operand_at(months, row);
+		int32 target = (int32) (date.year * MONTHS_PER_YEAR + date.month - 1) + distances[row];
 		uint32 year = (uint32) target / MONTHS_PER_YEAR;
 		uint32 month = (uint32) target % MONTHS_PER_YEAR + 1;
 		int32 same_day = flake_month_start(year, month) + (int32) date.day - 1;

@@ -51,12 +51,23 @@ extern bool flake_kernel_retry(FlakeKernelCall *call, FlakeKernel kernel);
 		return name##_once(call) || flake_kernel_retry(call, name##_once);                         \
 	}
 
+/* A vector store that straddles two cache lines costs double. */
+#define FLAKE_LANE_ALIGNMENT 32
+
+static inline void *
+flake_aligned_lanes(FlakeKernelCall *call, Size width)
+{
+	char *lanes = flake_arena_alloc(call->arena, width * call->count + FLAKE_LANE_ALIGNMENT);
+
+	return lanes + -(uintptr_t) lanes % FLAKE_LANE_ALIGNMENT;
+}
+
 /* These give the result new lanes, for the caller to fill. */
 
 static inline int64 *
 flake_result_ints(FlakeKernelCall *call)
 {
-	int64 *lanes = flake_arena_array(call->arena, int64, call->count);
+	int64 *lanes = flake_aligned_lanes(call, sizeof(int64));
 
 	call->result.ints = lanes;
 	return lanes;
@@ -65,7 +76,7 @@ flake_result_ints(FlakeKernelCall *call)
 static inline double *
 flake_result_floats(FlakeKernelCall *call)
 {
-	double *lanes = flake_arena_array(call->arena, double, call->count);
+	double *lanes = flake_aligned_lanes(call, sizeof(double));
 
 	call->result.floats = lanes;
 	return lanes;
@@ -74,7 +85,7 @@ flake_result_floats(FlakeKernelCall *call)
 static inline FlakeString *
 flake_result_strings(FlakeKernelCall *call)
 {
-	FlakeString *lanes = flake_arena_array(call->arena, FlakeString, call->count);
+	FlakeString *lanes = flake_aligned_lanes(call, sizeof(FlakeString));
 
 	call->result.strings = lanes;
 	return lanes;

@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "src/base/collation.h"
 #include "src/scan/kernel/text.h"
 
@@ -25,30 +23,40 @@ places_of_byte(const char *block, char byte)
 			   << FLAKE_CHUNK_BYTES;
 }
 
+static FLAKE_INLINE bool
+holds_needle(const char *place, FlakeString needle)
+{
+	uint32 same = flake_chunk_mask(flake_load_chunk(place) == flake_load_chunk(needle.data)) |
+				  flake_chunk_mask(flake_load_chunk(place + FLAKE_CHUNK_BYTES) ==
+								   flake_load_chunk(needle.data + FLAKE_CHUNK_BYTES))
+					  << FLAKE_CHUNK_BYTES;
+
+	return (~same & flake_first_bytes(needle.length)) == 0;
+}
+
+/* The needle is at most a block. */
 static FLAKE_INLINE const char *
 find_with(BlockTest places_of, const char *start, const char *end, FlakeString needle)
 {
 	Size middle = needle.length / 2;
 	Size last = needle.length - 1;
 	const char probes[] = {needle.data[0], needle.data[middle], needle.data[last]};
+	const char *limit = end - last;
 
-	for (int64 left = end - start - (int64) last; left > 0; left -= FLAKE_BLOCK_BYTES)
+	for (; start < limit; start += FLAKE_BLOCK_BYTES)
 	{
 		uint32 places = places_of(start, probes[0]) & places_of(start + middle, probes[1]) &
 						places_of(start + last, probes[2]);
 
-		if (unlikely(places != 0))
+		for (; unlikely(places != 0); places &= places - 1)
 		{
-			for (places &= flake_first_bytes(left); places != 0; places &= places - 1)
-			{
-				const char *place = start + __builtin_ctz(places);
+			const char *place = start + __builtin_ctz(places);
 
-				if (flake_bytes_equal(place, needle.data, needle.length))
-					return place;
-			}
-			CHECK_FOR_INTERRUPTS();
+			if (place >= limit)
+				return NULL;
+			if (needle.length <= lengthof(probes) || holds_needle(place, needle))
+				return place;
 		}
-		start += FLAKE_BLOCK_BYTES;
 	}
 	return NULL;
 }
@@ -77,6 +85,9 @@ find_portable(const char *start, const char *end, FlakeString needle)
 const char *
 flake_find_bytes(const char *start, const char *end, FlakeString needle)
 {
+	/* The C library's search takes linear time however often a long needle nearly matches. */
+	if (needle.length > FLAKE_BLOCK_BYTES)
+		return memmem(start, end - start, needle.data, needle.length);
 #ifdef FLAKE_HAVE_AVX2
 	if (flake_use_avx2)
 		return find_avx2(start, end, needle);

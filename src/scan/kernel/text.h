@@ -162,19 +162,31 @@ flake_character_starts(FlakeString string, Size offset)
 	uint32 high =
 		flake_chunk_mask(flake_load_chunk(block + FLAKE_CHUNK_BYTES) > FLAKE_LAST_CONTINUATION);
 
-	return (low | high << FLAKE_CHUNK_BYTES) & flake_first_bytes(string.length - offset);
+	return (low | high << FLAKE_CHUNK_BYTES) &
+		   flake_first_bytes(string.length - Min(offset, string.length));
 }
 
 static FLAKE_INLINE int64
 flake_count_characters(FlakeString string, bool utf8)
 {
-	int64 characters = 0;
+	int64 characters;
 
 	if (!utf8)
 		return string.length;
-	for (Size offset = 0; offset < string.length; offset += FLAKE_BLOCK_BYTES)
+
+	/* Two blocks always, so that the lengths of most strings cause no branch. */
+	characters = __builtin_popcount(flake_character_starts(string, 0));
+	characters += __builtin_popcount(flake_character_starts(string, FLAKE_BLOCK_BYTES));
+	for (Size offset = FLAKE_PADDING; offset < string.length; offset += FLAKE_BLOCK_BYTES)
 		characters += __builtin_popcount(flake_character_starts(string, offset));
 	return characters;
+}
+
+/* For up to a chunk of bytes. */
+static FLAKE_INLINE bool
+flake_starts_with_ascii(FlakeString string, Size bytes)
+{
+	return (flake_chunk_mask(flake_load_chunk(string.data)) & flake_first_bytes(bytes)) == 0;
 }
 
 /* The bytes in a string's first "characters", a number that may be negative or too large. */
@@ -183,8 +195,10 @@ flake_prefix_length(FlakeString string, int64 characters, bool utf8)
 {
 	if (characters <= 0)
 		return 0;
-	if (!utf8 || characters >= string.length)
+	if (!utf8 || (characters < FLAKE_CHUNK_BYTES && flake_starts_with_ascii(string, characters)))
 		return (uint32) Min(characters, string.length);
+	if (characters >= string.length)
+		return string.length;
 	for (Size offset = 0; offset < string.length; offset += FLAKE_BLOCK_BYTES)
 	{
 		uint32 starts = flake_character_starts(string, offset);
