@@ -182,7 +182,7 @@ match_one_end(FlakeString literal, bool at_start, const FlakeString *strings, in
 	for (int row = 0; row < count; row++)
 	{
 		bool fits = strings[row].length >= literal.length;
-		uint32 offset = at_start ? 0 : (strings[row].length - literal.length) & -(uint32) fits;
+		uint32 offset = at_start ? 0 : Max(strings[row].length, literal.length) - literal.length;
 
 		if (literal.length > FLAKE_CHUNK_BYTES && !fits)
 			result[row] = false;
