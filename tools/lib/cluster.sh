@@ -17,8 +17,9 @@ build_flake() {
 	echo "$recipe" >"$build/.recipe"
 
 	say "Building for $("$pg_config" --version) in $build"
-	rsync -a --no-owner --no-group --delete --exclude='*.o' --exclude='*.d' --exclude='*.so' \
-		--exclude='/test/unit/results' Makefile flake.control src sql test expected "$build/" &&
+	# What git ignores is a build's product: it is neither copied nor deleted.
+	rsync -rlpt --delete --exclude-from=.gitignore --filter=':- .gitignore' --ignore-missing-args \
+		Makefile flake.control src sql test expected "$build/" &&
 		rm -f "$build"/flake--*.sql &&
 		make_in_build -j"$(nproc)"
 }
