@@ -18,9 +18,10 @@ build_flake() {
 
 	say "Building for $("$pg_config" --version) in $build"
 	# What git ignores is a build's product: it is neither copied nor deleted.
-	rsync -rlpt --delete --exclude-from=.gitignore --filter=':- .gitignore' --ignore-missing-args \
+	# A file whose content differs gets a new time, even if an older version has come back.
+	rsync -rlp --checksum --delete --exclude-from=.gitignore --filter=':- .gitignore' \
 		Makefile flake.control src sql test expected "$build/" &&
-		rm -f "$build"/flake--*.sql &&
+		rm -f "$build"/flake--*.sql "$build/flake.so" &&
 		make_in_build -j"$(nproc)"
 }
 
