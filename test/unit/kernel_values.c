@@ -276,7 +276,7 @@ append_value(Generator *generator, StringInfo bytes, const FlakeType *type, Role
 										  ? random_zone(generator)
 										  : pg_get_timezone_name(session_timezone));
 	else if (role == ROLE_PATTERN)
-		append_pattern(generator, bytes, *other);
+		append_pattern(generator, bytes, other ? *other : flake_empty_string);
 	else if (role == ROLE_CHARACTER_SET)
 		append_text(generator, bytes, generator->difficulty == ORDINARY, 4);
 	else if (type->oid == INTERVALOID)

@@ -45,6 +45,7 @@ typedef bool (*FlakeKernel)(FlakeKernelCall *call);
  */
 typedef int (*FlakeSelectKernel)(FlakeKernelCall *call, FlakePosition *positions);
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): tables omit the last members */
 typedef struct FlakeKernelEntry
 {
 	Oid function; /* strict, and not volatile */
