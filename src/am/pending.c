@@ -196,7 +196,7 @@ make_view(const FlakePending *pending, FlakeManifest *committed, CommandId comma
 			count++;
 	}
 	MemoryContextSwitchTo(caller);
-	view = flake_manifest_create(committed, committed->partitions, committed->count, own, count);
+	view = flake_manifest_create(committed, committed, own, count);
 	pfree(own);
 	MemoryContextSetParent(bitmaps, view->context);
 	return view;

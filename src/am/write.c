@@ -179,6 +179,12 @@ reserve_rows(FlakePending *pending, Relation relation, uint32 wanted)
 	pending->end_row = first + count;
 }
 
+static bool
+starts_partition(const FlakePending *pending)
+{
+	return pending->buffer == NULL || pending->buffer->first_row == pending->next_row;
+}
+
 /* Makes sure of a row number and of a buffer that continues with it. */
 static void
 make_room(FlakePending *pending, Relation relation, uint32 wanted, uint64 xid)
@@ -186,7 +192,7 @@ make_room(FlakePending *pending, Relation relation, uint32 wanted, uint64 xid)
 	uint64 expected = 1;
 
 	/* What is left of a reservation should not cut short a partition like the last one. */
-	if (pending->buffer == NULL && pending->written_count > 0)
+	if (starts_partition(pending) && pending->written_count > 0)
 		expected = pending->written[pending->written_count - 1].partition.ref.rows;
 	if (pending->end_row - pending->next_row < expected)
 		reserve_rows(pending, relation, wanted);
@@ -280,11 +286,16 @@ append_row(FlakePending *pending, Relation relation, TupleTableSlot *slot)
 	slot_getallattrs(slot);
 	flake_builder_append(buffer->builder, slot->tts_values, slot->tts_isnull);
 	flake_slot_set_identity(slot, relation, pending->next_row++, buffer->xid);
-	flake_pending_count_buffer(buffer);
 
 	if (pending->next_row - buffer->first_row >= (uint64) flake_partition_rows ||
 		flake_builder_is_full(buffer->builder))
-		flake_write_buffer(pending, relation);
+	{
+		/* More rows are likely to follow, and fresh memory is dear. */
+		write_partition(pending, relation);
+		flake_builder_truncate(buffer->builder, 0);
+		buffer->first_row = pending->next_row;
+	}
+	flake_pending_count_buffer(buffer);
 	while (flake_buffered_bytes > (Size) flake_write_memory_kb * 1024)
 		write_largest_buffer();
 }
@@ -308,7 +319,7 @@ flake_write_rows(Relation relation, TupleTableSlot **slots, int count, CommandId
 
 	for (int i = 0; i < count; i++)
 	{
-		if (unlikely(pending->buffer == NULL || pending->next_row == pending->end_row))
+		if (unlikely(starts_partition(pending) || pending->next_row == pending->end_row))
 			make_room(pending, relation, count - i, xid);
 		append_row(pending, relation, slots[i]);
 	}

@@ -140,8 +140,8 @@ find_entry(Relation relation, uint64 store_id)
 		entry = hash_search(entries, &store_id, HASH_ENTER, NULL);
 		*entry = (Entry){.store_id = store_id, .loading = true};
 		dlist_push_head(&by_recency, &entry->recency);
-		entry->root = flake_manifest_create(NULL, NULL, 0, NULL, 0);
-		entry->newest = flake_manifest_create(entry->root, NULL, 0, NULL, 0);
+		entry->root = flake_manifest_create(NULL, NULL, NULL, 0);
+		entry->newest = flake_manifest_create(entry->root, NULL, NULL, 0);
 		entry->loading = false;
 	}
 	entry->relation_id = RelationGetRelid(relation);
@@ -222,8 +222,7 @@ add_partitions(Entry *entry, Partitions *found)
 	qsort(found->items, found->count, sizeof(FlakePartition), compare_partitions);
 	for (int64 i = 0; i < found->count; i++)
 		entry->newest_xid = Max(entry->newest_xid, found->items[i].xid);
-	entry->newest = flake_manifest_create(entry->root, previous->partitions, previous->count,
-										  found->items, (int) found->count);
+	entry->newest = flake_manifest_create(entry->root, previous, found->items, (int) found->count);
 	flake_manifest_release(&previous);
 	pfree(found->items);
 }
@@ -273,7 +272,7 @@ older_manifest(Entry *entry, const FlakeFinished *visible)
 	for (int i = 0; i < newest->count; i++)
 		if (flake_finished_contains(visible, newest->partitions[i].xid))
 			append_partition(&seen, newest->partitions[i]);
-	entry->older = flake_manifest_create(entry->root, seen.items, (int) seen.count, NULL, 0);
+	entry->older = flake_manifest_create(entry->root, NULL, seen.items, (int) seen.count);
 	if (seen.items != NULL)
 		pfree(seen.items);
 	return entry->older;

@@ -7,29 +7,46 @@
 
 #include "src/catalog/manifest.h"
 
+/* Long arrays get one of few sizes, so that malloc() reuses the last one and faults nothing in. */
+#define ARRAY_STEP 1024
+
+/* Works from the end: new partitions mostly belong there, and the rest is then one copy. */
+static void
+merge_partitions(FlakePartition *result, const FlakePartition *base, int base_count,
+				 const FlakePartition *added, int added_count)
+{
+	while (added_count > 0)
+	{
+		FlakePartition *last = &result[base_count + added_count - 1];
+
+		if (base_count > 0 && base[base_count - 1].ref.id > added[added_count - 1].ref.id)
+			*last = base[--base_count];
+		else
+			*last = added[--added_count];
+	}
+	if (base_count > 0)
+		memcpy(result, base, base_count * sizeof(FlakePartition));
+}
+
 FlakeManifest *
-flake_manifest_create(FlakeManifest *parent, const FlakePartition *left, int left_count,
-					  const FlakePartition *right, int right_count)
+flake_manifest_create(FlakeManifest *parent, const FlakeManifest *base, const FlakePartition *added,
+					  int added_count)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "flake manifest", ALLOCSET_START_SMALL_SIZES);
-	FlakeManifest *manifest = MemoryContextAllocZero(context, sizeof(FlakeManifest));
-	int count = left_count + right_count;
-	FlakePartition *partitions = MemoryContextAllocHuge(context, count * sizeof(FlakePartition));
-	int next_left = 0;
-	int next_right = 0;
+	FlakeManifest *manifest = MemoryContextAlloc(context, sizeof(FlakeManifest));
+	FlakeManifest old = base != NULL ? *base : (FlakeManifest){0};
+	int count = old.count + added_count;
+	Size capacity = count > ARRAY_STEP ? TYPEALIGN(ARRAY_STEP, count) : (Size) count;
+	FlakePartition *partitions = MemoryContextAllocHuge(context, capacity * sizeof(FlakePartition));
 
-	for (int i = 0; i < count; i++)
+	merge_partitions(partitions, old.partitions, old.count, added, added_count);
+	*manifest = (FlakeManifest){.count = count, .rows = old.rows, .bytes = old.bytes};
+	for (int i = 0; i < added_count; i++)
 	{
-		if (next_right == right_count ||
-			(next_left < left_count && left[next_left].ref.id < right[next_right].ref.id))
-			partitions[i] = left[next_left++];
-		else
-			partitions[i] = right[next_right++];
-		manifest->rows += partitions[i].visible_rows;
-		manifest->bytes += partitions[i].ref.location.bytes;
+		manifest->rows += added[i].visible_rows;
+		manifest->bytes += added[i].ref.location.bytes;
 	}
-	manifest->count = count;
 	manifest->partitions = partitions;
 	manifest->context = context;
 	manifest->references = 1;
@@ -79,7 +96,7 @@ flake_manifest_empty(void)
 	static FlakeManifest *empty;
 
 	if (empty == NULL)
-		empty = flake_manifest_create(NULL, NULL, 0, NULL, 0);
+		empty = flake_manifest_create(NULL, NULL, NULL, 0);
 	return empty;
 }
 

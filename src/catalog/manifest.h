@@ -49,13 +49,12 @@ typedef struct FlakeManifest
 } FlakeManifest;
 
 /*
- * A manifest of the partitions of two lists, each ordered by id, with one reference. What they
- * point to must live as long as "parent", which may be NULL, or be moved under the result's
- * context.
+ * The partitions of "base" and of "added", which is ordered by id, with one reference. What they
+ * point to must live as long as "parent", or be moved under the result's context. "parent" and
+ * "base" may be NULL.
  */
-extern FlakeManifest *flake_manifest_create(FlakeManifest *parent, const FlakePartition *left,
-											int left_count, const FlakePartition *right,
-											int right_count);
+extern FlakeManifest *flake_manifest_create(FlakeManifest *parent, const FlakeManifest *base,
+											const FlakePartition *added, int added_count);
 
 /* Drops a reference, if "*manifest" is not NULL, and sets it to NULL. */
 extern void flake_manifest_release(FlakeManifest **manifest);
