@@ -33,6 +33,9 @@
 /* Reading this much of a partition is too little to pay for a slab. */
 #define SMALL_READ_BYTES (128 * 1024)
 
+/* The kernel's read-ahead helps a scan of smaller partitions, whose every page is read anyway. */
+#define READ_AHEAD_PARTITION_BYTES (256 * 1024)
+
 /* What remains to be read of adjacent pages in one segment file. */
 typedef struct Extent
 {
@@ -59,6 +62,7 @@ struct FlakeFetcher
 
 	File file; /* or -1 */
 	BlockNumber segment;
+	bool reads_ahead; /* the kernel does, on this file */
 };
 
 /* Where the page headers go. */
@@ -157,6 +161,7 @@ open_segment(FlakeFetcher *fetcher, const Extent *extent)
 
 	close_segment(fetcher);
 	fetcher->segment = extent_segment(extent);
+	fetcher->reads_ahead = true;
 	if (fetcher->segment == 0)
 		strlcpy(path, base, sizeof(path));
 	else
@@ -180,6 +185,19 @@ report_read_error(const FlakeFetcher *fetcher)
 					FilePathName(fetcher->file))));
 }
 
+/* In a large partition, reading ahead would fetch columns that nobody asked for. */
+static void
+choose_read_ahead(FlakeFetcher *fetcher, int fd)
+{
+	bool wanted = fetcher->location.bytes <= READ_AHEAD_PARTITION_BYTES;
+
+#ifdef USE_POSIX_FADVISE
+	if (wanted != fetcher->reads_ahead)
+		(void) posix_fadvise(fd, 0, 0, wanted ? POSIX_FADV_NORMAL : POSIX_FADV_RANDOM);
+#endif
+	fetcher->reads_ahead = wanted;
+}
+
 /* The descriptor is good until the process opens another file. */
 static int
 extent_descriptor(FlakeFetcher *fetcher, const Extent *extent)
@@ -193,6 +211,7 @@ extent_descriptor(FlakeFetcher *fetcher, const Extent *extent)
 	/* Asking for the size reopens a virtual file that was closed to make room. */
 	if (FileGetRawDesc(fetcher->file) < 0 && FileSize(fetcher->file) < 0)
 		report_read_error(fetcher);
+	choose_read_ahead(fetcher, FileGetRawDesc(fetcher->file));
 	return FileGetRawDesc(fetcher->file);
 }
 

@@ -108,6 +108,16 @@ like(
 	outcome_with($header_at, $header),
 	qr/^0A000 partition 0 of table "t" has unsupported format version 99/,
 	'an unknown format version is refused by name');
+
+# Numbers must never be followed as pointers, whatever the catalog says.
+my $retype = q{UPDATE pg_attribute
+	SET atttypid = 'text'::regtype, attlen = -1, attbyval = false, attcollation = 100
+	WHERE attrelid = 't'::regclass AND attname = 'small'};
+for my $engine ('off', 'force')
+{
+	like($session->query_safe("SET flake.engine = $engine; BEGIN; $retype; $read; ROLLBACK"),
+		corrupt(0), "$engine: values that do not fit their column's type are reported");
+}
 $session->quit;
 
 # The first page is read through buffers, so it is changed while the server is down.
