@@ -5,15 +5,12 @@
  * the file with vectors that drop the page headers. An extent is first tried without waiting, which
  * is all that a hot query needs. What the kernel has not cached goes to io_uring, or else is
  * announced with posix_fadvise(). Whatever is still missing at the wait is read with preadv().
- *
- * A "position" counts payload bytes from the start of the store.
  */
 #include "postgres.h"
 
 #include <fcntl.h>
 
 #include "executor/instrument.h"
-#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/fd.h"
@@ -21,31 +18,15 @@
 #include "utils/rel.h"
 
 #include "src/format/stream.h"
+#include "src/store/extent.h"
 #include "src/store/fetch.h"
-#include "src/store/page.h"
-#include "src/store/ring.h"
 #include "src/store/slab.h"
-
-/* An extent takes two vectors a page, and Linux allows 1,024. */
-#define EXTENT_PAGES 128
-#define EXTENT_VECTORS (2 * EXTENT_PAGES)
 
 /* Reading this much of a partition is too little to pay for a slab. */
 #define SMALL_READ_BYTES (128 * 1024)
 
 /* The kernel's read-ahead helps a scan of smaller partitions, whose every page is read anyway. */
 #define READ_AHEAD_PARTITION_BYTES (256 * 1024)
-
-/* What remains to be read of adjacent pages in one segment file. */
-typedef struct Extent
-{
-	dlist_node node;
-	uint64 position;
-	uint64 end;
-	char *destination;
-	struct iovec *vectors; /* for the ring */
-	FlakeRingRead read;
-} Extent;
 
 struct FlakeFetcher
 {
@@ -65,78 +46,6 @@ struct FlakeFetcher
 	bool reads_ahead; /* the kernel does, on this file */
 };
 
-/* Where the page headers go. */
-static char discarded[FLAKE_PAGE_HEADER];
-
-static BlockNumber
-position_page(uint64 position)
-{
-	return (BlockNumber) (position / FLAKE_PAGE_PAYLOAD);
-}
-
-/* The bytes from "position" up to "end" or the end of its page. */
-static uint32
-bytes_in_page(uint64 position, uint64 end)
-{
-	return (uint32) Min(end - position, FLAKE_PAGE_PAYLOAD - position % FLAKE_PAGE_PAYLOAD);
-}
-
-/* The offset in the relation, as if its segments were one file. */
-static uint64
-position_offset(uint64 position)
-{
-	return position + (position / FLAKE_PAGE_PAYLOAD + 1) * FLAKE_PAGE_HEADER;
-}
-
-static BlockNumber
-extent_segment(const Extent *extent)
-{
-	return position_page(extent->position) / RELSEG_SIZE;
-}
-
-static off_t
-extent_file_offset(const Extent *extent)
-{
-	return (off_t) (position_offset(extent->position) % ((uint64) RELSEG_SIZE * BLCKSZ));
-}
-
-static uint32
-extent_pages(const Extent *extent)
-{
-	return position_page(extent->end - 1) - position_page(extent->position) + 1;
-}
-
-static int
-extent_vectors(const Extent *extent, struct iovec *vectors)
-{
-	char *destination = extent->destination;
-	int count = 0;
-
-	for (uint64 position = extent->position; position < extent->end;)
-	{
-		uint32 bytes = bytes_in_page(position, extent->end);
-
-		if (count > 0)
-			vectors[count++] = (struct iovec){discarded, sizeof(discarded)};
-		vectors[count++] = (struct iovec){destination, bytes};
-		destination += bytes;
-		position += bytes;
-	}
-	return count;
-}
-
-/* Takes off what a read of "file_bytes" has brought, which may end inside a page header. */
-static void
-extent_advance(Extent *extent, uint64 file_bytes)
-{
-	uint64 offset = position_offset(extent->position) + file_bytes;
-	uint64 position = offset / BLCKSZ * FLAKE_PAGE_PAYLOAD +
-					  Max(offset % BLCKSZ, FLAKE_PAGE_HEADER) - FLAKE_PAGE_HEADER;
-
-	extent->destination += position - extent->position;
-	extent->position = position;
-}
-
 static void
 report_short_file(const FlakeFetcher *fetcher, BlockNumber page)
 {
@@ -154,13 +63,13 @@ close_segment(FlakeFetcher *fetcher)
 }
 
 static void
-open_segment(FlakeFetcher *fetcher, const Extent *extent)
+open_segment(FlakeFetcher *fetcher, const FlakeExtent *extent)
 {
 	char *base = flake_smgr_path(RelationGetSmgr(fetcher->relation));
 	char path[MAXPGPATH];
 
 	close_segment(fetcher);
-	fetcher->segment = extent_segment(extent);
+	fetcher->segment = flake_extent_segment(extent);
 	fetcher->reads_ahead = true;
 	if (fetcher->segment == 0)
 		strlcpy(path, base, sizeof(path));
@@ -170,7 +79,7 @@ open_segment(FlakeFetcher *fetcher, const Extent *extent)
 
 	fetcher->file = PathNameOpenFile(path, O_RDONLY | PG_BINARY);
 	if (fetcher->file < 0 && errno == ENOENT)
-		report_short_file(fetcher, position_page(extent->position));
+		report_short_file(fetcher, flake_position_page(extent->position));
 	if (fetcher->file < 0)
 		ereport(ERROR, (errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path)));
 }
@@ -200,9 +109,9 @@ choose_read_ahead(FlakeFetcher *fetcher, int fd)
 
 /* The descriptor is good until the process opens another file. */
 static int
-extent_descriptor(FlakeFetcher *fetcher, const Extent *extent)
+extent_descriptor(FlakeFetcher *fetcher, const FlakeExtent *extent)
 {
-	if (fetcher->file < 0 || fetcher->segment != extent_segment(extent))
+	if (fetcher->file < 0 || fetcher->segment != flake_extent_segment(extent))
 	{
 		flake_ring_submit();
 		open_segment(fetcher, extent);
@@ -217,50 +126,50 @@ extent_descriptor(FlakeFetcher *fetcher, const Extent *extent)
 
 /* Reads as much as the kernel has cached. False if it has not all, or cannot tell. */
 static bool
-read_cached(FlakeFetcher *fetcher, Extent *extent)
+read_cached(FlakeFetcher *fetcher, FlakeExtent *extent)
 {
 #ifdef RWF_NOWAIT
-	struct iovec vectors[EXTENT_VECTORS];
+	struct iovec vectors[FLAKE_EXTENT_VECTORS];
 	ssize_t bytes =
-		preadv2(extent_descriptor(fetcher, extent), vectors, extent_vectors(extent, vectors),
-				extent_file_offset(extent), RWF_NOWAIT);
+		preadv2(extent_descriptor(fetcher, extent), vectors, flake_extent_vectors(extent, vectors),
+				flake_extent_file_offset(extent), RWF_NOWAIT);
 
 	if (bytes > 0)
-		extent_advance(extent, bytes);
+		flake_extent_advance(extent, bytes);
 #endif
 	return extent->position == extent->end;
 }
 
 static void
-read_rest(FlakeFetcher *fetcher, Extent *extent)
+read_rest(FlakeFetcher *fetcher, FlakeExtent *extent)
 {
 	while (extent->position < extent->end)
 	{
-		struct iovec vectors[EXTENT_VECTORS];
+		struct iovec vectors[FLAKE_EXTENT_VECTORS];
 		ssize_t bytes;
 		int fd;
 
 		CHECK_FOR_INTERRUPTS();
 		fd = extent_descriptor(fetcher, extent);
 		pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_READ);
-		bytes = preadv(fd, vectors, extent_vectors(extent, vectors), extent_file_offset(extent));
+		bytes = preadv(fd, vectors, flake_extent_vectors(extent, vectors),
+					   flake_extent_file_offset(extent));
 		pgstat_report_wait_end();
 		if (bytes > 0)
-			extent_advance(extent, bytes);
+			flake_extent_advance(extent, bytes);
 		else if (bytes == 0)
-			report_short_file(fetcher, position_page(extent->position));
+			report_short_file(fetcher, flake_position_page(extent->position));
 		else if (errno != EINTR)
 			report_read_error(fetcher);
 	}
 }
 
 static void
-announce(int fd, const Extent *extent)
+announce(int fd, const FlakeExtent *extent)
 {
 #ifdef USE_POSIX_FADVISE
-	uint64 bytes = position_offset(extent->end - 1) + 1 - position_offset(extent->position);
-
-	(void) posix_fadvise(fd, extent_file_offset(extent), (off_t) bytes, POSIX_FADV_WILLNEED);
+	(void) posix_fadvise(fd, flake_extent_file_offset(extent), flake_extent_file_bytes(extent),
+						 POSIX_FADV_WILLNEED);
 #endif
 }
 
@@ -273,22 +182,22 @@ start_uncached(FlakeFetcher *fetcher)
 
 	dlist_foreach(iter, &fetcher->requested)
 	{
-		Extent *extent = dlist_container(Extent, node, iter.cur);
+		FlakeExtent *extent = dlist_container(FlakeExtent, node, iter.cur);
 
 		if (use_ring)
 			extent->vectors =
-				flake_arena_array(fetcher->arena, struct iovec, 2 * extent_pages(extent));
+				flake_arena_array(fetcher->arena, struct iovec, 2 * flake_extent_pages(extent));
 	}
 	while (!dlist_is_empty(&fetcher->requested))
 	{
-		Extent *extent = dlist_head_element(Extent, node, &fetcher->requested);
+		FlakeExtent *extent = dlist_head_element(FlakeExtent, node, &fetcher->requested);
 		int fd = extent_descriptor(fetcher, extent);
 
 		dlist_delete(&extent->node);
 		dlist_push_tail(&fetcher->submitted, &extent->node);
-		if (!use_ring ||
-			!flake_ring_queue(&extent->read, fd, extent->vectors,
-							  extent_vectors(extent, extent->vectors), extent_file_offset(extent)))
+		if (!use_ring || !flake_ring_queue(&extent->read, fd, extent->vectors,
+										   flake_extent_vectors(extent, extent->vectors),
+										   flake_extent_file_offset(extent)))
 			announce(fd, extent);
 	}
 	flake_ring_submit();
@@ -315,13 +224,13 @@ flake_fetcher_submit(FlakeFetcher *fetcher)
 	if (dlist_is_empty(&fetcher->requested))
 		return;
 	dlist_foreach(iter, &fetcher->requested)
-		pages += extent_pages(dlist_container(Extent, node, iter.cur));
+		pages += flake_extent_pages(dlist_container(FlakeExtent, node, iter.cur));
 
 	start = start_clock();
 	while (!dlist_is_empty(&fetcher->requested))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (read_cached(fetcher, dlist_head_element(Extent, node, &fetcher->requested)))
+		if (read_cached(fetcher, dlist_head_element(FlakeExtent, node, &fetcher->requested)))
 			dlist_pop_head_node(&fetcher->requested);
 		else
 			start_uncached(fetcher);
@@ -331,7 +240,7 @@ flake_fetcher_submit(FlakeFetcher *fetcher)
 }
 
 static void
-await_ring(const Extent *extent, bool can_cancel)
+await_ring(const FlakeExtent *extent, bool can_cancel)
 {
 	while (extent->read.in_flight)
 	{
@@ -354,10 +263,10 @@ flake_fetcher_wait(FlakeFetcher *fetcher)
 	start = start_clock();
 	while (!dlist_is_empty(&fetcher->submitted))
 	{
-		Extent *extent = dlist_head_element(Extent, node, &fetcher->submitted);
+		FlakeExtent *extent = dlist_head_element(FlakeExtent, node, &fetcher->submitted);
 
 		await_ring(extent, true);
-		extent_advance(extent, extent->read.bytes);
+		flake_extent_advance(extent, extent->read.bytes);
 		extent->read.bytes = 0;
 		read_rest(fetcher, extent);
 		dlist_delete(&extent->node);
@@ -385,22 +294,23 @@ pin_page(FlakeFetcher *fetcher, BlockNumber page)
 static void
 request_from_file(FlakeFetcher *fetcher, uint64 position, uint32 bytes, char *destination)
 {
-	Extent *extent;
+	FlakeExtent *extent;
 
 	if (!dlist_is_empty(&fetcher->requested))
 	{
-		extent = dlist_tail_element(Extent, node, &fetcher->requested);
+		extent = dlist_tail_element(FlakeExtent, node, &fetcher->requested);
 		if (extent->end == position &&
 			extent->destination + (position - extent->position) == destination &&
-			extent_pages(extent) < EXTENT_PAGES &&
-			extent_segment(extent) == position_page(position) / RELSEG_SIZE)
+			flake_extent_pages(extent) < FLAKE_EXTENT_PAGES &&
+			flake_extent_segment(extent) == flake_position_page(position) / RELSEG_SIZE)
 		{
 			extent->end += bytes;
 			return;
 		}
 	}
-	extent = flake_arena_alloc(fetcher->arena, sizeof(Extent));
-	*extent = (Extent){.position = position, .end = position + bytes, .destination = destination};
+	extent = flake_arena_alloc(fetcher->arena, sizeof(FlakeExtent));
+	*extent =
+		(FlakeExtent){.position = position, .end = position + bytes, .destination = destination};
 	dlist_push_tail(&fetcher->requested, &extent->node);
 }
 
@@ -428,12 +338,12 @@ flake_fetcher_request(FlakeFetcher *fetcher, uint64 offset, uint64 bytes)
 
 	for (uint64 position = first; position < first + bytes;)
 	{
-		uint32 length = bytes_in_page(position, first + bytes);
+		uint32 length = flake_bytes_in_page(position, first + bytes);
 		char *destination = range + (position - first);
 		Buffer buffer;
 
 		CHECK_FOR_INTERRUPTS();
-		buffer = pin_page(fetcher, position_page(position));
+		buffer = pin_page(fetcher, flake_position_page(position));
 		if (BufferIsValid(buffer))
 		{
 			LockBuffer(buffer, BUFFER_LOCK_SHARE);
@@ -455,7 +365,7 @@ abandon_requests(FlakeFetcher *fetcher, bool can_cancel)
 	dlist_iter iter;
 
 	dlist_foreach(iter, &fetcher->submitted)
-		await_ring(dlist_container(Extent, node, iter.cur), can_cancel);
+		await_ring(dlist_container(FlakeExtent, node, iter.cur), can_cancel);
 	dlist_init(&fetcher->requested);
 	dlist_init(&fetcher->submitted);
 	flake_slab_release(&fetcher->slabs);

@@ -24,12 +24,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define REAL(function) ((__typeof__(&function)) dlsym(RTLD_NEXT, #function))
+#define REAL(function) ((__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
 static bool
 is_set_to(const char *variable, const char *value)
 {
-	return getenv(variable) != NULL && strcmp(getenv(variable), value) == 0;
+	const char *actual = getenv(variable);
+
+	return actual != NULL && strcmp(actual, value) == 0;
 }
 
 __attribute__((constructor)) static void
@@ -65,7 +67,8 @@ static bool
 is_full(int fd, off_t size)
 {
 	int saved_errno = errno;
-	FILE *file = getenv("FAULT_QUOTA") != NULL ? fopen(getenv("FAULT_QUOTA"), "r") : NULL;
+	const char *path = getenv("FAULT_QUOTA");
+	FILE *file = path != NULL ? fopen(path, "r") : NULL;
 	long quota;
 	bool full =
 		file != NULL && fscanf(file, "%ld", &quota) == 1 && size > quota && is_in_tablespace(fd);
@@ -75,6 +78,8 @@ is_full(int fd, off_t size)
 	errno = full ? ENOSPC : saved_errno;
 	return full;
 }
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 
 ssize_t
 pwrite(int fd, const void *bytes, size_t count, off_t offset)
@@ -131,3 +136,5 @@ preadv2(int fd, const struct iovec *vectors, int count, off_t offset, int flags)
 	errno = EAGAIN;
 	return -1;
 }
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
