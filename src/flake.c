@@ -11,8 +11,9 @@
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
 #include "src/base/settings.h"
-#include "src/scan/plan/statistics.h"
 #include "src/catalog/cache.h"
+#include "src/scan/plan/plan.h"
+#include "src/scan/plan/statistics.h"
 
 PG_MODULE_MAGIC;
 
@@ -79,5 +80,6 @@ _PG_init(void)
 	flake_am_init();
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
+	flake_planner_init();
 	flake_statistics_init();
 }

@@ -118,6 +118,15 @@
 
 /* Planner and executor */
 
+#if PG_VERSION_NUM >= 160000
+#define flake_function_aclcheck(function, role, mode)                                              \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+#define flake_pgstat_tuples_returned(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#else
+#define flake_function_aclcheck pg_proc_aclcheck
+#define flake_pgstat_tuples_returned(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
+#endif
+
 /* Older minor releases lack this check, so only leakproof functions get to see statistics there. */
 #if PG_VERSION_NUM < 150014 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160010) ||            \
 	(PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 170006)

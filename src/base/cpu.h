@@ -23,6 +23,7 @@ extern bool flake_cpu_has_avx2(void);
  * Defines the static function "name" as both builds of "call", a call of a FLAKE_INLINE function.
  * "parameters" is its parameter list and "arguments" the same names without types.
  */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and types */
 #define FLAKE_DISPATCH(type, name, parameters, arguments, call)                                    \
 	static FLAKE_AVX2 type name##_avx2 parameters                                                  \
 	{                                                                                              \
@@ -32,5 +33,6 @@ extern bool flake_cpu_has_avx2(void);
 	{                                                                                              \
 		return flake_use_avx2 ? name##_avx2 arguments : call;                                      \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

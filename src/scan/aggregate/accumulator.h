@@ -1,0 +1,96 @@
+/*
+ * An accumulator keeps one state in each group's row and folds input rows into it. Aggregates that
+ * need the same state over the same input, such as sum and avg, share an accumulator.
+ */
+#ifndef FLAKE_ACCUMULATOR_H
+#define FLAKE_ACCUMULATOR_H
+
+#include "src/format/summary.h"
+#include "src/scan/expr/expr.h"
+
+typedef struct FlakeAccumulator FlakeAccumulator;
+
+/* The row of a group, with its keys and states. */
+typedef char *FlakeGroup;
+
+/* Input row i belongs to groups[i]. Callbacks may leak into the current memory context. */
+typedef struct FlakeRows
+{
+	const FlakeGroup *groups;
+	int count;
+	FlakeArena *arena;
+} FlakeRows;
+
+/* One result for each group. */
+typedef FlakeVector (*FlakeFinisher)(FlakeAccumulator *self, FlakeRows rows);
+
+typedef struct FlakeAccumulatorMethods
+{
+	Size state_size; /* a multiple of 8 */
+
+	/* If set, update() gets rows whose first argument is NULL too. */
+	bool wants_nulls;
+
+	/* Optional: states start as zeros. */
+	void (*start)(FlakeAccumulator *self, FlakeRows rows);
+
+	void (*update)(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args);
+
+	/* Optional: a faster update() for rows that are all in one group. */
+	void (*update_one)(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args);
+
+	/*
+	 * Optional: takes in a whole partition from its chunk's statistics. "chunk" is NULL if there is
+	 * no argument, and "can_summarize" has agreed to it.
+	 */
+	bool (*can_summarize)(const FlakeChunkInfo *chunk);
+	void (*summarize)(FlakeAccumulator *self, FlakeGroup group, uint32 row_count,
+					  const FlakeChunkInfo *chunk);
+
+	/* Optional: what another process needs of the states besides their bytes; zeros if nothing. */
+	FlakeFinisher export;
+
+	/*
+	 * Adds other states to the groups': "others" are copies of their rows' bytes, and "exported" is
+	 * from export(). If absent, the exported values are passed to update().
+	 */
+	void (*combine)(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
+					const FlakeVector *exported);
+} FlakeAccumulatorMethods;
+
+struct FlakeAccumulator
+{
+	const FlakeAccumulatorMethods *methods;
+	int variant;
+	const Aggref *source;
+	List *args;		   /* of FlakeExpr */
+	FlakeExpr *filter; /* or NULL */
+	int offset;		   /* of the state in a group's row */
+
+	/* Its per-tuple memory holds what states point to, and is reset with the groups. */
+	ExprContext *memory;
+	void *private;
+};
+
+/* How one aggregate is computed. */
+typedef struct FlakeAggregateFunction
+{
+	Oid function;
+	const FlakeAccumulatorMethods *methods;
+	int variant;
+	FlakeFinisher finish;
+} FlakeAggregateFunction;
+
+/* Each list ends with InvalidOid. */
+extern const FlakeAggregateFunction flake_count_functions[];
+extern const FlakeAggregateFunction flake_exact_sum_functions[];
+extern const FlakeAggregateFunction flake_float_sum_functions[];
+extern const FlakeAggregateFunction flake_extreme_functions[];
+
+/* Any other aggregate, through its own transition, combine and final functions. */
+extern const FlakeAggregateFunction flake_generic_function;
+extern void flake_generic_prepare(FlakeAccumulator *self);
+
+#define flake_state(type, self, group) ((type *) ((group) + (self)->offset))
+
+#endif

@@ -1,0 +1,353 @@
+/*
+ * Any aggregate, through its own functions and by the rules of PostgreSQL's Agg node.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type_d.h"
+#include "executor/executor.h"
+#include "executor/nodeAgg.h"
+#include "miscadmin.h"
+#include "parser/parse_agg.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/expandeddatum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "src/base/datum.h"
+#include "src/scan/aggregate/accumulator.h"
+#include "src/scan/expr/function.h"
+
+typedef struct State
+{
+	Datum value;
+	bool is_null;
+	bool awaits_first; /* a strict function's first input becomes the state */
+} State;
+
+typedef struct Generic
+{
+	/* Each is NULL if the aggregate lacks that function. */
+	FunctionCallInfo transition;
+	FunctionCallInfo combine;
+	FunctionCallInfo serialize;
+	FunctionCallInfo deserialize;
+	FunctionCallInfo final;
+
+	FlakeType state_type;
+	FlakeType result_type;
+	bool by_value;
+	State initial;
+
+	/* What the functions see as their caller. */
+	AggState caller;
+	AggStatePerTransData caller_state;
+	FlakeArena *row_arena;
+} Generic;
+
+static const FlakeType bytea_type = {BYTEAOID, -1, FLAKE_BYTES};
+
+static MemoryContext
+row_memory(const Generic *generic)
+{
+	return generic->caller.tmpcontext->ecxt_per_tuple_memory;
+}
+
+static void
+begin_row(Generic *generic)
+{
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(row_memory(generic));
+	flake_arena_reset(generic->row_arena);
+}
+
+static NullableDatum
+invoke(FunctionCallInfo call)
+{
+	NullableDatum result = {.isnull = true};
+
+	for (int index = 0; call->flinfo->fn_strict && index < call->nargs; index++)
+	{
+		if (call->args[index].isnull)
+			return result;
+	}
+	call->isnull = false;
+	result.value = FunctionCallInvoke(call);
+	result.isnull = call->isnull;
+	return result;
+}
+
+/* Moves a new value of the state into the groups' memory, and frees the old one. */
+static void
+replace_state(FlakeAccumulator *self, State *state, NullableDatum next)
+{
+	Generic *generic = self->private;
+	MemoryContext memory = self->memory->ecxt_per_tuple_memory;
+
+	if (next.isnull)
+		next.value = 0;
+	if (!generic->by_value && next.value != state->value)
+	{
+		int16 length = generic->state_type.length;
+		MemoryContext caller = MemoryContextSwitchTo(memory);
+
+		if (!next.isnull &&
+			!(DatumIsReadWriteExpandedObject(next.value, false, length) &&
+			  MemoryContextGetParent(DatumGetEOHP(next.value)->eoh_context) == memory))
+			next.value = datumCopy(next.value, false, length);
+		if (DatumIsReadWriteExpandedObject(state->value, state->is_null, length))
+			DeleteExpandedObject(state->value);
+		else if (!state->is_null)
+			pfree(DatumGetPointer(state->value));
+		MemoryContextSwitchTo(caller);
+	}
+	*state = (State){.value = next.value, .is_null = next.isnull};
+}
+
+/* Calls the transition or combine function, whose other arguments are in place. */
+static void
+advance_state(FlakeAccumulator *self, State *state, FunctionCallInfo call)
+{
+	if (call->flinfo->fn_strict)
+	{
+		for (int index = 1; index < call->nargs; index++)
+		{
+			if (call->args[index].isnull)
+				return;
+		}
+		if (state->awaits_first && call->nargs > 1)
+		{
+			replace_state(self, state, call->args[1]);
+			return;
+		}
+	}
+	call->args[0] = (NullableDatum){state->value, state->is_null};
+	replace_state(self, state, invoke(call));
+}
+
+static NullableDatum
+row_value(Generic *generic, const FlakeType *type, const FlakeVector *vector, int row)
+{
+	if (flake_vector_is_null(vector, row))
+		return (NullableDatum){.isnull = true};
+	return (NullableDatum){flake_vector_datum(type, vector, row, generic->row_arena), false};
+}
+
+static void
+start_states(FlakeAccumulator *self, FlakeRows rows)
+{
+	Generic *generic = self->private;
+
+	for (int row = 0; row < rows.count; row++)
+	{
+		State *state = flake_state(State, self, rows.groups[row]);
+
+		*state = (State){.is_null = true, .awaits_first = true};
+		if (!generic->initial.is_null)
+			replace_state(self, state, (NullableDatum){generic->initial.value, false});
+	}
+}
+
+static void
+update_states(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args)
+{
+	Generic *generic = self->private;
+	MemoryContext caller = MemoryContextSwitchTo(row_memory(generic));
+
+	for (int row = 0; row < rows.count; row++)
+	{
+		begin_row(generic);
+		for (int index = 0; index < list_length(self->args); index++)
+			generic->transition->args[index + 1] = row_value(
+				generic, &((FlakeExpr *) list_nth(self->args, index))->type, &args[index], row);
+		advance_state(self, flake_state(State, self, rows.groups[row]), generic->transition);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Each state's value, or what "call" makes of it. */
+static FlakeVector
+map_states(FlakeAccumulator *self, FlakeRows rows, FunctionCallInfo call, const FlakeType *type)
+{
+	Generic *generic = self->private;
+	Datum *values = flake_arena_array(rows.arena, Datum, rows.count);
+	bool *nulls = flake_arena_array(rows.arena, bool, rows.count);
+
+	for (int row = 0; row < rows.count; row++)
+	{
+		const State *state = flake_state(State, self, rows.groups[row]);
+		NullableDatum result = {
+			MakeExpandedObjectReadOnly(state->value, state->is_null, generic->state_type.length),
+			state->is_null};
+
+		CHECK_FOR_INTERRUPTS();
+		if (call != NULL)
+		{
+			call->args[0] = result;
+			for (int index = 1; index < call->nargs; index++)
+				call->args[index] = (NullableDatum){.isnull = true};
+			result = invoke(call);
+		}
+		values[row] = result.value;
+		nulls[row] = result.isnull;
+	}
+	return flake_vector_from_datums(type, values, nulls, rows.count, rows.arena);
+}
+
+static FlakeVector
+export_states(FlakeAccumulator *self, FlakeRows rows)
+{
+	Generic *generic = self->private;
+
+	return map_states(self, rows, generic->serialize,
+					  generic->serialize ? &bytea_type : &generic->state_type);
+}
+
+static FlakeVector
+finish_states(FlakeAccumulator *self, FlakeRows rows)
+{
+	Generic *generic = self->private;
+
+	return map_states(self, rows, generic->final, &generic->result_type);
+}
+
+static void
+combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
+			   const FlakeVector *exported)
+{
+	Generic *generic = self->private;
+	MemoryContext caller = MemoryContextSwitchTo(row_memory(generic));
+
+	for (int row = 0; row < rows.count; row++)
+	{
+		begin_row(generic);
+		if (generic->deserialize == NULL)
+			generic->combine->args[1] = row_value(generic, &generic->state_type, exported, row);
+		else
+		{
+			generic->deserialize->args[0] = row_value(generic, &bytea_type, exported, row);
+			generic->deserialize->args[1] = (NullableDatum){0};
+			generic->combine->args[1] = invoke(generic->deserialize);
+		}
+		advance_state(self, flake_state(State, self, rows.groups[row]), generic->combine);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static FunctionCallInfo
+prepare_function(FlakeAccumulator *self, Oid function, Expr *call, Oid owner)
+{
+	FunctionCallInfo arguments;
+
+	flake_check_execute(function, owner);
+	arguments =
+		flake_prepare_call(palloc(sizeof(FmgrInfo)), function, call,
+						   list_length(castNode(FuncExpr, call)->args), self->source->inputcollid);
+	arguments->context = (Node *) &((Generic *) self->private)->caller;
+	return arguments;
+}
+
+static Oid
+function_owner(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	owner = ((Form_pg_proc) GETSTRUCT(tuple))->proowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+static void
+prepare_functions(FlakeAccumulator *self, Form_pg_aggregate form)
+{
+	Generic *generic = self->private;
+	Aggref *source = unconstify(Aggref *, self->source);
+	Oid owner = function_owner(source->aggfnoid);
+	Oid state_type = source->aggtranstype;
+	Oid types[FUNC_MAX_ARGS];
+	int count = get_aggregate_argtypes(source, types);
+	Expr *call;
+
+	build_aggregate_transfn_expr(types, count, 0, source->aggvariadic, state_type,
+								 source->inputcollid, form->aggtransfn, InvalidOid, &call, NULL);
+	generic->transition = prepare_function(self, form->aggtransfn, call, owner);
+	if (OidIsValid(form->aggfinalfn))
+	{
+		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : 1, state_type,
+									 source->aggtype, source->inputcollid, form->aggfinalfn, &call);
+		generic->final = prepare_function(self, form->aggfinalfn, call, owner);
+	}
+	if (OidIsValid(form->aggcombinefn))
+	{
+		build_aggregate_transfn_expr(&state_type, 1, 0, source->aggvariadic, state_type,
+									 source->inputcollid, form->aggcombinefn, InvalidOid, &call,
+									 NULL);
+		generic->combine = prepare_function(self, form->aggcombinefn, call, owner);
+	}
+	if (OidIsValid(form->aggserialfn) && OidIsValid(form->aggdeserialfn))
+	{
+		build_aggregate_serialfn_expr(form->aggserialfn, &call);
+		generic->serialize = prepare_function(self, form->aggserialfn, call, owner);
+		build_aggregate_deserialfn_expr(form->aggdeserialfn, &call);
+		generic->deserialize = prepare_function(self, form->aggdeserialfn, call, owner);
+	}
+}
+
+static State
+initial_state(HeapTuple aggregate, Oid state_type)
+{
+	State state = {0};
+	Datum initial =
+		SysCacheGetAttr(AGGFNOID, aggregate, Anum_pg_aggregate_agginitval, &state.is_null);
+	Oid input;
+	Oid parameter;
+
+	if (state.is_null)
+		return state;
+	getTypeInputInfo(state_type, &input, &parameter);
+	state.value = OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1);
+	return state;
+}
+
+void
+flake_generic_prepare(FlakeAccumulator *self)
+{
+	Generic *generic = self->private = palloc0(sizeof(Generic));
+	HeapTuple aggregate = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(self->source->aggfnoid));
+
+	if (!HeapTupleIsValid(aggregate))
+		elog(ERROR, "cache lookup failed for aggregate %u", self->source->aggfnoid);
+	prepare_functions(self, (Form_pg_aggregate) GETSTRUCT(aggregate));
+	generic->initial = initial_state(aggregate, self->source->aggtranstype);
+	ReleaseSysCache(aggregate);
+
+	generic->state_type = flake_type(self->source->aggtranstype);
+	generic->result_type = flake_type(self->source->aggtype);
+	generic->by_value = get_typbyval(self->source->aggtranstype);
+	generic->row_arena = flake_arena_create(CurrentMemoryContext);
+
+	NodeSetTag(&generic->caller, T_AggState);
+	generic->caller.curaggcontext = self->memory;
+	generic->caller.tmpcontext = CreateStandaloneExprContext();
+	generic->caller.curpertrans = &generic->caller_state;
+	generic->caller_state.aggref = unconstify(Aggref *, self->source);
+}
+
+static const FlakeAccumulatorMethods generic_methods = {
+	.state_size = sizeof(State),
+	.wants_nulls = true,
+	.start = start_states,
+	.update = update_states,
+	.export = export_states,
+	.combine = combine_states,
+};
+
+const FlakeAggregateFunction flake_generic_function = {InvalidOid, &generic_methods, 0,
+													   finish_states};

@@ -1,0 +1,267 @@
+/*
+ * An array in front of the hash table. Each key is one dimension of it, whose last index stands for
+ * NULL. When a batch does not fit, the array is laid out anew and starts empty.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "src/base/cpu.h"
+#include "src/scan/aggregate/group_cache.h"
+
+#define MOST_ENTRIES ((uint64) 1024 * 1024)
+
+/* Clearing the array is paid for by rows, so keys that keep outgrowing it cannot make it a loss. */
+#define ENTRIES_PER_ROW 8
+
+/* A number's dimension has room for this many times the range that was seen. */
+#define HEADROOM 2
+
+typedef struct Dimension
+{
+	uint64 dictionary_id; /* 0 for numbers */
+	uint8 scale;
+	int64 low;
+	uint64 size; /* without the index for NULL */
+} Dimension;
+
+struct FlakeGroupCache
+{
+	FlakeGroupTable *table;
+	int key_count;
+	MemoryContext context;
+	Dimension *dimensions;
+	Dimension *wanted; /* by the batch at hand */
+	bool is_valid;
+	FlakeGroup *entries;
+	uint64 allocated;
+	uint64 most_entries;
+	uint64 credit;
+};
+
+FlakeGroupCache *
+flake_group_cache_create(FlakeGroupTable *table, int key_count)
+{
+	FlakeGroupCache *cache = palloc0(sizeof(FlakeGroupCache));
+
+	cache->table = table;
+	cache->key_count = key_count;
+	cache->context = CurrentMemoryContext;
+	cache->dimensions = palloc0(sizeof(Dimension) * key_count);
+	cache->wanted = palloc0(sizeof(Dimension) * key_count);
+	return cache;
+}
+
+void
+flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit)
+{
+	cache->is_valid = false;
+	cache->most_entries = Min(MOST_ENTRIES, memory_limit / 16 / sizeof(FlakeGroup));
+}
+
+static FLAKE_INLINE void
+range_loop(const int64 *values, const uint8 *nulls, int count, int64 *low, int64 *high)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+
+	for (int row = 0; row < count; row++)
+	{
+		int64 value = values[row];
+		bool is_null = nulls != NULL && nulls[row];
+		int64 for_least = is_null ? PG_INT64_MAX : value;
+		int64 for_greatest = is_null ? PG_INT64_MIN : value;
+
+		least = Min(least, for_least);
+		greatest = Max(greatest, for_greatest);
+	}
+	*low = least;
+	*high = greatest;
+}
+
+FLAKE_DISPATCH(void, find_range,
+			   (const int64 *values, const uint8 *nulls, int count, int64 *low, int64 *high),
+			   (values, nulls, count, low, high), range_loop(values, nulls, count, low, high))
+
+/* False if the key cannot index an array. */
+static bool
+measure_key(const FlakeVector *key, int count, Dimension *dimension)
+{
+	int64 high;
+
+	*dimension = (Dimension){.scale = key->scale};
+	if (key->dictionary != NULL)
+	{
+		dimension->dictionary_id = key->dictionary->id;
+		dimension->size = key->dictionary->count;
+		return true;
+	}
+	if (key->kind != FLAKE_INT && key->kind != FLAKE_DECIMAL)
+		return false;
+	find_range(key->ints, (const uint8 *) key->nulls, count, &dimension->low, &high);
+	if (high >= dimension->low)
+		dimension->size = Min((uint64) high - (uint64) dimension->low, MOST_ENTRIES) + 1;
+	return dimension->size <= MOST_ENTRIES;
+}
+
+static bool
+same_values(const Dimension *left, const Dimension *right)
+{
+	return left->dictionary_id == right->dictionary_id && left->scale == right->scale;
+}
+
+static bool
+covers(const Dimension *outer, const Dimension *inner)
+{
+	return same_values(outer, inner) &&
+		   (inner->size == 0 ||
+			(inner->low >= outer->low &&
+			 (int128) inner->low + inner->size <= (int128) outer->low + outer->size));
+}
+
+/* "wanted" with room to spare, and with what "old" covers if that is given. */
+static Dimension
+widen(Dimension wanted, const Dimension *old, int headroom)
+{
+	int128 low = wanted.low;
+	int128 end = low + wanted.size;
+	int128 spare;
+
+	if (wanted.dictionary_id != 0)
+		return wanted;
+	if (old != NULL && covers(old, &wanted))
+		return *old;
+	if (old != NULL && same_values(old, &wanted) && old->size > 0)
+	{
+		low = Min(low, old->low);
+		end = Max(end, (int128) old->low + old->size);
+	}
+
+	/* Most of the room goes above, where a key that follows the load order is heading. */
+	spare = (end - low) * (headroom - 1);
+	low = Max(low - spare / 8, PG_INT64_MIN);
+	end = Min(end + spare - spare / 8, (int128) PG_INT64_MAX + 1);
+	wanted.low = (int64) low;
+	wanted.size = (uint64) Min(end - low, MOST_ENTRIES);
+	return wanted;
+}
+
+static bool
+try_layout(FlakeGroupCache *cache, bool keep_old, int headroom)
+{
+	uint64 entries = 1;
+
+	for (int pass = 0; pass < 2; pass++)
+	{
+		for (int key = 0; key < cache->key_count; key++)
+		{
+			Dimension dimension =
+				widen(cache->wanted[key], keep_old ? &cache->dimensions[key] : NULL, headroom);
+
+			if (pass == 1)
+				cache->dimensions[key] = dimension;
+			else if ((entries *= dimension.size + 1) > Min(cache->most_entries, cache->credit))
+				return false;
+		}
+	}
+	if (entries > cache->allocated)
+	{
+		if (cache->entries != NULL)
+			pfree(cache->entries);
+		cache->entries = MemoryContextAlloc(cache->context, sizeof(FlakeGroup) * entries);
+		cache->allocated = entries;
+	}
+	memset(cache->entries, 0, sizeof(FlakeGroup) * entries);
+	cache->credit -= entries;
+	cache->is_valid = true;
+	return true;
+}
+
+static bool
+fit_batch(FlakeGroupCache *cache, const FlakeVector *keys, int count)
+{
+	bool fits = cache->is_valid;
+
+	cache->credit = Min(cache->credit + (uint64) count * ENTRIES_PER_ROW, 2 * MOST_ENTRIES);
+	for (int key = 0; key < cache->key_count; key++)
+	{
+		if (!measure_key(&keys[key], count, &cache->wanted[key]))
+			return false;
+		fits &= covers(&cache->dimensions[key], &cache->wanted[key]);
+	}
+	return fits || try_layout(cache, cache->is_valid, HEADROOM) ||
+		   try_layout(cache, false, HEADROOM) || try_layout(cache, false, 1);
+}
+
+static FLAKE_INLINE void
+index_loop(uint32 *restrict indexes, const FlakeVector *key, const Dimension *dimension, int count)
+{
+	const uint8 *nulls = (const uint8 *) key->nulls;
+	const uint32 *codes = key->dictionary ? key->codes : NULL;
+	const int64 *values = key->ints;
+	uint32 null_index = (uint32) dimension->size;
+	uint32 low = (uint32) dimension->low;
+
+	for (int row = 0; row < count; row++)
+	{
+		uint32 index = codes ? codes[row] : (uint32) values[row] - low;
+
+		indexes[row] = indexes[row] * (null_index + 1) + (nulls && nulls[row] ? null_index : index);
+	}
+}
+
+FLAKE_DISPATCH(void, add_dimension,
+			   (uint32 * indexes, const FlakeVector *key, const Dimension *dimension, int count),
+			   (indexes, key, dimension, count), index_loop(indexes, key, dimension, count))
+
+static FlakeRows
+resolve_misses(FlakeGroupCache *cache, const FlakeVector *keys, const uint32 *indexes, int count,
+			   FlakeGroup *groups, FlakeArena *arena)
+{
+	FlakePosition *firsts = flake_positions_alloc(arena, count);
+	FlakeVector *first_keys = flake_arena_array(arena, FlakeVector, cache->key_count);
+	FlakeGroup *entries = cache->entries;
+	FlakeRows made;
+	int missing = 0;
+
+	/* An empty entry is marked with a 1, so that only its first row is looked up. */
+	for (int row = 0; row < count; row++)
+	{
+		FlakeGroup entry = entries[indexes[row]];
+
+		firsts[missing] = (FlakePosition) row;
+		missing += entry == NULL;
+		entries[indexes[row]] = (FlakeGroup) ((uintptr_t) entry | (entry == NULL));
+	}
+	for (int key = 0; key < cache->key_count; key++)
+		first_keys[key] = flake_vector_gather(&keys[key], firsts, missing, arena);
+	made = flake_group_table_find(cache->table, first_keys, missing, groups, arena);
+	for (int index = 0; index < missing; index++)
+		entries[indexes[firsts[index]]] = groups[index];
+	for (int row = 0; row < count; row++)
+		groups[row] = entries[indexes[row]];
+	return made;
+}
+
+FlakeRows
+flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int count,
+					   FlakeGroup *groups, FlakeArena *arena)
+{
+	const FlakeGroup *entries;
+	uint32 *indexes;
+
+	if (!fit_batch(cache, keys, count))
+		return flake_group_table_find(cache->table, keys, count, groups, arena);
+
+	indexes = flake_arena_zeroed(arena, sizeof(uint32) * count);
+	for (int key = 0; key < cache->key_count; key++)
+		add_dimension(indexes, &keys[key], &cache->dimensions[key], count);
+	entries = cache->entries;
+#pragma GCC unroll 4
+	for (int row = 0; row < count; row++)
+	{
+		if (unlikely((groups[row] = entries[indexes[row]]) == NULL))
+			return resolve_misses(cache, keys, indexes, count, groups, arena);
+	}
+	return (FlakeRows){.arena = arena};
+}

@@ -1,0 +1,64 @@
+/*
+ * The hash table of groups: maps the keys of a batch's rows to the rows of their groups.
+ *
+ * It is built for anything from a handful of groups to more than fit in memory. Rows never move,
+ * and a slot is one word, a row's address under 16 bits of its hash, so most probes that miss touch
+ * no row.
+ */
+#ifndef FLAKE_GROUP_TABLE_H
+#define FLAKE_GROUP_TABLE_H
+
+#include "src/scan/aggregate/accumulator.h"
+#include "src/scan/expr/equality.h"
+
+typedef struct FlakeGroupKey
+{
+	FlakeType type;
+	FlakeEquality equality;
+	Oid collation;
+	Oid equals_operator;
+} FlakeGroupKey;
+
+/* The start of each row. */
+typedef struct FlakeGroupHead
+{
+	uint64 hash;  /* the table uses bits 16 to 31 and the highest ones */
+	bool is_gone; /* handed to another process, and to be skipped */
+	bool key_is_null[FLEXIBLE_ARRAY_MEMBER];
+} FlakeGroupHead;
+
+typedef struct FlakeGroupTable FlakeGroupTable;
+
+/* A place in the order in which groups were made. Zeros are the start. */
+typedef struct FlakeGroupCursor
+{
+	int chunk;
+	Size row;
+} FlakeGroupCursor;
+
+extern FlakeGroupTable *flake_group_table_create(const FlakeGroupKey *keys, int key_count,
+												 Size state_bytes);
+
+/* Where the states start in a row. */
+extern int flake_group_states_offset(const FlakeGroupTable *table);
+
+/* Forgets all groups. "memory_limit" only keeps the steps by which it grows in proportion. */
+extern void flake_group_table_reset(FlakeGroupTable *table, Size memory_limit);
+
+/* Finds or makes each row's group. Returns the new ones, whose states are zeros. */
+extern FlakeRows flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,
+										FlakeGroup *groups, FlakeArena *arena);
+
+extern uint64 flake_group_table_count(const FlakeGroupTable *table);
+
+/* The memory that it would hold after growing once more. */
+extern Size flake_group_table_memory(const FlakeGroupTable *table);
+
+/* Fills "groups" with up to "most" that are not gone. Returns 0 at the end. */
+extern int flake_group_table_next(const FlakeGroupTable *table, FlakeGroupCursor *cursor,
+								  FlakeGroup *groups, int most);
+
+/* One key of these groups, as it was in each one's first row. */
+extern FlakeVector flake_group_table_key(const FlakeGroupTable *table, int key, FlakeRows rows);
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * A batch: some rows of a source's current block. Its columns are loaded when first asked for, and
+ * only for its rows, which is what makes materialization late.
+ */
+#ifndef FLAKE_BATCH_H
+#define FLAKE_BATCH_H
+
+#include "access/attnum.h"
+
+#include "src/base/vector.h"
+
+typedef struct FlakeSource FlakeSource;
+
+/* Rows that come a block at a time: a table's partitions, or the groups of an aggregate. */
+struct FlakeSource
+{
+	/* Moves to the next block and sets the members below. False at the end. */
+	bool (*advance)(FlakeSource *source);
+
+	/* A column of the current block. The result lasts until "arena" is reset. */
+	FlakeVector (*load)(FlakeSource *source, AttrNumber column, const FlakePosition *positions,
+						int count, FlakeArena *arena);
+
+	int count; /* at least 1 */
+	const FlakePosition *positions;
+	uint64 proven; /* a bit for each of the first 64 conditions that is true for all these rows */
+};
+
+typedef struct FlakeBatch
+{
+	int count;
+	FlakeArena *arena;
+	FlakeSource *source;
+	const FlakePosition *positions; /* in the source's block */
+
+	/* A narrowed batch gathers from its parent what that has already. */
+	struct FlakeBatch *parent;
+	const FlakePosition *parent_positions;
+
+	/* The expressions evaluated so far, by FlakeExpr.slot. */
+	int slot_count;
+	const FlakeVector **slots;
+} FlakeBatch;
+
+extern FlakeBatch *flake_batch_create(FlakeSource *source, const FlakePosition *positions,
+									  int count, int slot_count, FlakeArena *arena);
+
+/* The rows at "positions" as a batch of their own; "batch" itself if they are all of it. */
+extern FlakeBatch *flake_batch_narrow(FlakeBatch *batch, const FlakePosition *positions, int count);
+
+/* The vector in a slot of this batch or of one that it was narrowed from, or NULL. */
+extern const FlakeVector *flake_batch_recall(FlakeBatch *batch, int slot);
+extern const FlakeVector *flake_batch_remember(FlakeBatch *batch, int slot, FlakeVector vector);
+
+/* outer[inner[i]] for each i. */
+extern const FlakePosition *flake_positions_compose(const FlakePosition *outer,
+													const FlakePosition *inner, int count,
+													FlakeArena *arena);
+
+/* Writes the positions of the rows whose flag equals "wanted", and returns their number. */
+extern int flake_positions_where(const bool *flags, bool wanted, int count,
+								 FlakePosition *positions);
+
+/* With the slack that the select kernels need. */
+static inline FlakePosition *
+flake_positions_alloc(FlakeArena *arena, int count)
+{
+	return flake_arena_array(arena, FlakePosition, count + 16);
+}
+
+static inline int
+flake_position(const FlakePosition *positions, int index)
+{
+	return positions ? positions[index] : index;
+}
+
+#endif

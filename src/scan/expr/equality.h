@@ -1,0 +1,82 @@
+/*
+ * Equality as a comparison of bits. Values are put into a normal form, words or strings, in which
+ * equal values are identical, so that hash tables need no call for each row.
+ */
+#ifndef FLAKE_EQUALITY_H
+#define FLAKE_EQUALITY_H
+
+#include "src/base/vector.h"
+
+typedef enum FlakeEquality
+{
+	FLAKE_EQUALITY_OTHER, /* only the type's own functions can tell */
+	FLAKE_EQUALITY_WORD,
+	FLAKE_EQUALITY_FLOAT, /* -0 equals 0, and all NaNs are equal */
+	FLAKE_EQUALITY_BYTES,
+	FLAKE_EQUALITY_PADDED, /* trailing blanks do not count */
+	FLAKE_EQUALITY_NUMERIC /* nor do trailing zeros */
+} FlakeEquality;
+
+/* What an equality function does under a collation. */
+extern FlakeEquality flake_equality_of(Oid function, Oid collation);
+
+/* A FLAKE_INT vector, or a FLAKE_BYTES one without a dictionary. */
+extern FlakeVector flake_normal_form(FlakeEquality equality, const FlakeVector *vector, int count,
+									 FlakeArena *arena);
+
+/* These hashes never leave a query, and so are no part of the format. */
+static inline uint64
+flake_hash_word(uint64 word, uint64 seed)
+{
+	uint128 product =
+		(uint128) (word ^ seed ^ UINT64CONST(0x2d358dccaa6c78a5)) * UINT64CONST(0x9e3779b97f4a7c15);
+
+	return ((uint64) product ^ (uint64) (product >> 64)) * UINT64CONST(0xd6e8feb86659fd93);
+}
+
+static inline uint64
+flake_load_word(const char *bytes)
+{
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return word;
+}
+
+/* The last 0 to 7 bytes of a string. Reads into its padding. */
+static inline uint64
+flake_load_tail(const char *bytes, uint32 length)
+{
+	return flake_load_word(bytes) & ((UINT64CONST(1) << (8 * length)) - 1);
+}
+
+static inline uint64
+flake_hash_string(FlakeString string, uint64 seed)
+{
+	uint64 hash = seed + string.length;
+	uint32 offset = 0;
+
+	for (; offset + sizeof(uint64) <= string.length; offset += sizeof(uint64))
+		hash = flake_hash_word(flake_load_word(string.data + offset), hash);
+	return flake_hash_word(flake_load_tail(string.data + offset, string.length - offset) << 8,
+						   hash);
+}
+
+/* As flake_string_equal(), without a call. */
+static inline bool
+flake_short_string_equal(FlakeString left, FlakeString right)
+{
+	uint32 offset = 0;
+
+	if (left.length != right.length)
+		return false;
+	for (; offset + sizeof(uint64) <= left.length; offset += sizeof(uint64))
+	{
+		if (flake_load_word(left.data + offset) != flake_load_word(right.data + offset))
+			return false;
+	}
+	return flake_load_tail(left.data + offset, left.length - offset) ==
+		   flake_load_tail(right.data + offset, left.length - offset);
+}
+
+#endif

@@ -1,0 +1,162 @@
+/*
+ * Evaluation of any node, and the leaves: columns and constants.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "src/base/datum.h"
+#include "src/scan/expr/nodes.h"
+#include "src/scan/kernel/kernel.h"
+
+typedef struct Constant
+{
+	ExprState *evaluator; /* NULL for a literal */
+	FlakeArena *arena;
+	FlakeVector vector;
+	int filled;	 /* lanes of "vector"; 0 until it is evaluated */
+	bool wanted; /* a row has reached it */
+} Constant;
+
+/* The dictionary-encoded column that alone decides this node's value, or NULL. */
+static const FlakeVector *
+sole_dictionary(FlakeExpr *expr, FlakeBatch *batch)
+{
+	const FlakeVector *column;
+
+	if (expr->sole_column == NULL || expr->sole_column == expr ||
+		expr->sole_column->type.kind != FLAKE_BYTES)
+		return NULL;
+	column = flake_evaluate(expr->sole_column, batch);
+	return column->dictionary ? column : NULL;
+}
+
+const FlakeVector *
+flake_evaluate(FlakeExpr *expr, FlakeBatch *batch)
+{
+	const FlakeVector *known = flake_batch_recall(batch, expr->slot);
+	const FlakeVector *column;
+	FlakeVector result;
+
+	if (known != NULL)
+		return known;
+	check_stack_depth();
+	column = sole_dictionary(expr, batch);
+	if (column ? !flake_memo_evaluate(expr, batch, column, &result)
+			   : !expr->evaluate(expr, batch, &result))
+		return NULL;
+	return flake_batch_remember(batch, expr->slot, result);
+}
+
+int
+flake_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition **positions)
+{
+	const FlakeVector *truth;
+	int count = -1;
+
+	*positions = flake_positions_alloc(batch->arena, batch->count);
+	if (sole_dictionary(expr, batch) == NULL)
+		count = flake_call_select(expr, batch, *positions);
+	if (count >= 0)
+		return count;
+	truth = flake_evaluate(expr, batch);
+	return truth ? flake_select_true(truth, batch->count, *positions) : -1;
+}
+
+static bool
+evaluate_column(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
+{
+	*result = batch->source->load(batch->source, expr->column, batch->positions, batch->count,
+								  batch->arena);
+	return true;
+}
+
+void
+flake_init_column(FlakeExpr *expr)
+{
+	expr->evaluate = evaluate_column;
+}
+
+static bool
+cannot_fail(const FlakeExpr *expr)
+{
+	const Param *param = (const Param *) expr->source;
+
+	if (!IsA(expr->source, Param))
+		return IsA(expr->source, Const) || IsA(expr->source, SQLValueFunction);
+	return param->paramkind == PARAM_EXTERN ||
+		   expr->program->econtext->ecxt_param_exec_vals[param->paramid].execPlan == NULL;
+}
+
+static void
+compute_constant(FlakeExpr *expr, Constant *constant)
+{
+	ExprContext *econtext = expr->program->econtext;
+	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+	bool is_null;
+	Datum value;
+
+	if (constant->evaluator != NULL)
+		value = ExecEvalExpr(constant->evaluator, econtext, &is_null);
+	else
+	{
+		value = castNode(Const, expr->source)->constvalue;
+		is_null = castNode(Const, expr->source)->constisnull;
+	}
+	constant->vector = flake_vector_constant(&expr->type, value, is_null, 1, constant->arena);
+	constant->filled = 1;
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+evaluate_constant(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
+{
+	Constant *constant = expr->state;
+
+	if (constant->filled == 0)
+	{
+		/* Once a declined batch has been gone through, heap too would have evaluated this. */
+		if (expr->program->speculative && !constant->wanted && !cannot_fail(expr))
+		{
+			constant->wanted = true;
+			return false;
+		}
+		compute_constant(expr, constant);
+	}
+	if (constant->filled < batch->count)
+	{
+		constant->filled = Min(batch->count * 2, FLAKE_BATCH_ROWS);
+		constant->vector =
+			flake_vector_repeat(&constant->vector, 0, constant->filled, constant->arena);
+	}
+	*result = constant->vector;
+	return true;
+}
+
+static void
+reset_constant(FlakeExpr *expr)
+{
+	Constant *constant = expr->state;
+
+	constant->filled = 0;
+	constant->wanted = false;
+	flake_arena_reset(constant->arena);
+}
+
+void
+flake_init_constant(FlakeExpr *expr)
+{
+	Constant *constant = palloc0(sizeof(Constant));
+
+	constant->arena = flake_arena_create(CurrentMemoryContext);
+	if (!IsA(expr->source, Const))
+	{
+		constant->evaluator = ExecInitExpr(expr->source, expr->program->parent);
+		expr->reset = reset_constant;
+	}
+	expr->is_constant = true;
+	expr->state = constant;
+	expr->evaluate = evaluate_constant;
+}

@@ -1,0 +1,17 @@
+/*
+ * Calling PostgreSQL's functions as its executor would.
+ */
+#ifndef FLAKE_FUNCTION_H
+#define FLAKE_FUNCTION_H
+
+#include "fmgr.h"
+#include "nodes/primnodes.h"
+
+/* Raises the executor's error unless "role" may execute the function or aggregate. */
+extern void flake_check_execute(Oid function, Oid role);
+
+/* Looks the function up into "info". "call" lets a polymorphic function learn its types. */
+extern FunctionCallInfo flake_prepare_call(FmgrInfo *info, Oid function, Expr *call, int count,
+										   Oid collation);
+
+#endif

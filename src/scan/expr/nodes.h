@@ -1,0 +1,53 @@
+/*
+ * The kinds of expression node, for the compiler and each other.
+ */
+#ifndef FLAKE_NODES_H
+#define FLAKE_NODES_H
+
+#include "src/scan/expr/expr.h"
+
+/* Each sets up a node whose "source" and "args" are filled in. */
+extern void flake_init_column(FlakeExpr *expr);
+extern void flake_init_constant(FlakeExpr *expr);
+extern void flake_init_call(FlakeExpr *expr, Oid function, Oid collation);
+extern void flake_init_row_wise(FlakeExpr *expr);
+extern void flake_init_boolean(FlakeExpr *expr);
+extern void flake_init_test(FlakeExpr *expr);
+extern void flake_init_nullif(FlakeExpr *expr);	  /* args: the value, its equality */
+extern void flake_init_distinct(FlakeExpr *expr); /* args: both values, their equality */
+extern void flake_init_case(FlakeExpr *expr);	  /* args: condition, result, ..., default */
+extern void flake_init_coalesce(FlakeExpr *expr);
+
+/* args: the value, the array. False if the operator is not a plain equality. */
+extern bool flake_in_list_supported(const ScalarArrayOpExpr *source);
+extern void flake_init_in_list(FlakeExpr *expr);
+
+/* As flake_select(), through the select kernel of a call. -1 if there is none or it declines. */
+extern int flake_call_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition *positions);
+
+/* Evaluates once for each entry of the column's dictionary that occurs in the batch. */
+extern bool flake_memo_evaluate(FlakeExpr *expr, FlakeBatch *batch, const FlakeVector *column,
+								FlakeVector *result);
+
+/* Collects the Datums of a row-by-row evaluation into a vector. */
+typedef struct FlakeCollector
+{
+	FlakeExpr *expr;
+	FlakeBatch *batch;
+	void *lanes;
+	bool *nulls;
+} FlakeCollector;
+
+extern FlakeCollector flake_collector_begin(FlakeExpr *expr, FlakeBatch *batch);
+
+/* False if the results have grown too large for one batch. */
+extern bool flake_collector_put(FlakeCollector *collector, int row, Datum value, bool is_null);
+extern FlakeVector flake_collector_end(FlakeCollector *collector);
+
+static inline FlakeExpr *
+flake_arg(const FlakeExpr *expr, int index)
+{
+	return list_nth(expr->args, index);
+}
+
+#endif

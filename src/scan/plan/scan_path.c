@@ -1,0 +1,193 @@
+/*
+ * The path that scans and filters a flake table, and its plan.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/prep.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
+#include "utils/rel.h"
+
+#include "src/am/table.h"
+#include "src/scan/plan/plan.h"
+#include "src/scan/prune/pruner.h"
+
+/* Building the pipelines, in units of cpu_tuple_cost. It leaves tiny tables to a plain scan. */
+#define STARTUP_TUPLES 300
+
+/* Of cpu_operator_cost, for a row that no column is read of. */
+#define BARE_ROW_SHARE 0.02
+
+/*
+ * A condition may be tested on zones ahead of its turn unless that would get past a security
+ * barrier, or keep rows from a volatile condition before it.
+ */
+static List *
+prunable_flags(List *restrictions, RelOptInfo *rel)
+{
+	List *flags = NIL;
+	bool after_volatile = false;
+	ListCell *cell;
+
+	foreach(cell, restrictions)
+	{
+		RestrictInfo *restriction = lfirst_node(RestrictInfo, cell);
+
+		if (restriction->pseudoconstant)
+			continue;
+		after_volatile |= contain_volatile_functions((Node *) restriction->clause);
+		flags = lappend_int(flags, !after_volatile &&
+									   restriction_is_securely_promotable(restriction, rel));
+	}
+	return flags;
+}
+
+List *
+flake_all_conditions(const RelOptInfo *rel)
+{
+	return list_concat(extract_actual_clauses(rel->baserestrictinfo, true),
+					   extract_actual_clauses(rel->baserestrictinfo, false));
+}
+
+static Plan *
+plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *restrictions,
+		  List *children)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	plan->scan.plan.targetlist = targets;
+	plan->scan.scanrelid = rel->relid;
+	plan->flags = path->flags;
+	plan->custom_exprs = extract_actual_clauses(restrictions, false);
+	plan->custom_private = flake_private_create(flake_private_facts(path->custom_private),
+												prunable_flags(restrictions, rel), NIL);
+	plan->methods = &flake_scan_methods;
+	return &plan->scan.plan;
+}
+
+static const CustomPathMethods scan_path_methods = {
+	.CustomName = "flake",
+	.PlanCustomPath = plan_scan,
+};
+
+FlakePlanFacts *
+flake_path_facts(Path *path)
+{
+	if (IsA(path, ProjectionPath))
+		path = ((ProjectionPath *) path)->subpath;
+	if (!IsA(path, CustomPath) || ((CustomPath *) path)->methods != &scan_path_methods)
+		return NULL;
+	return flake_private_facts(((CustomPath *) path)->custom_private);
+}
+
+/* Row identity, row locks and sampling need the access method's own scan. */
+static bool
+engine_can_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	Bitmapset *columns = NULL;
+	int first;
+
+	if (planner_rt_fetch(rel->relid, root)->tablesample != NULL ||
+		bms_is_member((int) rel->relid, root->all_result_relids) ||
+		get_plan_rowmark(root->rowMarks, rel->relid) != NULL)
+		return false;
+	pull_varattnos((Node *) list_make2(conditions, rel->reltarget->exprs), rel->relid, &columns);
+	columns = bms_del_member(columns, TableOidAttributeNumber - FirstLowInvalidHeapAttributeNumber);
+	first = bms_next_member(columns, -1);
+	return first < 0 || first + FirstLowInvalidHeapAttributeNumber >= InvalidAttrNumber;
+}
+
+static void
+count_partition(const FlakePartition *partition, uint64 proven, void *state)
+{
+	FlakePlanFacts *facts = state;
+
+	facts->partitions_planned++;
+	facts->scanned_rows += partition->visible_rows;
+}
+
+/* Only the estimate rests on this: the executor prunes again, for its snapshot and parameters. */
+static void
+prune_for_estimate(PlannerInfo *root, RelOptInfo *rel, Relation relation, List *conditions,
+				   FlakePlanFacts *facts)
+{
+	uint64 buffered_rows;
+	FlakeManifest *manifest = flake_table_planning_manifest(relation, &buffered_rows);
+	FlakePruner *pruner;
+
+	facts->partitions_total = facts->partitions_planned = manifest->count;
+	facts->scanned_rows = (double) (manifest->rows + buffered_rows);
+	if (conditions == NIL)
+		return;
+
+	pruner = flake_pruner_create((List *) estimate_expression_value(root, (Node *) conditions),
+								 prunable_flags(rel->baserestrictinfo, rel), NULL, NULL);
+	facts->partitions_planned = 0;
+	facts->scanned_rows = (double) buffered_rows;
+	flake_prune_partitions(pruner, relation, manifest, count_partition, facts);
+}
+
+static int
+most_workers(PlannerInfo *root, RelOptInfo *rel, Relation relation)
+{
+	if (RelationUsesLocalBuffers(relation) || !bms_is_empty(rel->lateral_relids) ||
+		!flake_is_worker_safe(root, (Node *) flake_all_conditions(rel)))
+		return 0;
+	if (rel->rel_parallel_workers >= 0)
+		return Min(rel->rel_parallel_workers, max_parallel_workers_per_gather);
+	return max_parallel_workers_per_gather;
+}
+
+static FlakePlanFacts
+estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	Relation relation = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
+	FlakePlanFacts facts = {0};
+
+	prune_for_estimate(root, rel, relation, conditions, &facts);
+	facts.most_workers = most_workers(root, rel, relation);
+	facts.parallel_plan_is_safe = root->glob->parallelModeOK;
+	facts.cost_per_row = cpu_operator_cost * BARE_ROW_SHARE +
+						 flake_column_cost(rel, (Node *) conditions) +
+						 flake_expr_cost(root, (Node *) conditions);
+	table_close(relation, NoLock);
+	return facts;
+}
+
+CustomPath *
+flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target)
+{
+	List *conditions = extract_actual_clauses(rel->baserestrictinfo, false);
+	FlakePlanFacts facts;
+	CustomPath *path;
+
+	if (!engine_can_scan(root, rel, conditions))
+		return NULL;
+	facts = estimate_scan(root, rel, conditions);
+
+	/* Statistics may expect rows in partitions that pruning has ruled out. */
+	rel->rows = Min(rel->rows, clamp_row_est(facts.scanned_rows));
+	facts.returned_share = Min(rel->rows / Max(facts.scanned_rows, 1), 1);
+
+	path = makeNode(CustomPath);
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = target;
+	path->path.param_info = get_baserel_parampathinfo(root, rel, rel->lateral_relids);
+	path->path.rows = path->path.param_info ? path->path.param_info->ppi_rows : rel->rows;
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION | CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+	path->methods = &scan_path_methods;
+
+	facts.cost_per_row += facts.returned_share * flake_column_cost(rel, (Node *) target->exprs);
+	path->path.startup_cost = cpu_tuple_cost * STARTUP_TUPLES + rel->baserestrictcost.startup;
+	path->path.total_cost = path->path.startup_cost + facts.cost_per_row * facts.scanned_rows +
+							(cpu_tuple_cost / 2 + target->cost.per_tuple) * path->path.rows;
+	path->custom_private = flake_private_create(&facts, NIL, NIL);
+	return path;
+}

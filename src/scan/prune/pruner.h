@@ -1,0 +1,44 @@
+/*
+ * Pruning: deciding from min-max zones that no row, or every row, meets a scan's conditions.
+ */
+#ifndef FLAKE_PRUNER_H
+#define FLAKE_PRUNER_H
+
+#include "nodes/execnodes.h"
+
+#include "src/catalog/manifest.h"
+
+typedef struct FlakePruner FlakePruner;
+
+/* Fetches a column's zone in the rows being tested. */
+typedef void (*FlakeZoneGetter)(void *rows, AttrNumber column, FlakeZone *zone);
+
+/*
+ * "usable" has a 1 for each condition that may be tested ahead of those before it. Parameters and
+ * stable functions are evaluated in "econtext" when first needed; without one, only literals prune.
+ */
+extern FlakePruner *flake_pruner_create(List *conditions, List *usable, PlanState *parent,
+										ExprContext *econtext);
+
+/* For a rescan. */
+extern void flake_pruner_reset(FlakePruner *pruner);
+
+/* The conditions that a zone can say anything about. */
+extern List *flake_pruner_conditions(const FlakePruner *pruner);
+
+/* Is any of those not among the "proven"? */
+extern bool flake_pruner_has_work(const FlakePruner *pruner, uint64 proven);
+
+/*
+ * False if no row can meet the conditions. Otherwise adds to "proven" a bit for each of the first
+ * 64 conditions that every row meets. Those already in it are not tested.
+ */
+extern bool flake_pruner_test(FlakePruner *pruner, FlakeZoneGetter get_zone, void *rows,
+							  uint64 *proven);
+
+/* Calls "visit" for each partition that may have matching rows, in load order. */
+typedef void (*FlakePartitionVisitor)(const FlakePartition *partition, uint64 proven, void *state);
+extern void flake_prune_partitions(FlakePruner *pruner, Relation relation, FlakeManifest *manifest,
+								   FlakePartitionVisitor visit, void *state);
+
+#endif
