@@ -2,7 +2,7 @@
  * Unpacking bit-packed numbers.
  *
  * Eight numbers fill exactly "width" bytes, so every group of eight has the same layout. The AVX2
- * loops work out one byte shuffle and one set of shifts for the width, and apply them to each
+ * loops work out one byte shuffle and one set of factors for the width, and apply them to each
  * group. Compilers do not find this, hence the intrinsics.
  */
 #include "postgres.h"
@@ -27,12 +27,15 @@ is_dense(FlakePick pick)
 
 #ifdef FLAKE_HAVE_AVX2
 
-/* Moves the numbers of a group into 32-bit lanes, four of them from each of two loads. */
+/*
+ * Moves the numbers of a group into the upper three bytes of 32-bit lanes, four of them from each
+ * of two loads. It multiplies, because on some CPUs shifts by a vector compete with stores.
+ */
 typedef struct Spread
 {
 	Size second_load;
 	__m256i shuffle;
-	__m256i shifts;
+	__m256i factors;
 	__m256i mask;
 } Spread;
 
@@ -47,8 +50,9 @@ plan_spread(int width)
 
 	return (Spread){.second_load = width / 2,
 					.shuffle = _mm256_add_epi32(first_bytes, _mm256_set1_epi32(0x03020100)),
-					.shifts = bits & _mm256_set1_epi32(7),
-					.mask = _mm256_set1_epi32((1 << width) - 1)};
+					.factors =
+						_mm256_srlv_epi32(_mm256_set1_epi32(256), bits & _mm256_set1_epi32(7)),
+					.mask = _mm256_set1_epi32((int32) (((1U << width) - 1) << 8))};
 }
 
 static FLAKE_AVX2 FLAKE_INLINE __m256i
@@ -57,8 +61,18 @@ load_group(const char *group, const Spread *spread)
 	__m256i bytes = _mm256_loadu2_m128i((const __m128i *) (group + spread->second_load),
 										(const __m128i *) group);
 
-	return _mm256_srlv_epi32(_mm256_shuffle_epi8(bytes, spread->shuffle), spread->shifts) &
+	return _mm256_mullo_epi32(_mm256_shuffle_epi8(bytes, spread->shuffle), spread->factors) &
 		   spread->mask;
+}
+
+/* Widens the numbers in lanes "first" and "first" + 1 of each half to 64 bits. */
+static FLAKE_AVX2 FLAKE_INLINE __m256i
+widen_pairs(__m256i numbers, int first)
+{
+	int64 low = (int64) UINT64CONST(0x8080808080030201) + first * 0x040404;
+
+	return _mm256_shuffle_epi8(numbers,
+							   _mm256_setr_epi64x(low, low + 0x040404, low, low + 0x040404));
 }
 
 static FLAKE_AVX2 FLAKE_INLINE void
@@ -72,8 +86,8 @@ unpack_narrow_groups(FlakePacked packed, Size groups, bool multiply, int64 *valu
 	for (; groups > 0; groups--, packed.bits += packed.width, values += GROUP)
 	{
 		__m256i numbers = load_group(packed.bits, &spread);
-		__m256i even_pairs = _mm256_unpacklo_epi32(numbers, _mm256_setzero_si256());
-		__m256i odd_pairs = _mm256_unpackhi_epi32(numbers, _mm256_setzero_si256());
+		__m256i even_pairs = widen_pairs(numbers, 0);
+		__m256i odd_pairs = widen_pairs(numbers, 2);
 
 		even_pairs =
 			_mm256_add_epi64(multiply ? _mm256_mul_epu32(even_pairs, step) : even_pairs, base);
@@ -147,7 +161,8 @@ unpack_code_groups(FlakePacked packed, Size groups, uint32 limit, uint32 *codes)
 #pragma GCC unroll 2
 	for (; groups > 0; groups--, packed.bits += packed.width, codes += GROUP)
 	{
-		__m256i lanes = _mm256_add_epi32(load_group(packed.bits, &spread), base);
+		__m256i lanes =
+			_mm256_add_epi32(_mm256_srli_epi32(load_group(packed.bits, &spread), 8), base);
 
 		_mm256_storeu_si256((__m256i *) codes, _mm256_min_epu32(lanes, limits));
 	}

@@ -8,7 +8,7 @@
 
 /* At any bit offset, a number of this width lies within 8 bytes, and a narrow one within 4. */
 #define FLAKE_MAX_PACKED_WIDTH 56
-#define FLAKE_MAX_NARROW_WIDTH 26
+#define FLAKE_MAX_NARROW_WIDTH 24
 
 /* Each value is base + number * step, modulo 2^64. */
 typedef struct FlakePacked
@@ -40,7 +40,7 @@ flake_packed_bytes(Size count, int width)
 }
 
 static inline FlakeBitWriter
-flake_put_bits(FlakeBuffer *buffer, Size count, int width)
+flake_put_bits(FlakeOutput *buffer, Size count, int width)
 {
 	return (FlakeBitWriter){.next = flake_put_space(buffer, flake_packed_bytes(count, width))};
 }

@@ -55,7 +55,6 @@ flake_builder_create(const FlakeColumnSpec *columns, int column_count)
 	{
 		Assert(index == 0 || columns[index].column_id > columns[index - 1].column_id);
 		builder->columns[index].spec = columns[index];
-		builder->columns[index].text_memory.context = context;
 		builder->lane_bytes += lane_width(&builder->columns[index]);
 	}
 	return builder;
@@ -175,36 +174,10 @@ flake_builder_append(FlakeBuilder *builder, const Datum *values, const bool *nul
 	builder->rows++;
 }
 
-static void
-release_arrays(FlakeBuilder *builder)
-{
-	for (int index = 0; index < builder->column_count; index++)
-	{
-		FlakeStagedColumn *column = &builder->columns[index];
-		void *arrays[] = {column->lanes, column->nulls, column->bytes,
-						  unconstify(char *, column->text_memory.table.data)};
-
-		for (Size array = 0; array < lengthof(arrays); array++)
-		{
-			if (arrays[array] != NULL)
-				pfree(arrays[array]);
-		}
-		*column =
-			(FlakeStagedColumn){.spec = column->spec, .text_memory.context = builder->context};
-	}
-	builder->row_capacity = 0;
-}
-
 void
 flake_builder_truncate(FlakeBuilder *builder, uint32 rows)
 {
-	/* A load that filled one partition will fill the next, and fresh memory is dear. */
-	bool keep_arrays = rows > 0 || (flake_builder_is_full(builder) &&
-									builder->staged_bytes < MAX_STAGED_BYTES / 4 * 5);
-
 	Assert(rows <= builder->rows);
-	if (!keep_arrays)
-		release_arrays(builder);
 	builder->rows = rows;
 	builder->staged_bytes = rows * builder->lane_bytes;
 	for (int index = 0; rows > 0 && index < builder->column_count; index++)
@@ -236,7 +209,7 @@ flake_builder_is_full(const FlakeBuilder *builder)
 
 /* Fills in the prefix, and copies the header with its padding into the current memory context. */
 static FlakeString
-seal_header(const FlakeBuffer *header, const FlakeIdentity *identity)
+seal_header(const FlakeOutput *header, const FlakeIdentity *identity)
 {
 	char *bytes = memcpy(palloc0(header->length + FLAKE_PADDING), header->data, header->length);
 	FlakePrefix *prefix = (FlakePrefix *) bytes;
@@ -257,19 +230,19 @@ flake_builder_encode(FlakeBuilder *builder, const FlakeIdentity *identity)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "flake encoder", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext result = MemoryContextSwitchTo(scratch);
-	FlakeDraft *draft = flake_draft_create(builder->rows);
-	FlakeBuffer header;
+	FlakeDraft *draft = flake_draft_create(identity, builder->rows);
+	FlakeOutput header;
 
 	Assert(builder->rows > 0);
 	image.pieces = MemoryContextAlloc(result, image.piece_count * sizeof(FlakeString));
-	flake_buffer_init(&header);
+	flake_output_init(&header);
 	flake_put_space(&header, sizeof(FlakePrefix));
 	flake_put_varint(&header, builder->rows);
 	flake_put_varint(&header, builder->column_count);
 	flake_put_string(&header, flake_empty_string); /* the partition's sections */
 	for (int index = 0; index < builder->column_count; index++)
 		image.pieces[1 + index] =
-			flake_draft_encode(draft, &builder->columns[index], identity, &header, result);
+			flake_draft_encode(draft, &builder->columns[index], &header, result);
 
 	MemoryContextSwitchTo(result);
 	image.pieces[0] = seal_header(&header, identity);

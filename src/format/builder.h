@@ -35,7 +35,7 @@ extern void flake_builder_free(FlakeBuilder *builder);
 /* Copies and detoasts one row. If that raises an error, the row is not added. */
 extern void flake_builder_append(FlakeBuilder *builder, const Datum *values, const bool *nulls);
 
-/* Forgets the rows after the first "rows". */
+/* Forgets the rows after the first "rows". Their memory is kept for later rows. */
 extern void flake_builder_truncate(FlakeBuilder *builder, uint32 rows);
 
 extern uint32 flake_builder_rows(const FlakeBuilder *builder);

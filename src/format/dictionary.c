@@ -97,7 +97,7 @@ flake_coding_build(const uint64 *keys, const FlakeTexts *texts, const bool *null
 }
 
 void
-flake_coding_encode(const uint16 *codes, int count, FlakeBuffer *buffer)
+flake_coding_encode(const uint16 *codes, int count, FlakeOutput *buffer)
 {
 	int64 wide[FLAKE_BATCH_ROWS];
 

@@ -23,6 +23,6 @@ extern bool flake_coding_build(const uint64 *keys, const FlakeTexts *texts, cons
 							   FlakeArena *arena);
 
 /* Writes the codes of one block as its stream of values. */
-extern void flake_coding_encode(const uint16 *codes, int count, FlakeBuffer *buffer);
+extern void flake_coding_encode(const uint16 *codes, int count, FlakeOutput *buffer);
 
 #endif

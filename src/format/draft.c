@@ -15,16 +15,17 @@
 #define BLOCK_BOUND_BYTES 23
 
 FlakeDraft *
-flake_draft_create(uint32 rows)
+flake_draft_create(const FlakeIdentity *identity, uint32 rows)
 {
 	FlakeDraft *draft = palloc(sizeof(FlakeDraft));
 
+	draft->identity = identity;
 	draft->rows = rows;
 	draft->block_count = flake_blocks_of(rows);
 	draft->arena = flake_arena_create(CurrentMemoryContext);
-	flake_buffer_init(&draft->blocks);
-	flake_buffer_init(&draft->sections);
-	flake_buffer_init(&draft->scratch);
+	flake_output_init(&draft->blocks);
+	flake_output_init(&draft->sections);
+	flake_output_init(&draft->scratch);
 	return draft;
 }
 
@@ -80,12 +81,12 @@ begin_column(FlakeDraft *draft, const FlakeStagedColumn *column)
 	draft->collated.collation = 0;
 	memset(&draft->sketch, 0, sizeof(FlakeSketch));
 	flake_arena_reset(draft->arena);
-	flake_buffer_clear(&draft->blocks);
-	flake_buffer_clear(&draft->sections);
+	flake_output_clear(&draft->blocks);
+	flake_output_clear(&draft->sections);
 }
 
 static void
-write_blocks(FlakeDraft *draft, FlakeStagedColumn *column)
+write_blocks(FlakeDraft *draft, const FlakeStagedColumn *column)
 {
 	FlakeTexts texts = {column->bytes, (const uint32 *) column->lanes, draft->rows};
 
@@ -106,7 +107,7 @@ write_blocks(FlakeDraft *draft, FlakeStagedColumn *column)
 	{
 		draft->value_bytes = flake_texts_bytes(texts).length;
 		if (draft->kind != FLAKE_DECIMAL || !flake_draft_decimals(draft, texts))
-			flake_draft_texts(draft, texts, &column->text_memory);
+			flake_draft_texts(draft, texts);
 	}
 }
 
@@ -152,7 +153,7 @@ block_bound_width(const FlakeDraft *draft, const FlakeZone *whole)
 }
 
 static void
-put_block_bound(FlakeBuffer *head, const FlakeZone *zone, FlakeBound bound, const FlakeZone *whole,
+put_block_bound(FlakeOutput *head, const FlakeZone *zone, FlakeBound bound, const FlakeZone *whole,
 				int width)
 {
 	char *field = memset(flake_put_space(head, width), 0, width);
@@ -171,8 +172,7 @@ put_block_bound(FlakeBuffer *head, const FlakeZone *zone, FlakeBound bound, cons
 }
 
 static void
-write_head(FlakeDraft *draft, const FlakeIdentity *identity, const FlakeZone *whole,
-		   FlakeBuffer *head)
+write_head(const FlakeDraft *draft, const FlakeZone *whole, FlakeOutput *head)
 {
 	int width = block_bound_width(draft, whole);
 	uint32 start = 0;
@@ -183,7 +183,7 @@ write_head(FlakeDraft *draft, const FlakeIdentity *identity, const FlakeZone *wh
 		const FlakeDraftBlock *entry = &draft->block[block];
 		FlakeZone zone = cut_zone(entry->zone, width > 0 ? width - 1 : PARTITION_BOUND_BYTES);
 		uint32 checksum =
-			flake_checksum(identity, draft->spec->column_id, FLAKE_PART_BLOCKS + block,
+			flake_checksum(draft->identity, draft->spec->column_id, FLAKE_PART_BLOCKS + block,
 						   draft->blocks.data + start, entry->end - start);
 
 		flake_put_fixed(head, entry->end, sizeof(uint32));
@@ -198,7 +198,7 @@ write_head(FlakeDraft *draft, const FlakeIdentity *identity, const FlakeZone *wh
 }
 
 static void
-put_bound(FlakeBuffer *header, FlakeKind kind, FlakeBound bound)
+put_bound(FlakeOutput *header, FlakeKind kind, FlakeBound bound)
 {
 	if (kind == FLAKE_BYTES)
 		flake_put_string(header, bound.bytes);
@@ -209,7 +209,7 @@ put_bound(FlakeBuffer *header, FlakeKind kind, FlakeBound bound)
 }
 
 static void
-put_zone(FlakeBuffer *header, const FlakeZone *zone)
+put_zone(FlakeOutput *header, const FlakeZone *zone)
 {
 	bool max_is_min =
 		zone->has_bounds &&
@@ -225,7 +225,7 @@ put_zone(FlakeBuffer *header, const FlakeZone *zone)
 }
 
 static void
-put_entry_sections(FlakeBuffer *header, const FlakeDraft *draft)
+put_entry_sections(FlakeOutput *header, const FlakeDraft *draft)
 {
 	const FlakeZone *collated = &draft->collated;
 	Size list = header->length;
@@ -245,10 +245,10 @@ put_entry_sections(FlakeBuffer *header, const FlakeDraft *draft)
 }
 
 FlakeString
-flake_draft_encode(FlakeDraft *draft, FlakeStagedColumn *column, const FlakeIdentity *identity,
-				   FlakeBuffer *header, MemoryContext context)
+flake_draft_encode(FlakeDraft *draft, const FlakeStagedColumn *column, FlakeOutput *header,
+				   MemoryContext context)
 {
-	FlakeBuffer *head = &draft->scratch;
+	FlakeOutput *head = &draft->scratch;
 	uint32 column_id = column->spec.column_id;
 	FlakeZone zone = {0};
 	char *chunk;
@@ -258,8 +258,8 @@ flake_draft_encode(FlakeDraft *draft, FlakeStagedColumn *column, const FlakeIden
 	for (int block = 0; block < draft->block_count; block++)
 		flake_zone_merge(&zone, &draft->block[block].zone);
 	zone = cut_zone(zone, PARTITION_BOUND_BYTES);
-	flake_buffer_clear(head);
-	write_head(draft, identity, &zone, head);
+	flake_output_clear(head);
+	write_head(draft, &zone, head);
 
 	flake_put_varint(header, column_id);
 	flake_put_varint(header, draft->kind);
@@ -267,9 +267,10 @@ flake_draft_encode(FlakeDraft *draft, FlakeStagedColumn *column, const FlakeIden
 	flake_put_varint(header, draft->blocks.encodings | draft->sections.encodings);
 	flake_put_varint(header, head->length);
 	flake_put_varint(header, draft->blocks.length);
-	flake_put_fixed(header,
-					flake_checksum(identity, column_id, FLAKE_PART_HEAD, head->data, head->length),
-					sizeof(uint32));
+	flake_put_fixed(
+		header,
+		flake_checksum(draft->identity, column_id, FLAKE_PART_HEAD, head->data, head->length),
+		sizeof(uint32));
 	flake_put_varint(header, draft->null_count);
 	flake_put_varint(header, draft->value_bytes);
 	put_zone(header, &zone);

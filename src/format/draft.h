@@ -17,7 +17,6 @@ typedef struct FlakeStagedColumn
 	bool *nulls; /* NULL until the first NULL */
 	char *bytes;
 	Size byte_capacity;
-	FlakeTextMemory text_memory;
 } FlakeStagedColumn;
 
 typedef struct FlakeDraftBlock
@@ -29,6 +28,7 @@ typedef struct FlakeDraftBlock
 
 typedef struct FlakeDraft
 {
+	const FlakeIdentity *identity;
 	const FlakeColumnSpec *spec;
 	uint32 rows;
 	int block_count;
@@ -41,19 +41,18 @@ typedef struct FlakeDraft
 	FlakeZone collated; /* only its collated bounds are used */
 
 	FlakeArena *arena; /* reset for each column */
-	FlakeBuffer blocks;
-	FlakeBuffer sections; /* of the head */
-	FlakeBuffer scratch;
+	FlakeOutput blocks;
+	FlakeOutput sections; /* of the head */
+	FlakeOutput scratch;
 	FlakeDraftBlock block[FLAKE_PARTITION_BLOCKS];
 } FlakeDraft;
 
 /* One draft serves all columns of a partition in turn. It lives in the current memory context. */
-extern FlakeDraft *flake_draft_create(uint32 rows);
+extern FlakeDraft *flake_draft_create(const FlakeIdentity *identity, uint32 rows);
 
 /* Returns a column's chunk, allocated in "context", and appends its entry to "header". */
-extern FlakeString flake_draft_encode(FlakeDraft *draft, FlakeStagedColumn *column,
-									  const FlakeIdentity *identity, FlakeBuffer *header,
-									  MemoryContext context);
+extern FlakeString flake_draft_encode(FlakeDraft *draft, const FlakeStagedColumn *column,
+									  FlakeOutput *header, MemoryContext context);
 
 /* Writes the block's NULLs. True if it has values, which the caller then writes and bounds. */
 extern bool flake_draft_begin_block(FlakeDraft *draft, int block);
@@ -61,7 +60,7 @@ extern void flake_draft_end_block(FlakeDraft *draft, int block);
 
 /* These write every block, and set the sketch. The column has a value that is not NULL. */
 extern void flake_draft_by_value(FlakeDraft *draft, const char *lanes);
-extern void flake_draft_texts(FlakeDraft *draft, FlakeTexts texts, FlakeTextMemory *memory);
+extern void flake_draft_texts(FlakeDraft *draft, FlakeTexts texts);
 
 /* False, with nothing written, unless all the numerics fit integers of one scale. */
 extern bool flake_draft_decimals(FlakeDraft *draft, FlakeTexts numerics);

@@ -89,7 +89,7 @@ FLAKE_DISPATCH(bool, sketch_values, (FlakeDraft * draft, const int64 *values), (
 			   sketch_loop(draft, values))
 
 static void
-encode_values(const FlakeDraft *draft, const int64 *values, int count, FlakeBuffer *buffer)
+encode_values(const FlakeDraft *draft, const int64 *values, int count, FlakeOutput *buffer)
 {
 	if (draft->kind == FLAKE_FLOAT)
 		flake_floats_encode(values, count, draft->spec->type.length == sizeof(float4), buffer);
@@ -104,7 +104,7 @@ sample_width(FlakeDraft *draft, const int64 *values)
 	int blocks = Min(draft->block_count, SAMPLE_BLOCKS);
 	int rows = 0;
 
-	flake_buffer_clear(&draft->scratch);
+	flake_output_clear(&draft->scratch);
 	for (int sample = 0; sample < blocks; sample++)
 	{
 		int block = sample * draft->block_count / blocks;

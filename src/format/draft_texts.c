@@ -16,6 +16,8 @@
 /* A dictionary is made if the average value appears this often. */
 #define MIN_REPEATS 2.0
 
+#define ROWS_PER_PLAIN_BYTE 4
+
 /*
  * Comparing under a collation costs as much as loading a row does. It is done for a few values, for
  * one in so many rows, or for a column whose order promises pruning.
@@ -228,13 +230,24 @@ write_dictionary(FlakeDraft *draft, FlakeTexts entries, const FlakeTextPlan *pla
 		FLAKE_ENCODING_BIT(FLAKE_ENCODING_SYMBOLS) | FLAKE_ENCODING_BIT(FLAKE_ENCODING_ZSTD);
 }
 
+/* What adds little to each row stays plain, so that fetching one row need not inflate it. */
+static FlakeTextPlan
+plan_compression(const FlakeDraft *draft, FlakeTexts stored)
+{
+	FlakeColumnKey column = {draft->identity->store_id, draft->spec->column_id};
+
+	if (flake_texts_bytes(stored).length < draft->rows / ROWS_PER_PLAIN_BYTE)
+		return (FlakeTextPlan){.encoding = FLAKE_ENCODING_PLAIN};
+	return flake_texts_plan(stored, column, draft->arena);
+}
+
 void
-flake_draft_texts(FlakeDraft *draft, FlakeTexts texts, FlakeTextMemory *memory)
+flake_draft_texts(FlakeDraft *draft, FlakeTexts texts)
 {
 	FlakeCoding coding;
 	bool coded = find_dictionary(draft, texts, &coding);
 	FlakeTexts stored = coded ? gather_entries(texts, &coding, draft->arena) : texts;
-	FlakeTextPlan plan = flake_texts_plan(stored, memory, draft->arena);
+	FlakeTextPlan plan = plan_compression(draft, stored);
 	uint8 *seen_in = coded ? flake_arena_zeroed(draft->arena, coding.entries) : NULL;
 
 	draft->kind = FLAKE_BYTES;

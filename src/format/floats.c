@@ -13,7 +13,7 @@
 #include "src/base/cpu.h"
 #include "src/base/decimal.h"
 #include "src/format/floats.h"
-#include "src/format/integers.h"
+#include "src/format/int_codec.h"
 
 #define SAMPLE_VALUES 32
 #define EXCEPTION_BITS 80
@@ -51,17 +51,17 @@ bits_to_digits(int64 bits, Decimals form, int64 *digits)
 
 /* The bits that a sample takes in this form. */
 static int
-sample_cost(const int64 *bits, int count, int stride, Decimals form)
+sample_cost(const int64 *bits, int count, Decimals form)
 {
 	FlakeRange range = {PG_INT64_MAX, PG_INT64_MIN};
-	int samples = 0;
+	int samples = Min(count, SAMPLE_VALUES);
 	int exceptions = 0;
 
-	for (int row = 0; row < count; row += stride, samples++)
+	for (int index = 0; index < samples; index++)
 	{
 		int64 digits;
 
-		if (!bits_to_digits(bits[row], form, &digits))
+		if (!bits_to_digits(bits[flake_sample_row(index, count)], form, &digits))
 		{
 			exceptions++;
 			continue;
@@ -79,14 +79,13 @@ sample_cost(const int64 *bits, int count, int stride, Decimals form)
 static bool
 choose_exponent(const int64 *bits, int count, Decimals *form)
 {
-	int stride = (count / SAMPLE_VALUES) | 1;
-	int best_cost = (count + stride - 1) / stride * (form->is_float4 ? 32 : 64) * 3 / 4;
+	int best_cost = Min(count, SAMPLE_VALUES) * (form->is_float4 ? 32 : 64) * 3 / 4;
 	Decimals tried = *form;
 
 	form->exponent = -1;
 	for (tried.exponent = 0; tried.exponent <= FLAKE_MAX_SCALE; tried.exponent++)
 	{
-		int cost = sample_cost(bits, count, stride, tried);
+		int cost = sample_cost(bits, count, tried);
 
 		if (cost < best_cost)
 		{
@@ -99,10 +98,10 @@ choose_exponent(const int64 *bits, int count, Decimals *form)
 
 /* False, with nothing written, if the sample misled. */
 static bool
-encode_decimals(const int64 *bits, int count, Decimals form, FlakeBuffer *buffer)
+encode_decimals(const int64 *bits, int count, Decimals form, FlakeOutput *buffer)
 {
 	int64 digits[FLAKE_BATCH_ROWS];
-	FlakePosition exceptions[FLAKE_BATCH_ROWS];
+	int64 exceptions[FLAKE_BATCH_ROWS];
 	int exception_count = 0;
 	int64 filler = 0;
 
@@ -111,7 +110,7 @@ encode_decimals(const int64 *bits, int count, Decimals form, FlakeBuffer *buffer
 		if (bits_to_digits(bits[row], form, &digits[row]))
 			filler = digits[row];
 		else
-			exceptions[exception_count++] = (FlakePosition) row;
+			exceptions[exception_count++] = row;
 	}
 	if (exception_count > count / 2)
 		return false;
@@ -122,15 +121,12 @@ encode_decimals(const int64 *bits, int count, Decimals form, FlakeBuffer *buffer
 	flake_put_varint(buffer, form.exponent);
 	flake_put_varint(buffer, form.is_float4);
 	flake_integers_encode(digits, count, buffer);
-	flake_put_varint(buffer, exception_count);
-	flake_put_bytes(buffer, exceptions, exception_count * sizeof(FlakePosition));
-	for (int index = 0; index < exception_count; index++)
-		flake_put_fixed(buffer, bits[exceptions[index]], sizeof(int64));
+	flake_exceptions_encode(bits, exceptions, exception_count, buffer);
 	return true;
 }
 
 void
-flake_floats_encode(const int64 *bits, int count, bool is_float4, FlakeBuffer *buffer)
+flake_floats_encode(const int64 *bits, int count, bool is_float4, FlakeOutput *buffer)
 {
 	Decimals form = {.is_float4 = is_float4};
 	bool constant = memcmp(bits, bits + 1, (count - 1) * sizeof(int64)) == 0;
@@ -157,29 +153,6 @@ convert_loop(int64 *values, int count, Decimals form)
 FLAKE_DISPATCH(bool, convert, (int64 * values, int count, Decimals form), (values, count, form),
 			   convert_loop(values, count, form))
 
-static void
-patch_exceptions(FlakeCursor *cursor, FlakePick pick, int64 *bits)
-{
-	Size count = flake_take_between(cursor, 0, pick.rows);
-	const char *rows = flake_take_bytes(cursor, count * sizeof(FlakePosition));
-	const char *values = flake_take_bytes(cursor, count * sizeof(int64));
-	int index = 0;
-
-	for (Size exception = 0; exception < count; exception++)
-	{
-		int row = flake_load16(rows + exception * sizeof(FlakePosition));
-
-		if (pick.positions == NULL)
-			index = row;
-		while (index < pick.count && flake_pick_row(pick, index) < row)
-			index++;
-		if (index >= pick.count)
-			return;
-		if (flake_pick_row(pick, index) == row)
-			bits[index] = (int64) flake_load64(values + exception * sizeof(int64));
-	}
-}
-
 bool
 flake_floats_decode(FlakeCursor *cursor, FlakePick pick, int64 *bits)
 {
@@ -191,6 +164,6 @@ flake_floats_decode(FlakeCursor *cursor, FlakePick pick, int64 *bits)
 	form.is_float4 = flake_take_between(cursor, 0, 1);
 	flake_integers_decode(cursor, pick, bits);
 	convert(bits, pick.count, form);
-	patch_exceptions(cursor, pick, bits);
+	flake_exceptions_apply(cursor, pick, bits);
 	return false;
 }

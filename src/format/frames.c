@@ -47,7 +47,7 @@ flake_frame_size(FlakeString bytes, FlakeArena *arena)
 }
 
 void
-flake_frames_encode(FlakeString bytes, FlakeBuffer *buffer)
+flake_frames_encode(FlakeString bytes, FlakeOutput *buffer)
 {
 	for (Size done = 0; done < bytes.length; done += FLAKE_FRAME_BYTES)
 	{

@@ -16,7 +16,7 @@ typedef struct FlakeFrameReader
 	uint32 done;  /* those of them that were inflated or skipped */
 } FlakeFrameReader;
 
-extern void flake_frames_encode(FlakeString bytes, FlakeBuffer *buffer);
+extern void flake_frames_encode(FlakeString bytes, FlakeOutput *buffer);
 
 /* The size of one frame of at most FLAKE_FRAME_BYTES bytes. */
 extern Size flake_frame_size(FlakeString bytes, FlakeArena *arena);

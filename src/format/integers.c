@@ -6,39 +6,7 @@
 
 #include "src/base/cpu.h"
 #include "src/format/bitpack.h"
-#include "src/format/integers.h"
-
-/* The encodings that a stream may have. Each nested stream allows fewer, which bounds recursion. */
-#define FLAT_ENCODINGS                                                                             \
-	(FLAKE_ENCODING_BIT(FLAKE_ENCODING_CONSTANT) | FLAKE_ENCODING_BIT(FLAKE_ENCODING_PACKED) |     \
-	 FLAKE_ENCODING_BIT(FLAKE_ENCODING_PLAIN))
-#define RUN_VALUE_ENCODINGS (FLAT_ENCODINGS | FLAKE_ENCODING_BIT(FLAKE_ENCODING_DELTA))
-#define ALL_ENCODINGS                                                                              \
-	(RUN_VALUE_ENCODINGS | FLAKE_ENCODING_BIT(FLAKE_ENCODING_RUN_ENDS) |                           \
-	 FLAKE_ENCODING_BIT(FLAKE_ENCODING_RUN_MARKS))
-
-#define UNSUITED PG_INT32_MAX
-#define NESTED_STREAM_BITS 48
-#define RUN_END_BITS 11
-
-typedef struct Facts
-{
-	const int64 *values;
-	int count;
-	int runs;
-	FlakeRange range;
-	uint64 step; /* divides the difference of any two values */
-	int width;
-	int delta_width;
-} Facts;
-
-typedef struct Codec
-{
-	/* Bits, with a surcharge for slow decoding, or UNSUITED. */
-	int (*cost)(const Facts *facts);
-	void (*encode)(const Facts *facts, FlakeBuffer *buffer);
-	void (*decode)(FlakeCursor *cursor, FlakePick pick, int64 *values);
-} Codec;
+#include "src/format/int_codec.h"
 
 /* Divides without dividing: by the odd part's inverse modulo 2^64, and a rotation. */
 typedef struct Divisor
@@ -47,10 +15,6 @@ typedef struct Divisor
 	int shift;
 	uint64 largest_quotient;
 } Divisor;
-
-static FlakeRange encode_stream(const int64 *values, int count, uint32 allowed,
-								FlakeBuffer *buffer);
-static bool decode_stream(FlakeCursor *cursor, FlakePick pick, uint32 allowed, int64 *values);
 
 static Divisor
 prepare_divisor(uint64 value)
@@ -125,7 +89,7 @@ flake_integers_range(const int64 *values, int count)
 
 /* Sets the range and the runs, and returns the span of the differences between neighbours. */
 static FLAKE_INLINE uint64
-survey_loop(Facts *facts)
+survey_loop(FlakeIntFacts *facts)
 {
 	const int64 *values = facts->values;
 	FlakeRange range = {values[0], values[0]};
@@ -147,18 +111,18 @@ survey_loop(Facts *facts)
 	return (uint64) deltas.max - deltas.min;
 }
 
-FLAKE_DISPATCH(uint64, survey, (Facts * facts), (facts), survey_loop(facts))
+FLAKE_DISPATCH(uint64, survey, (FlakeIntFacts * facts), (facts), survey_loop(facts))
 
 /* Constant */
 
 static int
-constant_cost(const Facts *facts)
+constant_cost(const FlakeIntFacts *facts)
 {
-	return facts->runs == 1 ? 0 : UNSUITED;
+	return facts->runs == 1 ? 0 : FLAKE_UNSUITED;
 }
 
 static void
-constant_encode(const Facts *facts, FlakeBuffer *buffer)
+constant_encode(const FlakeIntFacts *facts, FlakeOutput *buffer)
 {
 	flake_put_signed(buffer, facts->values[0]);
 }
@@ -172,16 +136,18 @@ constant_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
 		values[index] = value;
 }
 
+static const FlakeIntCodec constant_codec = {constant_cost, constant_encode, constant_decode};
+
 /* Plain */
 
 static int
-plain_cost(const Facts *facts)
+plain_cost(const FlakeIntFacts *facts)
 {
 	return facts->count * 64;
 }
 
 static void
-plain_encode(const Facts *facts, FlakeBuffer *buffer)
+plain_encode(const FlakeIntFacts *facts, FlakeOutput *buffer)
 {
 	flake_put_bytes(buffer, facts->values, facts->count * sizeof(int64));
 }
@@ -195,16 +161,19 @@ plain_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
 		values[index] = (int64) flake_load64(bytes + flake_pick_row(pick, index) * sizeof(int64));
 }
 
+static const FlakeIntCodec plain_codec = {plain_cost, plain_encode, plain_decode};
+
 /* Frame of reference with bit packing */
 
 static int
-packed_cost(const Facts *facts)
+packed_cost(const FlakeIntFacts *facts)
 {
-	return facts->width <= FLAKE_MAX_PACKED_WIDTH ? facts->count * facts->width + 1 : UNSUITED;
+	return facts->width <= FLAKE_MAX_PACKED_WIDTH ? facts->count * facts->width + 1
+												  : FLAKE_UNSUITED;
 }
 
 static FLAKE_INLINE bool
-pack_loop(Facts facts, FlakeBitWriter writer)
+pack_loop(FlakeIntFacts facts, FlakeBitWriter writer)
 {
 	Divisor divisor = prepare_divisor(facts.step);
 
@@ -217,11 +186,11 @@ pack_loop(Facts facts, FlakeBitWriter writer)
 	return true;
 }
 
-FLAKE_DISPATCH(bool, pack, (Facts facts, FlakeBitWriter writer), (facts, writer),
+FLAKE_DISPATCH(bool, pack, (FlakeIntFacts facts, FlakeBitWriter writer), (facts, writer),
 			   pack_loop(facts, writer))
 
 static void
-packed_encode(const Facts *facts, FlakeBuffer *buffer)
+packed_encode(const FlakeIntFacts *facts, FlakeOutput *buffer)
 {
 	flake_put_varint(buffer, facts->width);
 	flake_put_signed(buffer, facts->range.min);
@@ -247,23 +216,27 @@ packed_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
 	flake_unpack(take_packed(cursor, pick.rows), pick, values);
 }
 
+static const FlakeIntCodec packed_codec = {packed_cost, packed_encode, packed_decode};
+
 /* Delta */
 
 static int
-delta_cost(const Facts *facts)
+delta_cost(const FlakeIntFacts *facts)
 {
-	return facts->count * (facts->delta_width + 2) * 5 / 4 + NESTED_STREAM_BITS;
+	int bits = Min(facts->count * facts->delta_width, flake_patched_deltas_cost(facts));
+
+	return (bits + 2 * facts->count) * 5 / 4 + FLAKE_NESTED_STREAM_BITS;
 }
 
 static void
-delta_encode(const Facts *facts, FlakeBuffer *buffer)
+delta_encode(const FlakeIntFacts *facts, FlakeOutput *buffer)
 {
 	int64 deltas[FLAKE_BATCH_ROWS];
 
 	for (int row = 1; row < facts->count; row++)
 		deltas[row - 1] = (int64) ((uint64) facts->values[row] - facts->values[row - 1]);
 	flake_put_signed(buffer, facts->values[0]);
-	encode_stream(deltas, facts->count - 1, FLAT_ENCODINGS, buffer);
+	flake_int_stream_encode(deltas, facts->count - 1, FLAKE_DELTA_ENCODINGS, buffer);
 }
 
 static void
@@ -275,7 +248,8 @@ delta_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
 	uint64 sum = flake_take_signed(cursor);
 
 	flake_require(cursor, pick.rows > 1, "differences of one value");
-	decode_stream(cursor, (FlakePick){pick.rows - 1, span - 1, NULL}, FLAT_ENCODINGS, sums + 1);
+	flake_int_stream_decode(cursor, (FlakePick){pick.rows - 1, span - 1, NULL},
+							FLAKE_DELTA_ENCODINGS, sums + 1);
 	sums[0] = (int64) sum;
 #pragma GCC unroll 8
 	for (int row = 1; row < span; row++)
@@ -284,202 +258,72 @@ delta_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
 		flake_pick_values(all, pick, values);
 }
 
-/* Runs. Long ones are given by their ends, and short ones by a bit that marks each first row. */
+static const FlakeIntCodec delta_codec = {delta_cost, delta_encode, delta_decode};
 
-static int
-run_values_cost(const Facts *facts)
-{
-	return facts->runs * Min(facts->width, facts->delta_width + 2) + NESTED_STREAM_BITS;
-}
-
-/* Writes the value of each run, and returns their ends. */
-static void
-put_run_values(const Facts *facts, int64 *ends, FlakeBuffer *buffer)
-{
-	int64 run_values[FLAKE_BATCH_ROWS];
-	int run = 0;
-
-	run_values[0] = facts->values[0];
-	for (int row = 1; row < facts->count; row++)
-	{
-		ends[run] = row;
-		run += facts->values[row] != facts->values[row - 1];
-		run_values[run] = facts->values[row];
-	}
-	ends[run] = facts->count;
-	flake_put_varint(buffer, facts->runs);
-	encode_stream(run_values, facts->runs, RUN_VALUE_ENCODINGS, buffer);
-}
-
-static int
-take_run_values(FlakeCursor *cursor, int rows, int64 *run_values)
-{
-	int runs = (int) flake_take_between(cursor, 1, rows);
-
-	decode_stream(cursor, flake_pick_all(runs), RUN_VALUE_ENCODINGS, run_values);
-	return runs;
-}
-
-static int
-run_ends_cost(const Facts *facts)
-{
-	return (run_values_cost(facts) + facts->runs * RUN_END_BITS + NESTED_STREAM_BITS) * 3 / 2 +
-		   facts->count / 2;
-}
-
-static void
-run_ends_encode(const Facts *facts, FlakeBuffer *buffer)
-{
-	int64 ends[FLAKE_BATCH_ROWS];
-
-	put_run_values(facts, ends, buffer);
-	encode_stream(ends, facts->runs, RUN_VALUE_ENCODINGS, buffer);
-}
-
-static void
-run_ends_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
-{
-	int64 run_values[FLAKE_BATCH_ROWS];
-	int64 ends[FLAKE_BATCH_ROWS];
-	int runs = take_run_values(cursor, pick.rows, run_values);
-	int64 index = 0;
-
-	decode_stream(cursor, flake_pick_all(runs), RUN_VALUE_ENCODINGS, ends);
-	flake_require(cursor, ends[runs - 1] == pick.rows, "runs that do not cover their block");
-	for (int run = 0; index < pick.count; run++)
-	{
-		int64 value = run_values[run];
-		int64 end = ends[run];
-
-		if (pick.positions == NULL)
-			for (end = Min(end, pick.count); index < end; index++)
-				values[index] = value;
-		else
-			for (; index < pick.count && pick.positions[index] < end; index++)
-				values[index] = value;
-	}
-}
-
-static int
-run_marks_cost(const Facts *facts)
-{
-	return (run_values_cost(facts) + facts->count) * 5 / 4 + facts->count * 3 / 2;
-}
-
-static void
-run_marks_encode(const Facts *facts, FlakeBuffer *buffer)
-{
-	int64 ends[FLAKE_BATCH_ROWS];
-	Size bytes = flake_packed_bytes(facts->count, 1);
-	char *marks;
-
-	put_run_values(facts, ends, buffer);
-	marks = memset(flake_put_space(buffer, bytes), 0, bytes);
-	for (int run = 0; run < facts->runs - 1; run++)
-		marks[ends[run] / 8] |= (char) (1 << (ends[run] % 8));
-}
-
-/* A row's run is the number of marks up to it. Returns the run of the last picked row. */
-static FLAKE_INLINE int
-follow_marks_loop(const char *marks, const int64 *run_values, FlakePick pick, int64 *values)
-{
-	int span = flake_pick_span(pick).count;
-	int marks_before[FLAKE_BATCH_ROWS / 64];
-	Size run = 0;
-
-	for (int first = 0; first < span; first += 64)
-	{
-		uint64 word = flake_load64(marks + first / 8);
-		int rows = Min(span - first, 64);
-
-		marks_before[first / 64] = (int) run;
-		if (pick.positions != NULL)
-			run += __builtin_popcountll(word << (64 - rows));
-		else
-		{
-#pragma GCC unroll 8
-			for (int row = 0; row < rows; row++, word >>= 1)
-				values[first + row] = run_values[run += word & 1];
-		}
-	}
-	for (int index = 0; pick.positions != NULL && index < pick.count; index++)
-	{
-		Size row = pick.positions[index];
-		uint64 word = flake_load64(marks + row / 64 * 8) << (63 - row % 64);
-
-		values[index] = run_values[marks_before[row / 64] + __builtin_popcountll(word)];
-	}
-	return (int) run;
-}
-
-FLAKE_DISPATCH(int, follow_marks,
-			   (const char *marks, const int64 *run_values, FlakePick pick, int64 *values),
-			   (marks, run_values, pick, values),
-			   follow_marks_loop(marks, run_values, pick, values))
-
-static void
-run_marks_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
-{
-	int64 run_values[FLAKE_BATCH_ROWS + 1]; /* a malformed stream may mark every row */
-	int runs = take_run_values(cursor, pick.rows, run_values);
-	const char *marks = flake_take_bytes(cursor, flake_packed_bytes(pick.rows, 1));
-
-	flake_require(cursor, follow_marks(marks, run_values, pick, values) < runs,
-				  "more runs than values");
-}
-
-static const Codec codecs[FLAKE_ENCODING_COUNT] = {
-	[FLAKE_ENCODING_CONSTANT] = {constant_cost, constant_encode, constant_decode},
-	[FLAKE_ENCODING_RUN_ENDS] = {run_ends_cost, run_ends_encode, run_ends_decode},
-	[FLAKE_ENCODING_RUN_MARKS] = {run_marks_cost, run_marks_encode, run_marks_decode},
-	[FLAKE_ENCODING_DELTA] = {delta_cost, delta_encode, delta_decode},
-	[FLAKE_ENCODING_PACKED] = {packed_cost, packed_encode, packed_decode},
-	[FLAKE_ENCODING_PLAIN] = {plain_cost, plain_encode, plain_decode},
+static const FlakeIntCodec *const codecs[FLAKE_ENCODING_COUNT] = {
+	[FLAKE_ENCODING_CONSTANT] = &constant_codec,
+	[FLAKE_ENCODING_RUN_ENDS] = &flake_run_ends_codec,
+	[FLAKE_ENCODING_RUN_MARKS] = &flake_run_marks_codec,
+	[FLAKE_ENCODING_DELTA] = &delta_codec,
+	[FLAKE_ENCODING_PACKED] = &packed_codec,
+	[FLAKE_ENCODING_PLAIN] = &plain_codec,
+	[FLAKE_ENCODING_PATCHED] = &flake_patched_codec,
 };
 
-static FlakeRange
-encode_stream(const int64 *values, int count, uint32 allowed, FlakeBuffer *buffer)
+FlakeRange
+flake_int_stream_encode(const int64 *values, int count, uint32 allowed, FlakeOutput *buffer)
 {
-	Facts facts = {.values = values, .count = count};
+	FlakeIntFacts facts = {.values = values, .count = count};
 	uint64 delta_span = survey(&facts);
 	FlakeEncoding best = FLAKE_ENCODING_PLAIN;
+	int best_cost = FLAKE_UNSUITED;
 
 	facts.step = common_step(values, count, facts.range);
 	facts.width = flake_bit_width(((uint64) facts.range.max - facts.range.min) / facts.step);
 	facts.delta_width = flake_bit_width(delta_span / facts.step);
 	for (int encoding = 0; encoding < FLAKE_ENCODING_COUNT; encoding++)
 	{
-		if ((allowed & FLAKE_ENCODING_BIT(encoding)) &&
-			codecs[encoding].cost(&facts) < codecs[best].cost(&facts))
+		int cost = (allowed & FLAKE_ENCODING_BIT(encoding)) ? codecs[encoding]->cost(&facts)
+															: FLAKE_UNSUITED;
+
+		if (cost < best_cost)
+		{
 			best = encoding;
+			best_cost = cost;
+		}
 	}
-	flake_put_encoding(buffer, best);
-	codecs[best].encode(&facts, buffer);
+
+	/* A constant inside another encoding does not describe a column. */
+	if (best == FLAKE_ENCODING_CONSTANT && allowed != FLAKE_ALL_ENCODINGS)
+		flake_put_byte(buffer, best);
+	else
+		flake_put_encoding(buffer, best);
+	codecs[best]->encode(&facts, buffer);
 	return facts.range;
 }
 
-static bool
-decode_stream(FlakeCursor *cursor, FlakePick pick, uint32 allowed, int64 *values)
+bool
+flake_int_stream_decode(FlakeCursor *cursor, FlakePick pick, uint32 allowed, int64 *values)
 {
 	uint8 encoding = flake_take_byte(cursor);
 
 	flake_require(cursor,
 				  encoding < FLAKE_ENCODING_COUNT && (allowed & FLAKE_ENCODING_BIT(encoding)),
 				  "an unknown encoding of integers");
-	codecs[encoding].decode(cursor, pick, values);
+	codecs[encoding]->decode(cursor, pick, values);
 	return encoding == FLAKE_ENCODING_CONSTANT;
 }
 
 FlakeRange
-flake_integers_encode(const int64 *values, int count, FlakeBuffer *buffer)
+flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer)
 {
-	return encode_stream(values, count, ALL_ENCODINGS, buffer);
+	return flake_int_stream_encode(values, count, FLAKE_ALL_ENCODINGS, buffer);
 }
 
 bool
 flake_integers_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
 {
-	return decode_stream(cursor, pick, ALL_ENCODINGS, values);
+	return flake_int_stream_decode(cursor, pick, FLAKE_ALL_ENCODINGS, values);
 }
 
 static FLAKE_INLINE bool
@@ -517,7 +361,7 @@ flake_codes_decode(FlakeCursor *cursor, FlakePick pick, uint32 entries, uint32 *
 }
 
 void
-flake_offsets_encode(const uint32 *offsets, int count, FlakeBuffer *buffer)
+flake_offsets_encode(const uint32 *offsets, int count, FlakeOutput *buffer)
 {
 	int64 sizes[FLAKE_BATCH_ROWS];
 	uint32 encodings = buffer->encodings;

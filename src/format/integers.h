@@ -16,7 +16,7 @@ typedef struct FlakeRange
 extern FlakeRange flake_integers_range(const int64 *values, int count);
 
 /* Writes the values in the encoding that suits them, and returns their range. */
-extern FlakeRange flake_integers_encode(const int64 *values, int count, FlakeBuffer *buffer);
+extern FlakeRange flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer);
 
 /* Both decoders return whether the stream is constant. */
 extern bool flake_integers_decode(FlakeCursor *cursor, FlakePick pick, int64 *values);
@@ -25,7 +25,7 @@ extern bool flake_integers_decode(FlakeCursor *cursor, FlakePick pick, int64 *va
 extern bool flake_codes_decode(FlakeCursor *cursor, FlakePick pick, uint32 entries, uint32 *codes);
 
 /* The sizes of "count" adjacent items, given as their count + 1 offsets. */
-extern void flake_offsets_encode(const uint32 *offsets, int count, FlakeBuffer *buffer);
+extern void flake_offsets_encode(const uint32 *offsets, int count, FlakeOutput *buffer);
 
 /*
  * Sets the offsets, from 0, up to the end of the last picked item. Returns the size of all items,

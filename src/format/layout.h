@@ -33,10 +33,11 @@ typedef enum FlakeEncoding
 	FLAKE_ENCODING_PACKED = 7,
 	FLAKE_ENCODING_PLAIN = 8,
 	FLAKE_ENCODING_ZSTD = 9,
-	FLAKE_ENCODING_NULLS = 10
+	FLAKE_ENCODING_NULLS = 10,
+	FLAKE_ENCODING_PATCHED = 11
 } FlakeEncoding;
 
-#define FLAKE_ENCODING_COUNT 11
+#define FLAKE_ENCODING_COUNT 12
 #define FLAKE_ENCODING_BIT(encoding) ((uint32) 1 << (encoding))
 
 typedef enum FlakeSection

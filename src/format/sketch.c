@@ -13,7 +13,7 @@
 
 /* Returns the greatest rank that it could hold. */
 static int
-write_dense(const FlakeSketch *sketch, FlakeBuffer *buffer)
+write_dense(const FlakeSketch *sketch, FlakeOutput *buffer)
 {
 	Size start = flake_open_section(buffer, FLAKE_SECTION_SKETCH_DENSE);
 	uint8 base = PG_UINT8_MAX;
@@ -39,7 +39,7 @@ count_above(const FlakeSketch *sketch, uint8 rank)
 }
 
 void
-flake_sketch_write(const FlakeSketch *sketch, FlakeBuffer *buffer)
+flake_sketch_write(const FlakeSketch *sketch, FlakeOutput *buffer)
 {
 	int covered = 2 * count_above(sketch, 0) > DENSE_BYTES ? write_dense(sketch, buffer) : 0;
 	int remaining = count_above(sketch, covered);

@@ -68,7 +68,7 @@ flake_sketch_add(FlakeSketch *sketch, uint64 hash)
 }
 
 /* Appends the sections that hold a sketch. */
-extern void flake_sketch_write(const FlakeSketch *sketch, FlakeBuffer *buffer);
+extern void flake_sketch_write(const FlakeSketch *sketch, FlakeOutput *buffer);
 extern bool flake_sketch_is_valid(FlakeString dense, FlakeString sparse);
 extern void flake_sketch_merge(FlakeSketch *sketch, FlakeString dense, FlakeString sparse);
 

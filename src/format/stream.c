@@ -29,14 +29,14 @@ flake_unsupported(const FlakeIdentity *identity, const char *what, uint32 number
 }
 
 void
-flake_buffer_init(FlakeBuffer *buffer)
+flake_output_init(FlakeOutput *buffer)
 {
 	*buffer =
-		(FlakeBuffer){.data = palloc(FIRST_CAPACITY + FLAKE_PADDING), .capacity = FIRST_CAPACITY};
+		(FlakeOutput){.data = palloc(FIRST_CAPACITY + FLAKE_PADDING), .capacity = FIRST_CAPACITY};
 }
 
 void
-flake_buffer_grow(FlakeBuffer *buffer, Size bytes)
+flake_output_grow(FlakeOutput *buffer, Size bytes)
 {
 	Size capacity = Max(buffer->length + bytes, 2 * buffer->capacity);
 
@@ -56,7 +56,7 @@ format_varint(uint64 value, char *bytes)
 }
 
 void
-flake_put_varint(FlakeBuffer *buffer, uint64 value)
+flake_put_varint(FlakeOutput *buffer, uint64 value)
 {
 	int length = format_varint(value, flake_put_space(buffer, MAX_VARINT_BYTES));
 
@@ -64,14 +64,14 @@ flake_put_varint(FlakeBuffer *buffer, uint64 value)
 }
 
 void
-flake_put_string(FlakeBuffer *buffer, FlakeString string)
+flake_put_string(FlakeOutput *buffer, FlakeString string)
 {
 	flake_put_varint(buffer, string.length);
 	flake_put_bytes(buffer, string.data, string.length);
 }
 
 void
-flake_close_string(FlakeBuffer *buffer, Size start)
+flake_close_string(FlakeOutput *buffer, Size start)
 {
 	Size length = buffer->length - start;
 	char varint[MAX_VARINT_BYTES];

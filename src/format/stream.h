@@ -6,13 +6,13 @@
 
 #include "src/format/layout.h"
 
-typedef struct FlakeBuffer
+typedef struct FlakeOutput
 {
 	char *data; /* FLAKE_PADDING bytes after "capacity" may be written too */
 	Size length;
 	Size capacity;
 	uint32 encodings; /* a bit for each that was written */
-} FlakeBuffer;
+} FlakeOutput;
 
 typedef struct FlakeCursor
 {
@@ -38,13 +38,13 @@ extern void flake_unsupported(const FlakeIdentity *identity, const char *what, u
 	__attribute__((noreturn, cold));
 
 /* The buffer stays in the current memory context. */
-extern void flake_buffer_init(FlakeBuffer *buffer);
-extern void flake_buffer_grow(FlakeBuffer *buffer, Size bytes);
-extern void flake_put_varint(FlakeBuffer *buffer, uint64 value);
-extern void flake_put_string(FlakeBuffer *buffer, FlakeString string);
+extern void flake_output_init(FlakeOutput *buffer);
+extern void flake_output_grow(FlakeOutput *buffer, Size bytes);
+extern void flake_put_varint(FlakeOutput *buffer, uint64 value);
+extern void flake_put_string(FlakeOutput *buffer, FlakeString string);
 
 /* Puts the length of the bytes from "start" on in front of them, which makes them a string. */
-extern void flake_close_string(FlakeBuffer *buffer, Size start);
+extern void flake_close_string(FlakeOutput *buffer, Size start);
 
 extern uint64 flake_take_long_varint(FlakeCursor *cursor);
 
@@ -105,7 +105,7 @@ flake_double_to_bits(double value)
 }
 
 static inline void
-flake_buffer_clear(FlakeBuffer *buffer)
+flake_output_clear(FlakeOutput *buffer)
 {
 	buffer->length = 0;
 	buffer->encodings = 0;
@@ -113,41 +113,41 @@ flake_buffer_clear(FlakeBuffer *buffer)
 
 /* Appends "bytes" bytes for the caller to fill. */
 static inline char *
-flake_put_space(FlakeBuffer *buffer, Size bytes)
+flake_put_space(FlakeOutput *buffer, Size bytes)
 {
 	if (bytes > buffer->capacity - buffer->length)
-		flake_buffer_grow(buffer, bytes);
+		flake_output_grow(buffer, bytes);
 	buffer->length += bytes;
 	return buffer->data + buffer->length - bytes;
 }
 
 static inline void
-flake_put_bytes(FlakeBuffer *buffer, const void *bytes, Size length)
+flake_put_bytes(FlakeOutput *buffer, const void *bytes, Size length)
 {
 	memcpy(flake_put_space(buffer, length), bytes, length);
 }
 
 /* The low "width" bytes of "value". */
 static inline void
-flake_put_fixed(FlakeBuffer *buffer, uint64 value, int width)
+flake_put_fixed(FlakeOutput *buffer, uint64 value, int width)
 {
 	memcpy(flake_put_space(buffer, width), &value, sizeof(value));
 }
 
 static inline void
-flake_put_byte(FlakeBuffer *buffer, uint8 value)
+flake_put_byte(FlakeOutput *buffer, uint8 value)
 {
 	*flake_put_space(buffer, 1) = (char) value;
 }
 
 static inline void
-flake_put_signed(FlakeBuffer *buffer, int64 value)
+flake_put_signed(FlakeOutput *buffer, int64 value)
 {
 	flake_put_varint(buffer, ((uint64) value << 1) ^ (uint64) (value >> 63));
 }
 
 static inline void
-flake_put_encoding(FlakeBuffer *buffer, FlakeEncoding encoding)
+flake_put_encoding(FlakeOutput *buffer, FlakeEncoding encoding)
 {
 	flake_put_byte(buffer, encoding);
 	buffer->encodings |= FLAKE_ENCODING_BIT(encoding);
@@ -155,7 +155,7 @@ flake_put_encoding(FlakeBuffer *buffer, FlakeEncoding encoding)
 
 /* Returns the "start" with which flake_close_string() ends the section. */
 static inline Size
-flake_open_section(FlakeBuffer *buffer, FlakeSection type)
+flake_open_section(FlakeOutput *buffer, FlakeSection type)
 {
 	flake_put_byte(buffer, type);
 	return buffer->length;

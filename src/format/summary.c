@@ -32,7 +32,7 @@ static const char *const encoding_names[FLAKE_ENCODING_COUNT] = {
 	[FLAKE_ENCODING_RUN_ENDS] = "run length",	[FLAKE_ENCODING_RUN_MARKS] = "run marks",
 	[FLAKE_ENCODING_DELTA] = "delta",			[FLAKE_ENCODING_PACKED] = "bit-packed",
 	[FLAKE_ENCODING_PLAIN] = "plain",			[FLAKE_ENCODING_ZSTD] = "zstd",
-	[FLAKE_ENCODING_NULLS] = "all null",
+	[FLAKE_ENCODING_NULLS] = "all null",		[FLAKE_ENCODING_PATCHED] = "patched",
 };
 
 static FlakeBound

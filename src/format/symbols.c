@@ -49,7 +49,7 @@ flake_symbols_open(FlakeCursor cursor, FlakeArena *arena)
 }
 
 void
-flake_symbols_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+flake_symbols_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer)
 {
 	FlakeParse parse = flake_matcher_parse(plan->matcher, texts);
 	Size count = parse.offsets[texts.count];

@@ -30,12 +30,12 @@ flake_symbol(const FlakeSymbols *symbols, uint32 code)
 						 symbols->places[code] & 0xFF};
 }
 
-extern void flake_symbols_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer);
+extern void flake_symbols_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer);
 extern void flake_symbols_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
 								 FlakeString *strings);
 
 /* Learns a table from a sample, and appends it to "table". */
-extern void flake_symbols_train(FlakeTexts texts, FlakeBuffer *table, FlakeArena *arena);
+extern void flake_symbols_train(FlakeTexts texts, FlakeOutput *table, FlakeArena *arena);
 
 /* About "bytes" bytes of the strings, from all over them. */
 extern FlakeTexts flake_texts_sample(FlakeTexts texts, uint32 bytes, FlakeArena *arena);

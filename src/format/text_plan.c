@@ -4,11 +4,17 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "src/format/frames.h"
 #include "src/format/matcher.h"
 
 #define SYMBOLS_MARGIN 0.85
-#define ZSTD_MARGIN 0.6
+#define ZSTD_MARGIN 0.7
+
+/* Against symbols, zstd must also save this share of the bytes, or so many bytes a string. */
+#define ZSTD_SAVED_SHARE 0.2
+#define ZSTD_SAVED_BYTES 16.0
 
 /* Fewer bytes do not repay the effort, or the table. */
 #define MIN_ZSTD_BYTES 512
@@ -20,10 +26,22 @@
 #define ZSTD_SAMPLE_FRAMES 2
 #define SYMBOL_SAMPLE_BYTES (32 * 1024)
 
-/* A table is kept if it is small beside the rows, and until it does this much worse than at first.
- */
+/* A large chunk's table is used again until its effect on a sample changes by this factor. */
 #define MIN_REMEMBERED_BYTES (256 * 1024)
 #define STALE_FACTOR 1.05
+#define REMEMBERED_TABLES 16
+
+typedef struct Remembered
+{
+	FlakeColumnKey column;
+	FlakeString table; /* has no data in an unused entry */
+	uint32 chunk_bytes;
+	double share;
+} Remembered;
+
+/* Training costs as much as compressing a chunk, so a process keeps its latest tables. */
+static Remembered remembered[REMEMBERED_TABLES];
+static int next_replaced = 0;
 
 /* The share of the bytes that zstd leaves, judged by frames as large as a block's would be. */
 static double
@@ -56,21 +74,38 @@ try_table(FlakeTextPlan *plan, FlakeString table, FlakeTexts sample, FlakeArena 
 	return (codes * plan->symbols->code_width / 8.0 + 1) / (flake_texts_bytes(sample).length + 1);
 }
 
-static void
-remember_table(FlakeTextMemory *memory, FlakeString table, double share)
+static Remembered *
+recall_table(FlakeColumnKey column)
 {
-	char *copy =
-		memcpy(MemoryContextAlloc(memory->context, table.length), table.data, table.length);
+	for (Remembered *entry = remembered; entry < remembered + REMEMBERED_TABLES; entry++)
+	{
+		if (entry->table.data != NULL && entry->column.store_id == column.store_id &&
+			entry->column.column_id == column.column_id)
+			return entry;
+	}
+	return NULL;
+}
 
-	if (memory->table.data != NULL)
-		pfree(unconstify(char *, memory->table.data));
-	memory->table = (FlakeString){copy, table.length};
-	memory->share = share;
+static void
+remember_table(Remembered fresh)
+{
+	Remembered *entry = recall_table(fresh.column);
+
+	fresh.table.data = memcpy(MemoryContextAlloc(TopMemoryContext, fresh.table.length),
+							  fresh.table.data, fresh.table.length);
+	if (entry == NULL)
+	{
+		entry = &remembered[next_replaced];
+		next_replaced = (next_replaced + 1) % REMEMBERED_TABLES;
+	}
+	if (entry->table.data != NULL)
+		pfree(unconstify(char *, entry->table.data));
+	*entry = fresh;
 }
 
 /* Gives the plan a symbol table, and returns the share of the bytes that codes and table take. */
 static double
-plan_symbols(FlakeTextPlan *plan, FlakeTexts texts, FlakeTextMemory *memory, FlakeArena *arena)
+plan_symbols(FlakeTextPlan *plan, FlakeTexts texts, FlakeColumnKey column, FlakeArena *arena)
 {
 	uint32 total = flake_texts_bytes(texts).length;
 
@@ -78,27 +113,30 @@ plan_symbols(FlakeTextPlan *plan, FlakeTexts texts, FlakeTextMemory *memory, Fla
 	FlakeTexts shifted = {texts.bytes, texts.offsets + 1, texts.count - 1};
 	FlakeTexts sample = flake_texts_sample(shifted, Min(total / 8, SYMBOL_SAMPLE_BYTES), arena);
 	bool is_large = total >= MIN_REMEMBERED_BYTES;
+	const Remembered *old = is_large ? recall_table(column) : NULL;
 	double share = 0;
 
 	plan->matcher = flake_matcher_create(arena);
-	if (is_large && memory->table.data != NULL)
-		share = try_table(plan, memory->table, sample, arena);
-	if (share == 0 || share > memory->share * STALE_FACTOR)
-	{
-		FlakeBuffer table;
 
-		flake_buffer_init(&table);
+	/* A much larger chunk can pay for a larger table. */
+	if (old != NULL && total / 2 <= old->chunk_bytes)
+		share = try_table(plan, old->table, sample, arena);
+	if (old == NULL || share > old->share * STALE_FACTOR || share < old->share / STALE_FACTOR)
+	{
+		FlakeOutput table;
+
+		flake_output_init(&table);
 		flake_symbols_train(texts, &table, arena);
 		share = try_table(plan, (FlakeString){table.data, (uint32) table.length}, sample, arena);
 		pfree(table.data);
 		if (is_large)
-			remember_table(memory, plan->table, share);
+			remember_table((Remembered){column, plan->table, total, share});
 	}
 	return share + (double) plan->table.length / total;
 }
 
 FlakeTextPlan
-flake_texts_plan(FlakeTexts texts, FlakeTextMemory *memory, FlakeArena *arena)
+flake_texts_plan(FlakeTexts texts, FlakeColumnKey column, FlakeArena *arena)
 {
 	FlakeTextPlan plan = {.encoding = FLAKE_ENCODING_PLAIN};
 	uint32 total = flake_texts_bytes(texts).length;
@@ -113,7 +151,7 @@ flake_texts_plan(FlakeTexts texts, FlakeTextMemory *memory, FlakeArena *arena)
 	if (zstd < SYMBOLS_MARGIN && total >= MIN_SYMBOL_BYTES &&
 		total / texts.count <= MAX_SYMBOL_AVERAGE_LENGTH)
 	{
-		double symbols = plan_symbols(&plan, texts, memory, arena);
+		double symbols = plan_symbols(&plan, texts, column, arena);
 
 		if (symbols < SYMBOLS_MARGIN)
 		{
@@ -121,7 +159,8 @@ flake_texts_plan(FlakeTexts texts, FlakeTextMemory *memory, FlakeArena *arena)
 			best = symbols;
 		}
 	}
-	if (zstd < best * ZSTD_MARGIN)
+	if (zstd < best * ZSTD_MARGIN &&
+		best - zstd > Min(ZSTD_SAVED_SHARE, ZSTD_SAVED_BYTES * texts.count / total))
 		plan.encoding = FLAKE_ENCODING_ZSTD;
 	return plan;
 }

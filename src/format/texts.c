@@ -12,7 +12,7 @@
 
 typedef struct Codec
 {
-	void (*encode)(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer);
+	void (*encode)(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer);
 	void (*decode)(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
 				   FlakeString *strings);
 } Codec;
@@ -33,7 +33,7 @@ is_constant(FlakeTexts texts)
 }
 
 static void
-constant_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+constant_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer)
 {
 	flake_put_string(buffer, flake_text_at(texts, 0));
 }
@@ -51,7 +51,7 @@ constant_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *sour
 /* Plain */
 
 static void
-plain_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+plain_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer)
 {
 	FlakeString bytes = flake_texts_bytes(texts);
 
@@ -74,7 +74,7 @@ plain_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
 /* zstd */
 
 static void
-zstd_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+zstd_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer)
 {
 	flake_offsets_encode(texts.offsets, (int) texts.count, buffer);
 	flake_frames_encode(flake_texts_bytes(texts), buffer);
@@ -131,7 +131,7 @@ static const Codec codecs[FLAKE_ENCODING_COUNT] = {
 };
 
 void
-flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer)
+flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer)
 {
 	FlakeEncoding encoding = plan->encoding;
 

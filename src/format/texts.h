@@ -28,13 +28,12 @@ typedef struct FlakeTextPlan
 	FlakeMatcher *matcher;
 } FlakeTextPlan;
 
-/* A symbol table that is kept from a column's last partition, because training is slow. */
-typedef struct FlakeTextMemory
+/* Names a column over its partitions, which tend to suit the same symbol table. */
+typedef struct FlakeColumnKey
 {
-	MemoryContext context;
-	FlakeString table; /* has no data while there is none */
-	double share;	   /* of a sample's bytes that it left when it was new */
-} FlakeTextMemory;
+	uint64 store_id;
+	uint32 column_id;
+} FlakeColumnKey;
 
 /* What a decoder needs besides the stream. */
 typedef struct FlakeTextSource
@@ -65,9 +64,9 @@ flake_texts_block(FlakeTexts texts, int block)
 }
 
 /* Chooses from a sample of any number of strings. */
-extern FlakeTextPlan flake_texts_plan(FlakeTexts texts, FlakeTextMemory *memory, FlakeArena *arena);
+extern FlakeTextPlan flake_texts_plan(FlakeTexts texts, FlakeColumnKey column, FlakeArena *arena);
 
-extern void flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeBuffer *buffer);
+extern void flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buffer);
 
 /* Returns whether the stream is constant. */
 extern bool flake_texts_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,

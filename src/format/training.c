@@ -50,7 +50,7 @@ typedef struct Trainer
 FlakeTexts
 flake_texts_sample(FlakeTexts texts, uint32 bytes, FlakeArena *arena)
 {
-	uint64 total = flake_texts_bytes(texts).length;
+	uint64 total = Max(flake_texts_bytes(texts).length, 1);
 	uint32 wanted = (uint32) Min((uint64) texts.count * bytes / total + 1, texts.count);
 	uint32 *offsets = flake_arena_array(arena, uint32, wanted + 1);
 	char *sample = flake_arena_alloc(arena, bytes + MAX_SAMPLED_LENGTH);
@@ -159,7 +159,7 @@ keep_best(Trainer *trainer, uint32 limit)
 
 /* Writes the single bytes and the candidates as a table. */
 static void
-write_table(const Trainer *trainer, FlakeBuffer *table)
+write_table(const Trainer *trainer, FlakeOutput *table)
 {
 	uint32 counts[FLAKE_SYMBOL_BYTES + 1] = {[1] = 256};
 	Size next[FLAKE_SYMBOL_BYTES + 1];
@@ -190,7 +190,7 @@ write_table(const Trainer *trainer, FlakeBuffer *table)
 }
 
 void
-flake_symbols_train(FlakeTexts texts, FlakeBuffer *table, FlakeArena *arena)
+flake_symbols_train(FlakeTexts texts, FlakeOutput *table, FlakeArena *arena)
 {
 	uint32 total = flake_texts_bytes(texts).length;
 	FlakeTexts sample = flake_texts_sample(
@@ -201,7 +201,7 @@ flake_symbols_train(FlakeTexts texts, FlakeBuffer *table, FlakeArena *arena)
 		.candidates = flake_arena_array(arena, Candidate, FLAKE_MAX_SYMBOLS + sample_bytes / 2),
 		.followers = flake_arena_array(arena, uint16, sample_bytes)};
 
-	flake_buffer_clear(table);
+	flake_output_clear(table);
 	write_table(&trainer, table);
 	for (int round = 0; round < ROUNDS; round++)
 	{
@@ -217,7 +217,7 @@ flake_symbols_train(FlakeTexts texts, FlakeBuffer *table, FlakeArena *arena)
 		flake_matcher_load(matcher, trainer.symbols);
 		find_candidates(&trainer, flake_matcher_parse(matcher, part), part.count);
 		keep_best(&trainer, FLAKE_MAX_SYMBOLS - 256);
-		flake_buffer_clear(table);
+		flake_output_clear(table);
 		write_table(&trainer, table);
 	}
 }

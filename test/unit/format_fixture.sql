@@ -5,6 +5,10 @@ SET jit = off;
 CREATE FUNCTION pg_temp.round_trip(
     query text, OUT name text, OUT rows int, OUT encoding text, OUT bytes bigint, OUT collated bool)
 RETURNS SETOF record AS 'flake_unit', 'format_round_trip' LANGUAGE c STRICT;
+CREATE FUNCTION pg_temp.encoded(query text) RETURNS bytea
+AS 'flake_unit', 'format_encode' LANGUAGE c STRICT;
+CREATE FUNCTION pg_temp.decoded(bytea, chunk int, type anyelement, partition_id bigint = 42)
+RETURNS SETOF anyelement AS 'flake_unit', 'format_decode' LANGUAGE c;
 
 -- A number below n that depends only on the row and the seed, on every server.
 CREATE FUNCTION pg_temp.draw(i bigint, seed int, n bigint) RETURNS bigint
@@ -28,6 +32,8 @@ RETURN format($$
            pg_temp.draw(i, 2, 50) * 3600 - 9000 AS stepped,
            hashint8extended(i, 3) AS wide,
            i * 1000 + pg_temp.draw(i, 4, 9) AS rising,
+           CASE pg_temp.draw(i, 12, 30) WHEN 0 THEN hashint8extended(i, 0) ELSE i %% 11 END AS outliers,
+           i + (i / 60) * (i / 60) * 999 AS jumping,
            pg_temp.draw(i / 100, 5, 99999) AS long_runs,
            pg_temp.draw(i / 3, 6, 9999999) AS short_runs,
            hashint8extended(pg_temp.draw(i, 7, 9), 0) AS few_wide,
@@ -37,6 +43,6 @@ RETURN format($$
            nullif(pg_temp.draw(i, 11, 6), 0) || ' of few' AS few_texts,
            nullif(decode(left(md5(i::text), 2 * (i %% 9)::int), 'hex'), '') AS noise,
            pg_temp.sentence(i) AS words,
-           repeat('x', 150) || i AS padded
+           repeat('x', 400) || i AS padded
     FROM generate_series(1::bigint, %s) i
 $$, rows);

@@ -32,19 +32,21 @@ SELECT name, encoding FROM pg_temp.round_trip($$
     FROM generate_series(1::bigint, 2000) i
 $$);
 
--- Random mixtures of runs, trends, steps, widths and NULLs.
+-- Random mixtures of runs, trends, steps, widths, outliers and NULLs.
 SELECT count(*) AS chunks, count(DISTINCT encoding) > 10 AS varied
 FROM generate_series(1, 60) seed,
      pg_temp.round_trip(format($$
          SELECT v, v / 1000.0::float8 AS real, v * 0.01 AS decimal, v::text AS text
          FROM (SELECT CASE WHEN pg_temp.draw(i / %2$s, %1$s + 100, 10) >= %3$s
-                           THEN (pg_temp.draw(i / %4$s, %1$s, 1::bigint << %5$s) + i / %4$s * %6$s) * %7$s END v
+                           THEN (pg_temp.draw(i / %4$s, %1$s, 1::bigint << %5$s) + i / %4$s * %6$s) * %7$s
+                                + CASE WHEN pg_temp.draw(i, %1$s + 200, 100) < %9$s THEN hashint8(i) ELSE 0 END END v
                FROM generate_series(1::bigint, %8$s) i OFFSET 0) s
      $$, seed, ('{1,50,2048}'::int[])[1 + pg_temp.draw(seed, 1, 3)],
          ('{0,0,1,9}'::int[])[1 + pg_temp.draw(seed, 2, 4)],
          ('{1,1,3,40,3000}'::int[])[1 + pg_temp.draw(seed, 3, 5)], pg_temp.draw(seed, 4, 36),
          ('{0,0,-1,1000}'::int[])[1 + pg_temp.draw(seed, 5, 4)],
-         ('{1,1,7,1000}'::int[])[1 + pg_temp.draw(seed, 6, 4)], 1 + pg_temp.draw(seed, 7, 6000)));
+         ('{1,1,7,1000}'::int[])[1 + pg_temp.draw(seed, 6, 4)], 1 + pg_temp.draw(seed, 7, 6000),
+         ('{0,0,0,1,20}'::int[])[1 + pg_temp.draw(seed, 8, 5)]));
 
 -- Floats keep their bits.
 SELECT name, encoding FROM pg_temp.round_trip($$
@@ -53,7 +55,7 @@ SELECT name, encoding FROM pg_temp.round_trip($$
            coalesce(-odd, sqrt(i)) AS roots,
            sqrt(i)::float4 AS roots4,
            sqrt(pg_temp.draw(i, 1, 20)) AS few_roots,
-           CASE WHEN i % 33 = 1 THEN 0.5 ELSE sqrt(i) END AS misleading,
+           CASE WHEN pg_temp.draw(i, 3, 100) < 48 THEN 0.5 ELSE sqrt(i) END AS half_decimal,
            ('{5e-324,1.7976931348623157e308,-1e15,2251799813685248,0.1}'::float8[])[1 + i % 5] AS extremes,
            'NaN'::float8 AS nan,
            ('{0,-0}'::float8[])[1 + i % 2] AS zeros
@@ -95,8 +97,25 @@ SELECT repeat(md5(i::text), i * i * 7) AS repeats,
 FROM generate_series(1, 60) i;
 SELECT name, encoding, collated FROM pg_temp.round_trip('TABLE toasted');
 
+-- Symbols: all bytes, strings of many codes, a lone long string, and a block too large for them.
+SELECT name, encoding FROM pg_temp.round_trip($$
+    SELECT substr(sha256(int4send(i % 90)), 1, i % 33) || substr('\x0000ffffff00'::bytea, 1 + i % 7)
+               || substr(sha256(int4send(i % 97)), 1, 9) AS binary,
+           CASE WHEN i % 5 > 0 THEN pg_temp.sentence(i) END
+               || CASE WHEN i % 1000 = 1 THEN repeat(pg_temp.word(i, 1), 900) ELSE '' END AS ragged,
+           CASE i WHEN 1 THEN repeat('long ', 9000) END AS lone,
+           CASE i WHEN 3000 THEN (SELECT repeat(string_agg(pg_temp.sentence(-j), ''), 85) FROM generate_series(1, 3000) j)
+                ELSE pg_temp.sentence(i) END AS large
+    FROM generate_series(1, 12000) i
+$$);
+
+-- A symbol table serves the column's next partition too, unless the data has changed.
+SELECT bytes / 16000 AS bytes_per_row
+FROM unnest(ARRAY['pg_temp.sentence(i)', 'pg_temp.sentence(-i)', 'upper(pg_temp.sentence(i))']) value,
+     pg_temp.round_trip(format('SELECT %s FROM generate_series(1, 16000) i', value));
+
 -- A partition is limited in rows and in bytes, and the builder is reused.
-SELECT name, rows, encoding, collated FROM pg_temp.round_trip($$
+SELECT name, rows, encoding LIKE 'dictionary%' AS dictionary, collated FROM pg_temp.round_trip($$
     SELECT 'key ' || 1000000 + i AS ordered, 'entry ' || pg_temp.draw(i, 1, 30000) AS many_texts
     FROM generate_series(1, 132000) i
 $$);
