@@ -1,0 +1,122 @@
+#!/usr/bin/env python3
+"""Runs seeded random queries on heap and on flake, and requires the same rows or both an error.
+
+usage: compare.py [FIRST_SEED [SEEDS]]      Connects as the PG* variables say, to a scratch server.
+"""
+
+import os
+import random
+import re
+import subprocess
+import sys
+
+from generator import data, queries
+
+DATABASE = "flake_random"
+ROWS = 9000
+QUERIES_PER_SETTING = 40
+PARALLEL = "SET parallel_setup_cost = 0; SET max_parallel_workers_per_gather = 2;"
+
+# Each with whether the engine sees the rows in the table's order.
+SETTINGS = [
+    ("", True),
+    ("SET flake.enable_avx2 = off;", True),
+    ("SET flake.query_memory = '1MB';", False),
+    (PARALLEL, False),
+    (PARALLEL + "SET flake.query_memory = '1MB'; SET parallel_leader_participation = off;", False),
+]
+
+
+def psql(script, database=DATABASE, stop_on_error=True):
+    command = ["psql", "-XqAt", "-d", database, "-v", f"ON_ERROR_STOP={int(stop_on_error)}"]
+    environment = {**os.environ, "PGCLIENTENCODING": "UTF8"}
+    done = subprocess.run(
+        command, input=script, capture_output=True, encoding="utf-8", env=environment, check=False
+    )
+    if done.returncode != 0:
+        sys.exit(f"psql failed: {done.stderr[-2000:]}")
+    return done.stdout
+
+
+def outcomes(access_method, settings, statements):
+    """Each statement's SQLSTATE and rows."""
+    script = f"""
+        SET search_path = on_{access_method}; SET flake.engine = force; SET jit = off;
+        SET enable_sort = off; SET work_mem = '64MB'; SET max_parallel_workers_per_gather = 0;
+        {settings}\n"""
+    script += "".join(f"{statement};\n\\echo @@ :SQLSTATE\n" for statement in statements)
+    parts = re.split(r"^@@ (\w{5})\n", psql(script, stop_on_error=False), flags=re.MULTILINE)
+    return [
+        (state, rows.splitlines()) for rows, state in zip(parts[::2], parts[1::2], strict=False)
+    ]
+
+
+def without_spelling(row):
+    """Of equal keys or extremes, the one that is seen first decides how the result prints."""
+    row = re.sub(r"(\.\d*?)0+(?=\||$)", r"\1", row)
+    row = re.sub(r"(\.| +)(?=\||$)", "", row)
+    row = re.sub(r"(?<![^|])-0(?=\||$)", "0", row)
+    return re.sub(r"(?<![^|])(?:(\d+) mons? ?)?(?:(\d+) days)?(?=\||$)", in_days, row)
+
+
+def in_days(match):
+    return match[0] and f"{int(match[1] or 0) * 30 + int(match[2] or 0)} days"
+
+
+def difference(statement, heap, flake, in_order):
+    if heap[0] != "00000" or flake[0] != "00000":
+        # Of several rows that would fail, a batch may come to another one first.
+        both_fail = heap[0].startswith("22") and flake[0].startswith("22")
+        return None if both_fail else f"SQLSTATE {heap[0]} on heap, {flake[0]} on flake"
+    arrange = list if " LIMIT " in statement else sorted
+    sides = [arrange(heap[1]), arrange(flake[1])]
+    if sides[0] != sides[1] and not in_order:
+        sides = [arrange(map(without_spelling, rows)) for rows in sides]
+    for expected, actual in zip(*sides, strict=False):
+        if expected != actual:
+            return f"heap:  {expected}\nflake: {actual}"
+    if len(sides[0]) != len(sides[1]):
+        return f"{len(sides[0])} rows on heap, {len(sides[1])} on flake"
+    return None
+
+
+def run_seed(seed):
+    """Returns how many queries gave rows, and how many differed."""
+    rng = random.Random(seed)
+    extremes = seed % 2 == 1
+    table = f"t{seed}"
+    zone = f"SET timezone = '{rng.choice(['UTC', 'America/New_York', 'America/St_Johns'])}';"
+    psql(data.table_script(rng, table, ROWS, extremes))
+    answered = failed = 0
+    for settings, in_order in SETTINGS:
+        generator = queries.Generator(rng, table, extremes, in_order)
+        statements = [generator.query() for _ in range(QUERIES_PER_SETTING)]
+        on_heap = outcomes("heap", zone, statements)
+        on_flake = outcomes("flake", zone + settings, statements)
+        for statement, heap, flake in zip(statements, on_heap, on_flake, strict=True):
+            answered += bool(heap[1])
+            if problem := difference(statement, heap, flake, in_order):
+                failed += 1
+                print(f"seed {seed}: {zone}{settings}\n{statement};\n{problem}\n", flush=True)
+    return answered, failed
+
+
+def main():
+    long_run = os.environ.get("FLAKE_LONG_TESTS") == "1"
+    first = int(sys.argv[1]) if len(sys.argv) > 1 else 100 * long_run
+    seeds = int(sys.argv[2]) if len(sys.argv) > 2 else 20 if long_run else 4
+    psql(
+        f"DROP DATABASE IF EXISTS {DATABASE}; CREATE DATABASE {DATABASE} TEMPLATE template0;",
+        "postgres",
+    )
+    psql("CREATE EXTENSION flake; CREATE SCHEMA on_heap; CREATE SCHEMA on_flake;")
+    answered, failed = map(sum, zip(*map(run_seed, range(first, first + seeds)), strict=True))
+    total = seeds * len(SETTINGS) * QUERIES_PER_SETTING
+    print(f"{total} queries, {answered} with rows, {failed} different")
+    if failed or answered < total / 2:
+        sys.exit(1)
+    psql(f"DROP DATABASE {DATABASE}", "postgres")
+
+
+if __name__ == "__main__":
+    main()

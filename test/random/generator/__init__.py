@@ -1,0 +1,1 @@
+"""Seeded tables and queries for comparing flake with heap."""
