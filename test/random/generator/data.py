@@ -116,7 +116,6 @@ def table_script(rng, name, rows, extremes):
     lines.append("\\.")
     for first, count in runs:
         lines.append(f"SET flake.partition_rows = {rng.choice([40, 700, 131072, 131072])};")
-        lines.append(
-            f"INSERT INTO on_flake.{name} SELECT * FROM on_heap.{name} OFFSET {first} LIMIT {count};"
-        )
+        run = f"SELECT * FROM on_heap.{name} OFFSET {first} LIMIT {count}"
+        lines.append(f"INSERT INTO on_flake.{name} {run};")
     return "\n".join(lines) + "\n"

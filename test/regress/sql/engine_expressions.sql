@@ -1,0 +1,45 @@
+-- Expressions give heap's values, in kernels where there are some.
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/engine.psql
+\set ECHO all
+CALL create_twins('id int, z int, m numeric(9,2), n numeric, r float8, d date, tz timestamptz, s text,
+	w text, c char(4), u uuid, ok bool, j jsonb, a int[]');
+CALL each($$
+	INSERT INTO @ SELECT g, nullif(g % 5, 4), g / 7.0, round(g / 7.0, g % 4), g / 8.0,
+		date '1999-12-01' + g % 400, timestamptz '2021-03-01' + g * interval '7 min',
+		CASE WHEN g % 7 = 0 THEN 'n/a' WHEN g % 11 > 0 THEN (g % 50)::text END, 'é' || md5(g::text),
+		'c' || g % 3, md5((g % 9)::text)::uuid, nullif(g % 3, 2) = 1, jsonb_build_object('k', g % 3),
+		ARRAY[g % 2, 7]
+	FROM generate_series(1, 9000) g
+$$);
+
+SELECT expression, same(query) AS groups, row_by_row(query) FROM unnest(ARRAY[
+	'id * 2 + z', 'm * (1 - m) + n', 'n / 3', 'r * z', 'm::int + n::int8', 'd + z', 'extract(month FROM d)',
+	'date_trunc(''day'', tz)', 'upper(s) || c', 'substr(w, 2, 2)', 'w LIKE ''%ab%''', 'u > md5(''1'')::uuid',
+	'CASE WHEN z = 0 THEN m WHEN z = 1 THEN n ELSE 0 END', 'CASE z WHEN 1 THEN ''one'' WHEN 2 THEN ''two'' END',
+	'CASE WHEN z <> 0 THEN id / z END', 'coalesce(z, 1 / (z - z), 0.50)', 'coalesce(s, w)', 'nullif(z, 2)',
+	'z IS DISTINCT FROM 2', 'z = 0 OR id / z > 4000', 'ok AND z > 1', 'NOT ok', 'ok IS NOT FALSE', 's IS NULL',
+	'z IN (1, 2, NULL)', 'n NOT IN (1.000, 2)', 'c IN (''c1  '', ''x'')', 'r IN (0.5, ''NaN'')',
+	'CASE WHEN s <> ''n/a'' THEN s::int END', 's ~ ''^1''', 'j ->> ''k''', 'a[1]', 'greatest(z, 2)',
+	'z IN (SELECT generate_series(1, 2))', 'length(t::text)', 'tableoid = ''@''::regclass'
+]) expression, format('SELECT %s, count(*) FROM @ t GROUP BY 1', expression) query;
+
+-- An expression over a dictionary runs once for each entry that a surviving row uses.
+CREATE SEQUENCE calls;
+CREATE FUNCTION counted(text) RETURNS int IMMUTABLE STRICT LANGUAGE plpgsql AS
+	$$BEGIN PERFORM nextval('calls'); RETURN $1::int; END$$;
+SELECT sum(counted(s)) FROM f WHERE id % 7 <> 0;
+SELECT currval('calls');
+SELECT sum(s::int) FROM h WHERE id % 7 <> 0;
+
+-- Errors are PostgreSQL's own.
+SELECT sum(id / z) FROM f;
+SELECT sum(id * 1000000) FROM f;
+SELECT max(m::numeric(4,2)) FROM f;
+SELECT sum(s::int) FROM f;
+
+-- Large results make batches smaller, and lose no row.
+SELECT same('SELECT z, sum(length(repeat(w, 3000))), count(*) FROM @ WHERE id < 3000 GROUP BY z');
+
+DROP SCHEMA twins CASCADE;
