@@ -75,7 +75,11 @@ for my $engine ('off', 'force')
 	like(outcome_with($PAGE, substr($intact, $second_page * $PAGE, $PAGE)),
 		corrupt(0), "$engine: and a page of another partition");
 
-	for my $cut ([ $second_page * $PAGE, $second_id ], [ $second[-1], $second_id ], [ 2 * $PAGE, 0 ])
+	# The last cut damages both partitions, and reading ahead may reach the second one first.
+	for my $cut (
+		[ $second_page * $PAGE, $second_id ],
+		[ $second[-1], $second_id ],
+		[ 2 * $PAGE, "(0|$second_id)" ])
 	{
 		my ($size, $id) = @$cut;
 

@@ -93,22 +93,26 @@ $node->restart;
 check_reads('io_uring on', 'on', 1);
 check_reads('io_uring off', 'off', 0);
 
-# No page but the first is in buffers. Each query runs twice, so that catalogs are.
+# No page of the table but the first is in buffers. A first run brings the catalogs there.
 my $session = $node->background_psql('postgres');
-my $scan = 'EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML) SELECT max(length(COLUMN::text)) FROM t';
-my %read;
-for my $column ('hash', 'id')
+
+sub pages_read
 {
-	$session->query_safe($scan =~ s/COLUMN/$column/r);
-	($read{$column}) =
-	  $session->query_safe($scan =~ s/COLUMN/$column/r) =~ /Shared Read Blocks: (\d+)/;
+	my $explain = 'EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML) ' . shift;
+
+	$session->query_safe("SET flake.engine = require; $explain");
+	return ($session->query_safe($explain) =~ /Shared Read Blocks: (\d+)/)[0];
 }
 
 # The hashes are most of what lies after the hole.
 my $pages = 50 + (-s "$file.1") / $PAGE;
-ok($read{hash} > 0.8 * $pages && $read{hash} < $pages + 10, 'EXPLAIN counts the pages of a column')
-  or diag "$read{hash} pages read of $pages";
-cmp_ok($read{id}, '<', $read{hash} / 10, 'other columns are not read');
+my $all = pages_read('SELECT sum(hashtext(hash)) FROM t');
+ok($all > 0.8 * $pages && $all < $pages + 10, 'EXPLAIN counts the pages of a column')
+  or diag "$all pages read of $pages";
+cmp_ok(pages_read('SELECT sum(hashtext(tag)) FROM t'), '<', $all / 5, 'other columns are not read');
+cmp_ok(pages_read("SELECT hash FROM t WHERE $filters[1]"), '<', $all / 5, 'nor are pruned blocks');
+cmp_ok(pages_read("SELECT hash FROM t WHERE $filters[2]"),
+	'<', $all / 5, 'nor blocks in which no row passes the filter');
 $session->quit;
 
 for my $call ('setup', 'enter')

@@ -15,7 +15,6 @@ my $node = start_node(
 	max_parallel_workers_per_gather = 2
 	min_parallel_table_scan_size = 0
 	parallel_setup_cost = 0
-	flake.engine = force
 	flake.partition_rows = 10000});
 my $workers = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'parallel worker'";
 my %message = (
@@ -42,7 +41,8 @@ sub interrupt
 
 sub begin_aggregate
 {
-	my ($psql, $pid) = begin_endless($node, 'SELECT tag, sum(endless(id)) FROM t GROUP BY tag');
+	my ($psql, $pid) = begin_endless($node,
+		'SET flake.engine = require; SELECT tag, sum(endless(id)) FROM t GROUP BY tag');
 
 	$node->poll_query_until('postgres',
 		"SELECT count(*) > 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
