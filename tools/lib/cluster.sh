@@ -46,6 +46,16 @@ stage_postgres() {
 	export PATH=$stage$bindir:$PATH
 }
 
+# Tools that start together in one checkout take turns.
+build_and_stage() {
+	mkdir -p build
+	{
+		flock 9
+		build_flake || die "the build failed"
+		stage_postgres "$1"
+	} 9>build/.lock
+}
+
 # PostgreSQL refuses to run as root.
 if ((EUID != 0)); then
 	server_user=
@@ -111,6 +121,5 @@ stop_scratch_servers() {
 prepare_throwaway_postgres() {
 	make_scratch
 	on_exit stop_scratch_servers
-	build_flake || die "the build failed"
-	stage_postgres "$scratch/install"
+	build_and_stage "$scratch/install"
 }
