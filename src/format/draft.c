@@ -53,7 +53,7 @@ flake_draft_begin_block(FlakeDraft *draft, int block)
 													 .scale = draft->scale}};
 	if (null_count == rows)
 		flake_put_encoding(&draft->blocks, FLAKE_ENCODING_NULLS);
-	else if (null_count > 0)
+	else if (nulls != NULL && null_count > 0)
 	{
 		FlakeBitWriter writer = flake_put_bits(&draft->blocks, rows, 1);
 

@@ -366,6 +366,7 @@ flake_offsets_encode(const uint32 *offsets, int count, FlakeOutput *buffer)
 	int64 sizes[FLAKE_BATCH_ROWS];
 	uint32 encodings = buffer->encodings;
 
+	Assert(count > 0);
 	for (int item = 0; item < count; item++)
 		sizes[item] = offsets[item + 1] - offsets[item];
 	flake_put_varint(buffer, offsets[count] - offsets[0]);

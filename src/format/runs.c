@@ -14,8 +14,8 @@ run_values_cost(const FlakeIntFacts *facts)
 	return facts->runs * Min(facts->width, facts->delta_width + 2) + FLAKE_NESTED_STREAM_BITS;
 }
 
-/* Writes the value of each run, and returns their ends. */
-static void
+/* Writes the value of each run, sets their ends, and returns their number. */
+static int
 put_run_values(const FlakeIntFacts *facts, int64 *ends, FlakeOutput *buffer)
 {
 	int64 run_values[FLAKE_BATCH_ROWS];
@@ -29,8 +29,9 @@ put_run_values(const FlakeIntFacts *facts, int64 *ends, FlakeOutput *buffer)
 		run_values[run] = facts->values[row];
 	}
 	ends[run] = facts->count;
-	flake_put_varint(buffer, facts->runs);
-	flake_int_stream_encode(run_values, facts->runs, FLAKE_RUN_ENCODINGS, buffer);
+	flake_put_varint(buffer, run + 1);
+	flake_int_stream_encode(run_values, run + 1, FLAKE_RUN_ENCODINGS, buffer);
+	return run + 1;
 }
 
 static int
@@ -54,9 +55,9 @@ static void
 run_ends_encode(const FlakeIntFacts *facts, FlakeOutput *buffer)
 {
 	int64 ends[FLAKE_BATCH_ROWS];
+	int runs = put_run_values(facts, ends, buffer);
 
-	put_run_values(facts, ends, buffer);
-	flake_int_stream_encode(ends, facts->runs, FLAKE_RUN_ENCODINGS, buffer);
+	flake_int_stream_encode(ends, runs, FLAKE_RUN_ENCODINGS, buffer);
 }
 
 static void
@@ -94,11 +95,10 @@ run_marks_encode(const FlakeIntFacts *facts, FlakeOutput *buffer)
 {
 	int64 ends[FLAKE_BATCH_ROWS];
 	Size bytes = flake_packed_bytes(facts->count, 1);
-	char *marks;
+	int runs = put_run_values(facts, ends, buffer);
+	char *marks = memset(flake_put_space(buffer, bytes), 0, bytes);
 
-	put_run_values(facts, ends, buffer);
-	marks = memset(flake_put_space(buffer, bytes), 0, bytes);
-	for (int run = 0; run < facts->runs - 1; run++)
+	for (int run = 0; run < runs - 1; run++)
 		marks[ends[run] / 8] |= (char) (1 << (ends[run] % 8));
 }
 
