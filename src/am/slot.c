@@ -29,6 +29,7 @@ typedef struct Cursor
 	int count;
 	bool prefetched;
 
+	MemoryContext scratch;
 	FlakeArena *vector_arena;
 	FlakeVector *vectors;
 	int decoded; /* the first so many attributes have a vector */
@@ -61,6 +62,7 @@ create_cursor(TupleTableSlot *slot, Relation relation)
 	flake_reader_use_descriptor(cursor->reader, descriptor);
 	cursor->types = palloc0(descriptor->natts * sizeof(FlakeType));
 	cursor->vectors = palloc(descriptor->natts * sizeof(FlakeVector));
+	cursor->scratch = AllocSetContextCreate(context, "flake slot scratch", ALLOCSET_SMALL_SIZES);
 	cursor->vector_arena = flake_arena_create(context);
 	cursor->row_arena = flake_arena_create(context);
 	MemoryContextSwitchTo(caller);
@@ -111,6 +113,7 @@ turn_to_group(Cursor *cursor, FlakeRowGroup *group)
 	if (!is_at_partition(cursor, &group->partition->ref))
 		cursor->prefetched = false;
 	flake_reader_open(cursor->reader, &group->partition->ref, group->blocks);
+	MemoryContextReset(cursor->scratch);
 	flake_arena_reset(cursor->vector_arena);
 	cursor->decoded = 0;
 	cursor->partition = group->partition->ref;
@@ -198,13 +201,15 @@ prefetch(Cursor *cursor, TupleDesc descriptor, int count)
 		if (!TupleDescAttr(descriptor, i)->attisdropped)
 			attributes = bms_add_member(attributes, i + 1);
 	flake_reader_prefetch(cursor->reader, attributes);
-	bms_free(attributes);
 	cursor->prefetched = true;
 }
 
 static void
 decode_vectors(Cursor *cursor, TupleDesc descriptor, int count)
 {
+	/* The caller's context may be a sort's, which counts its memory and cannot free any. */
+	MemoryContext caller = MemoryContextSwitchTo(cursor->scratch);
+
 	if (!cursor->prefetched)
 		prefetch(cursor, descriptor, count);
 	for (int i = cursor->decoded; i < count; i++)
@@ -220,6 +225,7 @@ decode_vectors(Cursor *cursor, TupleDesc descriptor, int count)
 								cursor->count, cursor->vector_arena);
 	}
 	cursor->decoded = count;
+	MemoryContextSwitchTo(caller);
 }
 
 static void

@@ -33,19 +33,14 @@ typedef struct Column
 } Column;
 
 static bool
-may_read_table(Oid relation_id)
+may_read_some_column(Oid relation_id)
 {
 	bool is_missing = false;
 
-	return pg_class_aclcheck_ext(relation_id, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK;
-}
-
-static bool
-may_read_some_column(Oid relation_id)
-{
-	return may_read_table(relation_id) ||
-		   pg_attribute_aclcheck_all(relation_id, GetUserId(), ACL_SELECT, ACLMASK_ANY) ==
-			   ACLCHECK_OK;
+	if (pg_class_aclcheck_ext(relation_id, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK)
+		return true;
+	return !is_missing && pg_attribute_aclcheck_all(relation_id, GetUserId(), ACL_SELECT,
+													ACLMASK_ANY) == ACLCHECK_OK;
 }
 
 static Datum
@@ -129,7 +124,7 @@ static int
 readable_columns(Relation relation, Column *columns)
 {
 	Oid relation_id = RelationGetRelid(relation);
-	bool all = may_read_table(relation_id);
+	bool all = pg_class_aclcheck(relation_id, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 	int count = 0;
 
 	if (check_enable_rls(relation_id, InvalidOid, true) == RLS_ENABLED)
