@@ -29,21 +29,49 @@ make_in_build() {
 	make -s --no-print-directory -C "$build" "${make_arguments[@]}" "$@"
 }
 
-# Copies PostgreSQL under a directory, where it finds its files by their relative paths, installs
-# the last build there and puts the copy first on PATH.
-stage_postgres() {
-	local bindir pkglibdir sharedir
-	stage=$1
-	{ read -r bindir && read -r pkglibdir && read -r sharedir; } \
-		< <("$pg_config" --bindir --pkglibdir --sharedir)
-	[[ -x $bindir/postgres ]] || die "$bindir has no server; install it, or set PG_CONFIG"
-
+# Copies PostgreSQL under a directory, where it finds its files by their relative paths.
+copy_postgres() {
+	local stage=$1 directories
+	mapfile -t directories < <("$pg_config" --bindir --pkglibdir --sharedir)
 	mkdir -p "$stage"
 	rsync -rlptR --copy-unsafe-links --chmod=a+rX --exclude=bitcode --exclude='*.a' \
 		--exclude='flake*.so' --exclude='flake*.control' --exclude='flake*.sql' \
-		"$bindir" "$pkglibdir" "$sharedir" "$stage/"
-	make_in_build install DESTDIR="$stage"
-	export PATH=$stage$bindir:$PATH
+		"${directories[@]}" "$stage/"
+	export PATH=$stage${directories[0]}:$PATH
+}
+
+# A copy of a conda environment keeps using the original's files, so this installs a second one.
+reinstall_conda_postgres() {
+	local stage=$1 package
+	package=postgresql=$("$pg_config" --version | cut -d' ' -f2)
+	need_micromamba
+	rm -rf "$stage"
+	micromamba create --offline -y -p "$stage" -c conda-forge "$package" &>/dev/null ||
+		quietly micromamba create -y -p "$stage" -c conda-forge "$package" ||
+		die "could not install $package"
+	export PATH=$stage/bin:$PATH
+}
+
+# Makes a private PostgreSQL in a directory, puts it first on PATH, and installs the last build.
+stage_postgres() {
+	local stage=$1 bindir
+	bindir=$("$pg_config" --bindir)
+	[[ -x $bindir/postgres ]] || die "$bindir has no server; install it, or set PG_CONFIG"
+	if [[ -d $bindir/../conda-meta ]]; then
+		reinstall_conda_postgres "$stage"
+	else
+		copy_postgres "$stage"
+	fi
+	[[ $(pg_config --pkglibdir) == "$(realpath "$stage")"/* &&
+	$(pg_config --sharedir) == "$(realpath "$stage")"/* ]] ||
+		die "a copy of the PostgreSQL in $bindir would still use the original's files"
+	install_into_stage .
+}
+
+# Installs what a directory of the build makes.
+install_into_stage() {
+	make_in_build -C "$1" -j"$(nproc)" install \
+		pkglibdir="$(pg_config --pkglibdir)" datadir="$(pg_config --sharedir)"
 }
 
 # Tools that start together in one checkout take turns.
