@@ -50,6 +50,20 @@ flake_arena_grow(FlakeArena *arena, Size size)
 	return arena->blocks->data;
 }
 
+void
+flake_arena_free(FlakeArena *arena)
+{
+	while (arena->blocks != NULL)
+	{
+		FlakeArenaBlock *older = arena->blocks->older;
+
+		pfree(arena->blocks);
+		arena->blocks = older;
+	}
+	arena->reserved = 0;
+	arena->next = arena->end = NULL;
+}
+
 /* Several blocks are replaced by one, so that a steady workload stops allocating. */
 void
 flake_arena_reset(FlakeArena *arena)
@@ -63,14 +77,6 @@ flake_arena_reset(FlakeArena *arena)
 		arena->next = arena->blocks->data;
 		return;
 	}
-	while (arena->blocks != NULL)
-	{
-		FlakeArenaBlock *older = arena->blocks->older;
-
-		pfree(arena->blocks);
-		arena->blocks = older;
-	}
-	arena->reserved = 0;
-	arena->next = arena->end = NULL;
+	flake_arena_free(arena);
 	add_block(arena, needed);
 }

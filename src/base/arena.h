@@ -20,6 +20,10 @@ typedef struct FlakeArena
 /* The arena's memory is freed with "context". */
 extern FlakeArena *flake_arena_create(MemoryContext context);
 extern void flake_arena_reset(FlakeArena *arena);
+
+/* Resets it and gives its memory back. */
+extern void flake_arena_free(FlakeArena *arena);
+
 extern void *flake_arena_grow(FlakeArena *arena, Size size);
 
 /* The result is MAXALIGNed. Any size is allowed. */

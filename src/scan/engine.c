@@ -164,9 +164,11 @@ flake_engine_step(FlakeEngine *engine)
 }
 
 void
-flake_engine_close(FlakeEngine *engine)
+flake_engine_release(FlakeEngine *engine)
 {
 	flake_table_scan_close(engine->scan);
+	flake_arena_free(engine->input->arena);
+	flake_arena_free(engine->results->arena);
 	if (engine->aggregation != NULL)
 		flake_groups_end(engine->aggregation->groups);
 }

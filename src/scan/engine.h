@@ -37,6 +37,7 @@ extern void flake_engine_group_input(FlakeEngine *engine);
 /* One step of "results". After FLAKE_PUSHED, "output" may hold rows. */
 extern FlakeProgress flake_engine_step(FlakeEngine *engine);
 
-extern void flake_engine_close(FlakeEngine *engine);
+/* Frees the buffers, groups and files of an execution. Another can still begin. */
+extern void flake_engine_release(FlakeEngine *engine);
 
 #endif

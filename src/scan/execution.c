@@ -34,6 +34,7 @@ struct FlakeExecution
 	FlakeTeam *team;
 	bool entered_parallel_mode;
 	bool own_rows_ended;
+	uint64 starts; /* a node that is rescanned keeps its memory, and what it has read */
 
 	/* The batch being returned: "columns", or if NULL the one that the pipeline declined. */
 	FlakeVector *columns;
@@ -133,6 +134,7 @@ flake_execution_start(FlakeExecution *execution, bool uninterrupted)
 		execution->manifest = flake_table_manifest(engine->relation, estate->es_snapshot);
 	pgstat_count_heap_scan(engine->relation);
 	engine->results->program->speculative = !drained || engine->results->program->has_volatile;
+	execution->starts++;
 	execution->own_rows_ended = false;
 	execution->count = execution->next_row = 0;
 
@@ -184,6 +186,8 @@ next_batch(FlakeExecution *execution)
 		if (execution->own_rows_ended)
 		{
 			end_workers(execution);
+			if (execution->starts == 1)
+				flake_engine_release(engine);
 			return false;
 		}
 		progress = flake_engine_step(engine);
@@ -262,7 +266,10 @@ declined_row(FlakeExecution *execution, int row)
 	counters->rows[engine->aggregation ? FLAKE_STEP_HAVING : FLAKE_STEP_FILTER]++;
 	counters->rows[FLAKE_STEP_PROJECT]++;
 	flake_load_row(pipeline->program, execution->target_columns, pipeline->declined, row);
-	return node->ps_ProjInfo ? ExecProject(node->ps_ProjInfo) : pipeline->program->row;
+
+	/* The consumer may change the slot that it gets, so it must not be the program's. */
+	return node->ps_ProjInfo ? ExecProject(node->ps_ProjInfo)
+							 : ExecCopySlot(node->ps_ResultTupleSlot, pipeline->program->row);
 }
 
 TupleTableSlot *

@@ -200,7 +200,7 @@ end_node(CustomScanState *state)
 	Relation relation = node->engine->relation;
 
 	forget_rows(node);
-	flake_engine_close(node->engine);
+	flake_engine_release(node->engine);
 	if (pgstat_should_count_relation(relation))
 		flake_pgstat_tuples_returned(relation) +=
 			(PgStat_Counter) node->engine->profile.counters.rows[FLAKE_STEP_SCAN];

@@ -55,6 +55,10 @@ flake_group_cache_create(FlakeGroupTable *table, int key_count)
 void
 flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit)
 {
+	if (cache->entries != NULL)
+		pfree(cache->entries);
+	cache->entries = NULL;
+	cache->allocated = 0;
 	cache->is_valid = false;
 	cache->most_entries = Min(MOST_ENTRIES, memory_limit / 16 / sizeof(FlakeGroup));
 }

@@ -146,7 +146,9 @@ void
 flake_groups_end(FlakeGroups *groups)
 {
 	flake_spill_reset(&groups->spill);
-	ReScanExprContext(groups->memory);
+	empty_table(groups);
+	flake_arena_free(groups->outbox_arena);
+	flake_arena_free(groups->merge_arena);
 }
 
 static FlakeRows

@@ -21,7 +21,7 @@ extern void flake_groups_begin(FlakeGroups *groups, Size memory_limit);
 /* Lowers the limit before any group with keys is made. */
 extern void flake_groups_set_limit(FlakeGroups *groups, Size memory_limit);
 
-/* Deletes the spill files and runs the aggregates' shutdown callbacks. */
+/* Frees the groups and spill files, and runs the aggregates' shutdown callbacks. */
 extern void flake_groups_end(FlakeGroups *groups);
 
 /* Each row's group. They stay where they are until flake_groups_keep_limit(). */

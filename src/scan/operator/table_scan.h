@@ -5,7 +5,7 @@
 #define FLAKE_TABLE_SCAN_H
 
 #include "src/scan/expr/batch.h"
-#include "src/scan/operator/morsels.h"
+#include "src/skew/morsels.h"
 #include "src/scan/operator/profile.h"
 #include "src/scan/prune/pruner.h"
 

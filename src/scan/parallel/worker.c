@@ -98,7 +98,7 @@ flake_worker_main(dsm_segment *segment, shm_toc *toc)
 								 relation, NULL);
 	engine->profile.timed = shared->timed;
 	run(engine, shared, segment, toc);
-	flake_engine_close(engine);
+	flake_engine_release(engine);
 
 	report->counters = engine->profile.counters;
 	InstrEndParallelQuery(&report->buffers, &report->wal);

@@ -126,8 +126,8 @@ prune_for_estimate(PlannerInfo *root, RelOptInfo *rel, Relation relation, List *
 	if (conditions == NIL)
 		return;
 
-	pruner = flake_pruner_create((List *) estimate_expression_value(root, (Node *) conditions),
-								 prunable_flags(rel->baserestrictinfo, rel), NULL, NULL);
+	pruner =
+		flake_pruner_for_estimates(conditions, prunable_flags(rel->baserestrictinfo, rel), root);
 	facts->partitions_planned = 0;
 	facts->scanned_rows = (double) buffered_rows;
 	flake_prune_partitions(pruner, relation, manifest, count_partition, facts);

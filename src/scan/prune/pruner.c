@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -47,8 +48,9 @@ struct FlakePruner
 {
 	List *conditions; /* those with a test */
 	List *tests;
-	List *numbers;	/* each one's place among all the scan's conditions */
-	List *operands; /* the tests that have one */
+	List *numbers;	   /* each one's place among all the scan's conditions */
+	List *operands;	   /* the tests that have one */
+	PlannerInfo *root; /* or else these two: */
 	PlanState *parent;
 	ExprContext *econtext;
 	MemoryContext values; /* of operands */
@@ -71,10 +73,12 @@ make_test(TestKind kind, List *children)
 static Test *
 with_operand(FlakePruner *pruner, Test *test, Expr *operand)
 {
+	if (pruner->root != NULL && test->kind == TEST_COMPARISON)
+		operand = (Expr *) estimate_expression_value(pruner->root, (Node *) operand);
 	test->operand = operand;
 	if (!IsA(operand, Const))
 	{
-		if (pruner->econtext == NULL)
+		if (pruner->root != NULL)
 			return NULL;
 		test->evaluator = ExecInitExpr(operand, pruner->parent);
 	}
@@ -169,14 +173,13 @@ compile_test(FlakePruner *pruner, Expr *condition)
 	}
 }
 
-FlakePruner *
-flake_pruner_create(List *conditions, List *usable, PlanState *parent, ExprContext *econtext)
+static FlakePruner *
+compile_conditions(FlakePruner setting, List *conditions, List *usable)
 {
-	FlakePruner *pruner = palloc0(sizeof(FlakePruner));
+	FlakePruner *pruner = palloc(sizeof(FlakePruner));
 	ListCell *cell;
 
-	pruner->parent = parent;
-	pruner->econtext = econtext;
+	*pruner = setting;
 	pruner->values =
 		AllocSetContextCreate(CurrentMemoryContext, "flake pruning values", ALLOCSET_SMALL_SIZES);
 	pruner->scratch =
@@ -193,6 +196,19 @@ flake_pruner_create(List *conditions, List *usable, PlanState *parent, ExprConte
 		pruner->numbers = lappend_int(pruner->numbers, number);
 	}
 	return pruner;
+}
+
+FlakePruner *
+flake_pruner_create(List *conditions, List *usable, PlanState *parent, ExprContext *econtext)
+{
+	return compile_conditions((FlakePruner){.parent = parent, .econtext = econtext}, conditions,
+							  usable);
+}
+
+FlakePruner *
+flake_pruner_for_estimates(List *conditions, List *usable, PlannerInfo *root)
+{
+	return compile_conditions((FlakePruner){.root = root}, conditions, usable);
 }
 
 void

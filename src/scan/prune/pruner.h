@@ -5,6 +5,7 @@
 #define FLAKE_PRUNER_H
 
 #include "nodes/execnodes.h"
+#include "nodes/pathnodes.h"
 
 #include "src/catalog/manifest.h"
 
@@ -15,10 +16,13 @@ typedef void (*FlakeZoneGetter)(void *rows, AttrNumber column, FlakeZone *zone);
 
 /*
  * "usable" has a 1 for each condition that may be tested ahead of those before it. Parameters and
- * stable functions are evaluated in "econtext" when first needed; without one, only literals prune.
+ * stable functions are evaluated in "econtext" when first needed.
  */
 extern FlakePruner *flake_pruner_create(List *conditions, List *usable, PlanState *parent,
 										ExprContext *econtext);
+
+/* For the planner: knows only the values that its estimates of selectivity use too. */
+extern FlakePruner *flake_pruner_for_estimates(List *conditions, List *usable, PlannerInfo *root);
 
 /* For a rescan. */
 extern void flake_pruner_reset(FlakePruner *pruner);

@@ -12,12 +12,18 @@ SELECT query, same_trace(query) FROM unnest(ARRAY[
 	'SELECT id FROM @ WHERE s::int = 1 LIMIT 300', 'SELECT EXISTS (SELECT FROM @ WHERE 10 / (id - 2) < 0)',
 	'WITH c AS MATERIALIZED (SELECT 10 / (id - 9) FROM @) TABLE c LIMIT 3',
 	'SELECT CASE WHEN id > 5 THEN (SELECT generate_series(1, 2)) END FROM @',
+	'SELECT id FROM @ WHERE CASE WHEN id < 0 THEN current_setting(''no.such'')::int ELSE 1 END = id',
 	'SELECT 10 / (id - 100) FROM @ ORDER BY 1 LIMIT 1', 'SELECT id FROM @ ORDER BY id DESC LIMIT 3 OFFSET 4998',
 	'SELECT id / 10 FROM @ ORDER BY 1 DESC FETCH FIRST 2 ROWS WITH TIES',
 	'SELECT n, l.* FROM generate_series(0, 3) n, LATERAL (SELECT id FROM @ ORDER BY id DESC LIMIT n) l',
 	'SELECT n, (SELECT count(*) FROM @ WHERE s IN (n::text, ''bad'')) FROM generate_series(0, 3) n',
 	'SELECT n, (SELECT max(CASE WHEN id > 1 THEN n::text END) FROM @ GROUP BY s = n::text LIMIT 1) FROM generate_series(0, 3) n'
 ]) query;
+
+-- Inserting a row that was evaluated on demand leaves the next one's system columns alone.
+CREATE TABLE copied (LIKE f) USING heap;
+INSERT INTO copied SELECT * FROM f WHERE tableoid = 'f'::regclass AND random() < 2;
+SELECT count(*) FROM copied;
 
 -- Volatile calls keep their order and number.
 CREATE SEQUENCE calls;

@@ -4,7 +4,7 @@
 #include "postgres.h"
 
 #include "src/am/reader.h"
-#include "src/scan/operator/morsels.h"
+#include "src/skew/morsels.h"
 
 /* A claim takes this fraction of a process's share of what is left, so that all end together. */
 #define CLAIMS_PER_SHARE 4
