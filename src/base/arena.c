@@ -3,19 +3,39 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "utils/memutils.h"
 
 #include "src/base/arena.h"
 
 #define FIRST_BLOCK_BYTES ((Size) 4 * 1024)
 #define LARGEST_KEPT_BYTES ((Size) 4 * 1024 * 1024)
+#define HUGE_PAGE_BYTES ((Size) 2 * 1024 * 1024)
 
 typedef struct FlakeArenaBlock
 {
 	struct FlakeArenaBlock *older;
+	void *allocation;
 	Size size;
 	char data[FLEXIBLE_ARRAY_MEMBER];
 } FlakeArenaBlock;
+
+/* Touching fresh memory costs several times less in huge pages, and so does finding it again. */
+void *
+flake_alloc_large(MemoryContext context, Size bytes, void **block)
+{
+	char *start;
+
+	if (bytes < HUGE_PAGE_BYTES)
+		return *block = MemoryContextAlloc(context, bytes + FLAKE_PADDING);
+	*block = MemoryContextAllocHuge(context, bytes + FLAKE_PADDING + HUGE_PAGE_BYTES);
+	start = (char *) TYPEALIGN(HUGE_PAGE_BYTES, *block);
+#ifdef MADV_HUGEPAGE
+	(void) madvise(start, TYPEALIGN_DOWN(HUGE_PAGE_BYTES, bytes), MADV_HUGEPAGE);
+#endif
+	return start;
+}
 
 FlakeArena *
 flake_arena_create(MemoryContext context)
@@ -29,10 +49,12 @@ flake_arena_create(MemoryContext context)
 static void
 add_block(FlakeArena *arena, Size size)
 {
-	FlakeArenaBlock *block = MemoryContextAllocHuge(
-		arena->context, offsetof(FlakeArenaBlock, data) + size + FLAKE_PADDING);
+	void *allocation;
+	FlakeArenaBlock *block =
+		flake_alloc_large(arena->context, offsetof(FlakeArenaBlock, data) + size, &allocation);
 
 	block->older = arena->blocks;
+	block->allocation = allocation;
 	block->size = size;
 	arena->blocks = block;
 	arena->reserved += size;
@@ -57,7 +79,7 @@ flake_arena_free(FlakeArena *arena)
 	{
 		FlakeArenaBlock *older = arena->blocks->older;
 
-		pfree(arena->blocks);
+		pfree(arena->blocks->allocation);
 		arena->blocks = older;
 	}
 	arena->reserved = 0;

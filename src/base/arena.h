@@ -26,6 +26,9 @@ extern void flake_arena_free(FlakeArena *arena);
 
 extern void *flake_arena_grow(FlakeArena *arena, Size size);
 
+/* Padded memory, in huge pages if it is large enough. "block" gets what to pfree. */
+extern void *flake_alloc_large(MemoryContext context, Size bytes, void **block);
+
 /* The result is MAXALIGNed. Any size is allowed. */
 static inline void *
 flake_arena_alloc(FlakeArena *arena, Size size)

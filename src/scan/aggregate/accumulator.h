@@ -36,7 +36,7 @@ typedef struct FlakeAccumulatorMethods
 
 	void (*update)(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args);
 
-	/* Optional: a faster update() for rows that are all in one group. */
+	/* Optional: a faster update() for rows that are all in groups[0]; there may be no others. */
 	void (*update_one)(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args);
 
 	/*

@@ -14,6 +14,13 @@
 #include "src/scan/aggregate/aggregation.h"
 #include "src/scan/expr/function.h"
 
+/*
+ * Updating a few groups row by row waits for each store. Sorting the rows by group first costs a
+ * pass for each group, and pays up to this many groups for each accumulator that it serves.
+ */
+#define SPLIT_GROUPS_PER_ACCUMULATOR 3
+#define MOST_SPLIT_GROUPS 16
+
 typedef struct FlakeAggregateResult
 {
 	FlakeAccumulator *accumulator;
@@ -81,6 +88,38 @@ evaluate_input(const FlakeAccumulator *accumulator, FlakeBatch *batch, Input *in
 						flake_batch_narrow(batch, input->positions, input->count), &input->args);
 }
 
+static bool
+takes_split_rows(const FlakeAccumulator *accumulator, const Input *input)
+{
+	return accumulator->methods->update_one != NULL && accumulator->filter == NULL &&
+		   (accumulator->args == NIL || input->args->nulls == NULL);
+}
+
+static void
+update_groups(FlakeAggregation *aggregation, const Input *inputs, FlakeRows rows)
+{
+	const FlakeGroupRows *split;
+	int worthwhile = 0;
+	ListCell *cell;
+
+	foreach(cell, aggregation->accumulators)
+		worthwhile += takes_split_rows(lfirst(cell), &inputs[foreach_current_index(cell)]);
+	split = flake_groups_split(aggregation->groups, rows,
+							   Min(worthwhile * SPLIT_GROUPS_PER_ACCUMULATOR, MOST_SPLIT_GROUPS));
+	foreach(cell, aggregation->accumulators)
+	{
+		const Input *input = &inputs[foreach_current_index(cell)];
+		const FlakePosition *positions = aggregation->keys != NIL ? input->positions : NULL;
+
+		if (split != NULL && takes_split_rows(lfirst(cell), input))
+			flake_groups_update_split(aggregation->groups, lfirst(cell), split, input->args,
+									  rows.arena);
+		else if (input->count > 0)
+			flake_groups_update(aggregation->groups, lfirst(cell),
+								flake_rows_narrow(rows, positions, input->count), input->args);
+	}
+}
+
 /* Everything is evaluated before any state changes, since evaluation may decline the batch. */
 static bool
 push_rows(FlakeOperator *self, FlakeBatch *batch)
@@ -88,7 +127,6 @@ push_rows(FlakeOperator *self, FlakeBatch *batch)
 	FlakeAggregation *aggregation = (FlakeAggregation *) self;
 	Input *inputs = flake_arena_array(batch->arena, Input, list_length(aggregation->accumulators));
 	FlakeVector *keys;
-	FlakeRows rows;
 	ListCell *cell;
 
 	if (!evaluate_all(aggregation->keys, batch, &keys))
@@ -99,16 +137,8 @@ push_rows(FlakeOperator *self, FlakeBatch *batch)
 			return false;
 	}
 
-	rows = flake_groups_find(aggregation->groups, keys, batch->count, batch->arena);
-	foreach(cell, aggregation->accumulators)
-	{
-		const Input *input = &inputs[foreach_current_index(cell)];
-		const FlakePosition *positions = aggregation->keys != NIL ? input->positions : NULL;
-
-		if (input->count > 0)
-			flake_groups_update(aggregation->groups, lfirst(cell),
-								flake_rows_narrow(rows, positions, input->count), input->args);
-	}
+	update_groups(aggregation, inputs,
+				  flake_groups_find(aggregation->groups, keys, batch->count, batch->arena));
 	flake_groups_keep_limit(aggregation->groups);
 	return true;
 }

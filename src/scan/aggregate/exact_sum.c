@@ -1,6 +1,7 @@
 /*
- * sum and avg of integers and numeric, in 128-bit integers. What does not fit, and NaN and the
- * infinities, go into a numeric beside them.
+ * sum and avg of integers and numeric. A sum is a scaled 64-bit integer in its group's row. One
+ * that outgrows it moves out to 128 bits, with a numeric beside them for NaN and what is longer
+ * still.
  */
 #include "postgres.h"
 
@@ -15,117 +16,162 @@
 #include "src/base/decimal.h"
 #include "src/scan/aggregate/accumulator.h"
 
-/*
- * Only the slow path can come near overflow, and it keeps sums below this. The fast path then adds
- * fewer than 2^48 values below 2^63.
- */
-#define LARGEST_SUM ((int128) 1 << 120)
-
 /* The tally packs the count, the scale and the display scale, to be tested and bumped at once. */
 #define ONE_ROW (UINT64CONST(1) << 16)
 #define scales_of(scale, display_scale) ((uint64) (scale) << 8 | (display_scale))
 #define tally_scale(tally) ((uint8) ((tally) >> 8))
 #define tally_display_scale(tally) ((uint8) (tally))
+#define IS_WIDE (ONE_ROW - 1) /* in place of the scales */
+
+typedef struct Wide
+{
+	int128 sum;
+	int scale;
+	int display_scale;
+	Numeric rest; /* or NULL */
+} Wide;
 
 typedef struct Sum
 {
-	int128 sum;
+	union
+	{
+		int64 sum;
+		Wide *wide;
+	};
 	uint64 tally;
-	Numeric rest; /* or NULL */
 } Sum;
 
 static const FlakeType numeric_type = {NUMERICOID, -1, FLAKE_DECIMAL};
 
+static inline bool
+is_wide(const Sum *state)
+{
+	return state->tally % ONE_ROW == IS_WIDE;
+}
+
+static Wide
+widened(const Sum *state)
+{
+	if (is_wide(state))
+		return *state->wide;
+	return (Wide){state->sum, tally_scale(state->tally), tally_display_scale(state->tally)};
+}
+
 static void
-add_to_rest(FlakeAccumulator *self, Sum *state, Datum value)
+store(FlakeAccumulator *self, Sum *state, const Wide *wide, uint64 more_rows)
+{
+	uint64 rows = (state->tally / ONE_ROW + more_rows) * ONE_ROW;
+
+	if (!is_wide(state) && wide->rest == NULL && wide->sum == (int64) wide->sum)
+	{
+		*state = (Sum){.sum = (int64) wide->sum,
+					   .tally = rows | scales_of(wide->scale, wide->display_scale)};
+		return;
+	}
+	if (!is_wide(state))
+		state->wide = MemoryContextAlloc(self->memory->ecxt_per_tuple_memory, sizeof(Wide));
+	*state->wide = *wide;
+	state->tally = rows | IS_WIDE;
+}
+
+static void
+add_to_rest(FlakeAccumulator *self, Wide *wide, Datum value)
 {
 	MemoryContext caller;
 
-	if (state->rest != NULL)
+	if (wide->rest != NULL)
 	{
-		value = DirectFunctionCall2(numeric_add, NumericGetDatum(state->rest), value);
-		pfree(state->rest);
+		value = DirectFunctionCall2(numeric_add, NumericGetDatum(wide->rest), value);
+		pfree(wide->rest);
 	}
 	caller = MemoryContextSwitchTo(self->memory->ecxt_per_tuple_memory);
-	state->rest = DatumGetNumeric(datumCopy(value, false, -1));
+	wide->rest = DatumGetNumeric(datumCopy(value, false, -1));
 	MemoryContextSwitchTo(caller);
 }
 
-/* Raises a value's scale, or moves it to the state's numeric if it would grow too large. */
+/* The value at "scale", small enough to be added to another; or 0, if it went into the rest. */
 static int128
-rescale_or_set_aside(FlakeAccumulator *self, Sum *state, int128 value, uint64 tally, int scale,
-					 FlakeArena *arena)
+rescale_or_set_aside(FlakeAccumulator *self, Wide *wide, Wide value, int scale, FlakeArena *arena)
 {
-	int128 scaled;
+	const int128 limit = (int128) 1 << 125;
+	int128 scaled = value.sum;
 
-	if (!__builtin_mul_overflow(value, flake_powers_of_ten[scale - tally_scale(tally)], &scaled) &&
-		scaled < LARGEST_SUM / 2 && scaled > -LARGEST_SUM / 2)
+	if ((scale == value.scale ||
+		 !__builtin_mul_overflow(value.sum, flake_powers_of_ten[scale - value.scale], &scaled)) &&
+		scaled < limit && scaled > -limit)
 		return scaled;
-	add_to_rest(self, state,
-				flake_decimal_datum(value, tally_scale(tally), tally_display_scale(tally), arena));
+	add_to_rest(self, wide,
+				flake_decimal_datum(value.sum, value.scale, value.display_scale, arena));
 	return 0;
 }
 
+/* Adds the sum of some rows, whose tally is given. */
 static pg_noinline void
-add_at_other_scale(FlakeAccumulator *self, Sum *state, int128 value, uint64 tally,
-				   FlakeArena *arena)
+add_slowly(FlakeAccumulator *self, Sum *state, int128 value, uint64 tally, FlakeArena *arena)
 {
-	int scale = Max(tally_scale(state->tally), tally_scale(tally));
-	int display_scale = Max(tally_display_scale(state->tally), tally_display_scale(tally));
+	Wide more = {value, tally_scale(tally), tally_display_scale(tally)};
+	Wide wide = widened(state);
+	int scale = Max(wide.scale, more.scale);
+	int128 before = rescale_or_set_aside(self, &wide, wide, scale, arena);
 
-	state->sum = rescale_or_set_aside(self, state, state->sum, state->tally, scale, arena) +
-				 rescale_or_set_aside(self, state, value, tally, scale, arena);
-	state->tally =
-		(state->tally / ONE_ROW + tally / ONE_ROW) * ONE_ROW | scales_of(scale, display_scale);
+	wide.sum = before + rescale_or_set_aside(self, &wide, more, scale, arena);
+	wide.scale = scale;
+	wide.display_scale = Max(wide.display_scale, more.display_scale);
+	store(self, state, &wide, tally / ONE_ROW);
 }
 
-/* Adds the sum of some rows, whose tally is given. */
 static FLAKE_INLINE void
-add(FlakeAccumulator *self, Sum *state, int128 value, uint64 tally, FlakeArena *arena)
+add(FlakeAccumulator *self, Sum *state, int64 value, uint64 tally, FlakeArena *arena)
 {
 	uint64 scales = tally % ONE_ROW;
 	uint64 before = state->tally == 0 ? scales : state->tally;
+	int64 sum;
 
-	if (likely(before % ONE_ROW == scales))
-	{
-		state->sum += value;
-		state->tally = before + (tally - scales);
-	}
+	if (likely(before % ONE_ROW == scales && !__builtin_add_overflow(state->sum, value, &sum)))
+		*state = (Sum){.sum = sum, .tally = before + (tally - scales)};
 	else
-		add_at_other_scale(self, state, value, tally, arena);
+		add_slowly(self, state, value, tally, arena);
 }
 
 static void
-add_numerics(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
+add_numeric(FlakeAccumulator *self, Sum *state, FlakeString numeric, uint64 rows, FlakeArena *arena)
+{
+	Wide wide;
+	int64 value;
+	int scale;
+
+	if (flake_decimal_parse(numeric, &value, &scale))
+	{
+		add(self, state, value, rows * ONE_ROW | scales_of(scale, scale), arena);
+		return;
+	}
+	wide = widened(state);
+	add_to_rest(self, &wide, flake_bytes_datum(&numeric_type, numeric, arena));
+	store(self, state, &wide, rows);
+}
+
+static void
+add_numerics(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input, bool one_group)
 {
 	for (int row = 0; row < rows.count; row++)
-	{
-		Sum *state = flake_state(Sum, self, rows.groups[row]);
-		int64 value;
-		int scale;
-
-		if (flake_decimal_parse(flake_vector_string(input, row), &value, &scale))
-			add(self, state, value, ONE_ROW | scales_of(scale, scale), rows.arena);
-		else
-		{
-			add_to_rest(self, state, flake_vector_datum(&numeric_type, input, row, rows.arena));
-			state->tally += ONE_ROW;
-		}
-	}
+		add_numeric(self, flake_state(Sum, self, rows.groups[one_group ? 0 : row]),
+					flake_vector_string(input, row), 1, rows.arena);
 }
 
 /* A sum prints as many digits as its longest input, so a row that prints fewer adds nothing new. */
 static void
 add_mixed_scales(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
 {
+	uint64 longest = scales_of(input->scale, input->scale);
+
 	for (int row = 0; row < rows.count; row++)
 	{
 		Sum *state = flake_state(Sum, self, rows.groups[row]);
-		int display_scale =
-			Max(input->display_scales[row], Min(tally_display_scale(state->tally), input->scale));
+		uint64 scales = scales_of(input->scale, input->display_scales[row]);
+		uint64 before = state->tally % ONE_ROW;
 
-		add(self, state, input->ints[row], ONE_ROW | scales_of(input->scale, display_scale),
-			rows.arena);
+		scales = before <= longest ? Max(scales, before) : scales;
+		add(self, state, input->ints[row], ONE_ROW | scales, rows.arena);
 	}
 }
 
@@ -137,7 +183,7 @@ update_sum(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
 	Size offset = self->offset;
 
 	if (input->kind == FLAKE_BYTES)
-		add_numerics(self, rows, input);
+		add_numerics(self, rows, input, false);
 	else if (input->display_scales != NULL)
 		add_mixed_scales(self, rows, input);
 	else
@@ -175,52 +221,61 @@ update_one_sum(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
 
 	if (input->kind == FLAKE_BYTES)
 	{
-		add_numerics(self, rows, input);
+		add_numerics(self, rows, input, true);
 		return;
 	}
 	for (int row = 0; input->display_scales != NULL && row < rows.count; row++)
 		display_scale = Max(display_scale, input->display_scales[row]);
-	add(self, flake_state(Sum, self, rows.groups[0]), total(input->ints, rows.count),
-		rows.count * ONE_ROW | scales_of(input->scale, display_scale), rows.arena);
+	add_slowly(self, flake_state(Sum, self, rows.groups[0]), total(input->ints, rows.count),
+			   rows.count * ONE_ROW | scales_of(input->scale, display_scale), rows.arena);
+}
+
+static Datum
+sum_as_numeric(const Sum *state, FlakeArena *arena)
+{
+	Wide wide = widened(state);
+	Datum sum = flake_decimal_datum(wide.sum, wide.scale, wide.display_scale, arena);
+
+	return wide.rest ? DirectFunctionCall2(numeric_add, sum, NumericGetDatum(wide.rest)) : sum;
 }
 
 static FlakeVector
-export_rests(FlakeAccumulator *self, FlakeRows rows)
+export_wide_sums(FlakeAccumulator *self, FlakeRows rows)
 {
-	Datum *rests;
-	bool *nulls;
+	FlakeString *sums;
 	bool any = false;
 
 	for (int row = 0; row < rows.count; row++)
-		any |= flake_state(Sum, self, rows.groups[row])->rest != NULL;
+		any |= is_wide(flake_state(Sum, self, rows.groups[row]));
 	if (!any)
 		return (FlakeVector){0};
 
-	rests = flake_arena_array(rows.arena, Datum, rows.count);
-	nulls = flake_arena_array(rows.arena, bool, rows.count);
+	sums = flake_arena_array(rows.arena, FlakeString, rows.count);
 	for (int row = 0; row < rows.count; row++)
 	{
-		rests[row] = NumericGetDatum(flake_state(Sum, self, rows.groups[row])->rest);
-		nulls[row] = DatumGetPointer(rests[row]) == NULL;
+		const Sum *state = flake_state(Sum, self, rows.groups[row]);
+
+		sums[row] = flake_empty_string;
+		if (is_wide(state))
+			sums[row] = flake_string_copy(
+				flake_datum_bytes(&numeric_type, sum_as_numeric(state, rows.arena)), rows.arena);
 	}
-	return flake_vector_from_datums(&numeric_type, rests, nulls, rows.count, rows.arena);
+	return (FlakeVector){.kind = FLAKE_BYTES, .strings = sums};
 }
 
 static void
 combine_sums(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
-			 const FlakeVector *rests)
+			 const FlakeVector *wide_sums)
 {
 	for (int row = 0; row < rows.count; row++)
 	{
 		Sum *state = flake_state(Sum, self, rows.groups[row]);
 		const Sum *other = flake_state(Sum, self, others[row]);
 
-		if (other->sum == (int64) other->sum)
-			add(self, state, other->sum, other->tally, rows.arena);
+		if (is_wide(other))
+			add_numeric(self, state, wide_sums->strings[row], other->tally / ONE_ROW, rows.arena);
 		else
-			add_at_other_scale(self, state, other->sum, other->tally, rows.arena);
-		if (other->rest != NULL)
-			add_to_rest(self, state, flake_vector_datum(&numeric_type, rests, row, rows.arena));
+			add(self, state, other->sum, other->tally, rows.arena);
 	}
 }
 
@@ -243,11 +298,7 @@ finish_through_numeric(FlakeAccumulator *self, FlakeRows rows, bool average)
 	{
 		const Sum *state = flake_state(Sum, self, rows.groups[row]);
 
-		values[row] = flake_decimal_datum(state->sum, tally_scale(state->tally),
-										  tally_display_scale(state->tally), rows.arena);
-		if (state->rest != NULL)
-			values[row] =
-				DirectFunctionCall2(numeric_add, values[row], NumericGetDatum(state->rest));
+		values[row] = sum_as_numeric(state, rows.arena);
 		if (average && state->tally >= ONE_ROW)
 			values[row] =
 				DirectFunctionCall2(numeric_div, values[row],
@@ -263,49 +314,61 @@ finish_average(FlakeAccumulator *self, FlakeRows rows)
 	return finish_through_numeric(self, rows, true);
 }
 
-/* Like PostgreSQL's, a sum of int2 or int4 wraps around in a bigint. */
+/* Past 2^32 rows it can leave bigint's range, which is an error here and wraps around on heap. */
 static FlakeVector
 finish_bigint_sum(FlakeAccumulator *self, FlakeRows rows)
 {
 	int64 *sums = flake_arena_array(rows.arena, int64, rows.count);
 
 	for (int row = 0; row < rows.count; row++)
-		sums[row] = (int64) flake_state(Sum, self, rows.groups[row])->sum;
+	{
+		const Sum *state = flake_state(Sum, self, rows.groups[row]);
+
+		sums[row] = state->sum;
+		if (unlikely(is_wide(state)))
+			sums[row] =
+				DatumGetInt64(DirectFunctionCall1(numeric_int8, sum_as_numeric(state, rows.arena)));
+	}
 	return (FlakeVector){.kind = FLAKE_INT, .nulls = empty_groups(self, rows), .ints = sums};
 }
 
 static FlakeVector
 finish_numeric_sum(FlakeAccumulator *self, FlakeRows rows)
 {
-	FlakeVector sums = finish_bigint_sum(self, rows);
+	int64 *sums = flake_arena_array(rows.arena, int64, rows.count);
 	uint8 *display_scales = flake_arena_array(rows.arena, uint8, rows.count);
+	uint8 scale = 0;
 	bool fits = true;
 	bool mixed = false;
 
 	for (int row = 0; row < rows.count; row++)
-		sums.scale = Max(sums.scale, tally_scale(flake_state(Sum, self, rows.groups[row])->tally));
+		scale = Max(scale, tally_scale(flake_state(Sum, self, rows.groups[row])->tally));
 	for (int row = 0; row < rows.count; row++)
 	{
 		const Sum *state = flake_state(Sum, self, rows.groups[row]);
-		bool has_rows = state->tally >= ONE_ROW;
 
+		sums[row] = state->sum;
 		display_scales[row] = tally_display_scale(state->tally);
-		fits &= state->rest == NULL && state->sum == sums.ints[row] && state->sum != PG_INT64_MIN &&
-				(state->sum == 0 || tally_scale(state->tally) == sums.scale);
-		mixed |= has_rows && display_scales[row] != sums.scale;
+		fits &= (state->sum != PG_INT64_MIN) &
+				((state->sum == 0) | (tally_scale(state->tally) == scale));
+		mixed |= (state->tally >= ONE_ROW) & (display_scales[row] != scale);
 	}
-	if (!fits)
+
+	/* The mark of a wide sum reads as a scale that is too large. */
+	if (!fits || scale > FLAKE_MAX_SCALE)
 		return finish_through_numeric(self, rows, false);
-	sums.kind = FLAKE_DECIMAL;
-	sums.display_scales = mixed ? display_scales : NULL;
-	return sums;
+	return (FlakeVector){.kind = FLAKE_DECIMAL,
+						 .scale = scale,
+						 .nulls = empty_groups(self, rows),
+						 .display_scales = mixed ? display_scales : NULL,
+						 .ints = sums};
 }
 
 static const FlakeAccumulatorMethods adder = {
 	.state_size = sizeof(Sum),
 	.update = update_sum,
 	.update_one = update_one_sum,
-	.export = export_rests,
+	.export = export_wide_sums,
 	.combine = combine_sums,
 };
 

@@ -173,14 +173,14 @@ sorts_bytewise(FlakeAccumulator *self)
 }
 
 static void
-update_strings(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
+offer_strings(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input, bool one_group)
 {
 	bool padded = self->source->aggtype == BPCHAROID;
 	bool bytewise = sorts_bytewise(self);
 
 	for (int row = 0; row < rows.count; row++)
 	{
-		BytesState *state = flake_state(BytesState, self, rows.groups[row]);
+		BytesState *state = flake_state(BytesState, self, rows.groups[one_group ? 0 : row]);
 		FlakeString value = flake_vector_string(input, row);
 		FlakeString left = padded ? flake_string_unpadded(value) : value;
 		FlakeString right = padded ? flake_string_unpadded(held_bytes(state)) : held_bytes(state);
@@ -192,6 +192,12 @@ update_strings(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
 		if (order == 0 ? !padded && !bytewise : (order > 0) == (self->variant > 0))
 			hold_bytes(self, state, value);
 	}
+}
+
+static void
+update_strings(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
+{
+	offer_strings(self, rows, input, false);
 }
 
 static void
@@ -216,7 +222,7 @@ update_one_string(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *inp
 		changes.codes = codes;
 		rows.count = count;
 	}
-	update_strings(self, rows, &changes);
+	offer_strings(self, rows, &changes, true);
 }
 
 static FlakeVector
@@ -261,11 +267,11 @@ compare_numeric(const FlakeVector *input, int row, const NumericState *state, Fl
 }
 
 static void
-update_numerics(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
+offer_numerics(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input, bool one_group)
 {
 	for (int row = 0; row < rows.count; row++)
 	{
-		NumericState *state = flake_state(NumericState, self, rows.groups[row]);
+		NumericState *state = flake_state(NumericState, self, rows.groups[one_group ? 0 : row]);
 
 		if (state->has_value && compare_numeric(input, row, state, rows.arena) * self->variant < 0)
 			continue;
@@ -283,6 +289,12 @@ update_numerics(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input
 }
 
 static void
+update_numerics(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
+{
+	offer_numerics(self, rows, input, false);
+}
+
+static void
 update_one_numeric(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
 {
 	FlakeVector best = *input;
@@ -294,7 +306,7 @@ update_one_numeric(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *in
 		best.ints = &value;
 		rows.count = 1;
 	}
-	update_numerics(self, rows, &best);
+	offer_numerics(self, rows, &best, true);
 }
 
 static FlakeVector

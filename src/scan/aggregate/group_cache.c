@@ -34,6 +34,7 @@ struct FlakeGroupCache
 	Dimension *wanted; /* by the batch at hand */
 	bool is_valid;
 	FlakeGroup *entries;
+	void *allocation;
 	uint64 allocated;
 	uint64 most_entries;
 	uint64 credit;
@@ -50,17 +51,6 @@ flake_group_cache_create(FlakeGroupTable *table, int key_count)
 	cache->dimensions = palloc0(sizeof(Dimension) * key_count);
 	cache->wanted = palloc0(sizeof(Dimension) * key_count);
 	return cache;
-}
-
-void
-flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit)
-{
-	if (cache->entries != NULL)
-		pfree(cache->entries);
-	cache->entries = NULL;
-	cache->allocated = 0;
-	cache->is_valid = false;
-	cache->most_entries = Min(MOST_ENTRIES, memory_limit / 16 / sizeof(FlakeGroup));
 }
 
 static FLAKE_INLINE void
@@ -150,7 +140,8 @@ widen(Dimension wanted, const Dimension *old, int headroom)
 	return wanted;
 }
 
-static bool
+/* Turns "wanted" into a layout with room to spare, if that is not too large. Returns its size. */
+static uint64
 try_layout(FlakeGroupCache *cache, bool keep_old, int headroom)
 {
 	uint64 entries = 1;
@@ -163,19 +154,40 @@ try_layout(FlakeGroupCache *cache, bool keep_old, int headroom)
 				widen(cache->wanted[key], keep_old ? &cache->dimensions[key] : NULL, headroom);
 
 			if (pass == 1)
-				cache->dimensions[key] = dimension;
-			else if ((entries *= dimension.size + 1) > Min(cache->most_entries, cache->credit))
-				return false;
+				cache->wanted[key] = dimension;
+			else if ((entries *= dimension.size + 1) > cache->most_entries)
+				return 0;
 		}
 	}
+	return entries;
+}
+
+static void
+free_entries(FlakeGroupCache *cache)
+{
+	if (cache->allocated > 0)
+		pfree(cache->allocation);
+	cache->allocated = 0;
+}
+
+static bool
+lay_out(FlakeGroupCache *cache)
+{
+	uint64 entries = try_layout(cache, cache->is_valid, HEADROOM);
+
+	entries = entries > 0 ? entries : try_layout(cache, false, HEADROOM);
+	entries = entries > 0 ? entries : try_layout(cache, false, 1);
+	if (entries == 0 || entries > cache->credit)
+		return false;
 	if (entries > cache->allocated)
 	{
-		if (cache->entries != NULL)
-			pfree(cache->entries);
-		cache->entries = MemoryContextAlloc(cache->context, sizeof(FlakeGroup) * entries);
+		free_entries(cache);
+		cache->entries =
+			flake_alloc_large(cache->context, sizeof(FlakeGroup) * entries, &cache->allocation);
 		cache->allocated = entries;
 	}
 	memset(cache->entries, 0, sizeof(FlakeGroup) * entries);
+	memcpy(cache->dimensions, cache->wanted, sizeof(Dimension) * cache->key_count);
 	cache->credit -= entries;
 	cache->is_valid = true;
 	return true;
@@ -193,8 +205,15 @@ fit_batch(FlakeGroupCache *cache, const FlakeVector *keys, int count)
 			return false;
 		fits &= covers(&cache->dimensions[key], &cache->wanted[key]);
 	}
-	return fits || try_layout(cache, cache->is_valid, HEADROOM) ||
-		   try_layout(cache, false, HEADROOM) || try_layout(cache, false, 1);
+	return fits || lay_out(cache);
+}
+
+void
+flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit)
+{
+	free_entries(cache);
+	cache->is_valid = false;
+	cache->most_entries = Min(MOST_ENTRIES, memory_limit / 16 / sizeof(FlakeGroup));
 }
 
 static FLAKE_INLINE void
@@ -251,8 +270,10 @@ FlakeRows
 flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int count,
 					   FlakeGroup *groups, FlakeArena *arena)
 {
+	FlakeRows made = {.arena = arena};
 	const FlakeGroup *entries;
 	uint32 *indexes;
+	bool missing = false;
 
 	if (!fit_batch(cache, keys, count))
 		return flake_group_table_find(cache->table, keys, count, groups, arena);
@@ -263,9 +284,9 @@ flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int coun
 	entries = cache->entries;
 #pragma GCC unroll 4
 	for (int row = 0; row < count; row++)
-	{
-		if (unlikely((groups[row] = entries[indexes[row]]) == NULL))
-			return resolve_misses(cache, keys, indexes, count, groups, arena);
-	}
-	return (FlakeRows){.arena = arena};
+		missing |= (groups[row] = entries[indexes[row]]) == NULL;
+	if (missing)
+		made = resolve_misses(cache, keys, indexes, count, groups, arena);
+	flake_group_table_prefetch(cache->table, groups, count);
+	return made;
 }

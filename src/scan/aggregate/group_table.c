@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include <sys/mman.h>
-
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
@@ -22,15 +20,20 @@
 #define FIRST_SLOTS 256
 #define FIRST_CHUNK_ROWS 16
 #define LARGEST_CHUNK_BYTES ((Size) 16 * 1024 * 1024)
-#define HUGE_PAGE_BYTES ((Size) 2 * 1024 * 1024)
 
-/* Beyond this many slots the table leaves the CPU's cache, and probes are prefetched. */
-#define CACHED_SLOTS 16384
+/* Beyond this size the table leaves the CPU's cache, and probes are prefetched. */
+#define CACHED_BYTES ((Size) 256 * 1024)
 #define PREFETCH_DISTANCE 12
+
+/* With more keys, their NULL flags do not fit in the word that holds the hash. */
+#define MOST_PLAIN_KEYS 15
+
+/* Keys of a fixed length up to this lie in the row. */
+#define LONGEST_INLINE_KEY 16
 
 /* User addresses are below 2^48 on every platform unless a program asks for more. */
 #define ADDRESS_MASK ((UINT64CONST(1) << 48) - 1)
-#define slot_tag(hash) (((hash) << 32) & ~ADDRESS_MASK)
+#define slot_tag(hash) ((hash) << 48)
 #define slot_group(slot) ((FlakeGroup) (uintptr_t) ((slot) &ADDRESS_MASK))
 
 #define NULL_HASH UINT64CONST(0x6e756c6c6b657921)
@@ -40,6 +43,7 @@ typedef struct Key
 	FlakeGroupKey spec;
 	bool is_word;
 	int offset;
+	int bytes_offset; /* where a short string's bytes lie in the row, or 0 */
 	int first_offset; /* equals "offset" if the normal form is the value */
 	FmgrInfo hash;	  /* FLAKE_EQUALITY_OTHER only */
 	FmgrInfo equals;
@@ -48,6 +52,14 @@ typedef struct Key
 	const FlakeVector *input;
 	FlakeVector normal;
 } Key;
+
+/* What the keys of a batch are. Plain words are integers without NULLs. */
+typedef enum Shape
+{
+	ONE_PLAIN_WORD,
+	PLAIN_WORDS,
+	ANY_KEYS
+} Shape;
 
 typedef struct Chunk
 {
@@ -60,6 +72,7 @@ struct FlakeGroupTable
 {
 	int key_count;
 	Key *keys;
+	const Key *remote_key; /* one whose bytes lie outside the row, or NULL */
 	int states_offset;
 	Size row_bytes;
 
@@ -76,22 +89,6 @@ struct FlakeGroupTable
 	int shift;
 };
 
-/* Touching fresh memory costs several times less in huge pages. "block" gets what to pfree. */
-static void *
-allocate_large(MemoryContext context, Size bytes, void **block)
-{
-	char *start;
-
-	if (bytes < HUGE_PAGE_BYTES)
-		return *block = MemoryContextAlloc(context, bytes + FLAKE_PADDING);
-	*block = MemoryContextAllocHuge(context, bytes + FLAKE_PADDING + HUGE_PAGE_BYTES);
-	start = (char *) TYPEALIGN(HUGE_PAGE_BYTES, *block);
-#ifdef MADV_HUGEPAGE
-	(void) madvise(start, TYPEALIGN_DOWN(HUGE_PAGE_BYTES, bytes), MADV_HUGEPAGE);
-#endif
-	return start;
-}
-
 static void
 resize_slots(FlakeGroupTable *table, uint64 slot_count)
 {
@@ -101,10 +98,11 @@ resize_slots(FlakeGroupTable *table, uint64 slot_count)
 	if (table->slot_memory != NULL)
 		pfree(table->slot_memory);
 	table->slot_memory = NULL;
-	table->slots = allocate_large(table->context, slot_count * sizeof(uint64), &table->slot_memory);
+	table->slots =
+		flake_alloc_large(table->context, slot_count * sizeof(uint64), &table->slot_memory);
 	memset(table->slots, 0, slot_count * sizeof(uint64));
 	table->slot_count = slot_count;
-	table->shift = 64 - pg_leftmost_one_pos64(slot_count);
+	table->shift = FLAKE_GROUP_HASH_BITS - pg_leftmost_one_pos64(slot_count);
 
 	foreach(cell, table->chunks)
 	{
@@ -115,11 +113,10 @@ resize_slots(FlakeGroupTable *table, uint64 slot_count)
 		{
 			const char *group = chunk->rows + row * table->row_bytes;
 			const char *later = chunk->rows + Min(row + 32, chunk->count - 1) * table->row_bytes;
-			uint64 hash = ((const FlakeGroupHead *) group)->hash;
+			uint64 hash = flake_group_hash(group);
 			uint64 index = hash >> table->shift;
 
-			__builtin_prefetch(
-				&table->slots[((const FlakeGroupHead *) later)->hash >> table->shift]);
+			__builtin_prefetch(&table->slots[flake_group_hash(later) >> table->shift]);
 			while (table->slots[index] != 0)
 				index = (index + 1) & mask;
 			table->slots[index] = slot_tag(hash) | (uintptr_t) group;
@@ -148,6 +145,13 @@ lay_out_key(FlakeGroupTable *table, Key *key)
 	if (equality == FLAKE_EQUALITY_FLOAT || equality == FLAKE_EQUALITY_PADDED ||
 		equality == FLAKE_EQUALITY_NUMERIC)
 		key->first_offset = add_cell(table, key->is_word);
+	if (!key->is_word && key->spec.type.length > 0 && key->spec.type.length <= LONGEST_INLINE_KEY)
+	{
+		key->bytes_offset = table->states_offset;
+		table->states_offset += MAXALIGN(key->spec.type.length);
+	}
+	else if (!key->is_word)
+		table->remote_key = key;
 	if (equality != FLAKE_EQUALITY_OTHER)
 		return;
 	if (!get_op_hash_functions(key->spec.equals_operator, &hash, &other_side))
@@ -163,7 +167,8 @@ flake_group_table_create(const FlakeGroupKey *keys, int key_count, Size state_by
 
 	table->key_count = key_count;
 	table->keys = palloc0(sizeof(Key) * key_count);
-	table->states_offset = MAXALIGN(offsetof(FlakeGroupHead, key_is_null) + key_count);
+	table->states_offset =
+		MAXALIGN((FLAKE_GROUP_HASH_BITS + FLAKE_GROUP_KEY_IS_NULL + key_count + 7) / 8);
 	for (int index = 0; index < key_count; index++)
 	{
 		table->keys[index].spec = keys[index];
@@ -201,14 +206,14 @@ flake_group_table_count(const FlakeGroupTable *table)
 	return table->count;
 }
 
-/* At most half of the slots are used. Small tables grow faster, to be rebuilt less often. */
+/* At most two thirds of the slots are used. Small tables grow faster, to be rebuilt less often. */
 static uint64
 slots_needed(const FlakeGroupTable *table, int more_groups)
 {
 	uint64 slot_count = table->slot_count;
 
-	while ((table->count + more_groups) * 2 > slot_count)
-		slot_count *= slot_count * sizeof(uint64) * 2 <= table->largest_chunk_bytes ? 4 : 2;
+	while ((table->count + more_groups) * 3 > slot_count * 2)
+		slot_count *= slot_count * sizeof(uint64) * 8 <= table->largest_chunk_bytes ? 4 : 2;
 	return slot_count;
 }
 
@@ -229,7 +234,7 @@ add_chunk(FlakeGroupTable *table)
 
 	bytes = Max(pg_prevpower2_size_t(bytes + 1) * 2, FIRST_CHUNK_ROWS * table->row_bytes);
 	chunk->capacity = bytes / table->row_bytes;
-	chunk->rows = allocate_large(table->context, bytes, &block);
+	chunk->rows = flake_alloc_large(table->context, bytes, &block);
 	table->chunks = lappend(table->chunks, chunk);
 	table->last_chunk = chunk;
 	table->chunk_bytes += bytes;
@@ -260,6 +265,12 @@ store_key(FlakeGroupTable *table, const Key *key, FlakeGroup group, int row)
 		*(int64 *) (group + key->first_offset) = key->input->ints[row];
 		return;
 	}
+	if (key->bytes_offset > 0)
+	{
+		memcpy(group + key->bytes_offset, key->normal.strings[row].data, key->spec.type.length);
+		*first = (FlakeString){group + key->bytes_offset, key->spec.type.length};
+		return;
+	}
 	*first = keep_string(table, key->input, row);
 	if (key->spec.equality == FLAKE_EQUALITY_PADDED)
 		*(FlakeString *) (group + key->offset) = flake_string_unpadded(*first);
@@ -267,10 +278,15 @@ store_key(FlakeGroupTable *table, const Key *key, FlakeGroup group, int row)
 		*(FlakeString *) (group + key->offset) = keep_string(table, &key->normal, row);
 }
 
-static FLAKE_INLINE FlakeGroup
-make_group(FlakeGroupTable *table, uint64 hash, int row, bool plain_words)
+static FLAKE_INLINE int
+key_count(const FlakeGroupTable *table, Shape shape)
 {
-	FlakeGroupHead *head;
+	return shape == ONE_PLAIN_WORD ? 1 : table->key_count;
+}
+
+static FLAKE_INLINE FlakeGroup
+make_group(FlakeGroupTable *table, uint64 hash, int row, Shape shape)
+{
 	FlakeGroup group;
 
 	if (unlikely(table->last_chunk == NULL ||
@@ -284,16 +300,15 @@ make_group(FlakeGroupTable *table, uint64 hash, int row, bool plain_words)
 		memset(group + offset, 0, FLAKE_PADDING);
 		pg_compiler_barrier();
 	}
-	head = (FlakeGroupHead *) group;
-	head->hash = hash;
-	for (int index = 0; index < table->key_count; index++)
+	*(uint64 *) group = hash;
+	for (int index = 0; index < key_count(table, shape); index++)
 	{
 		const Key *key = &table->keys[index];
 
-		if (plain_words)
+		if (shape != ANY_KEYS)
 			*(int64 *) (group + key->offset) = key->normal.ints[row];
 		else if (flake_vector_is_null(&key->normal, row))
-			head->key_is_null[index] = true;
+			flake_group_set_flag(group, FLAKE_GROUP_KEY_IS_NULL + index);
 		else
 			store_key(table, key, group, row);
 	}
@@ -311,24 +326,35 @@ equal_by_function(Key *key, FlakeGroup group, int row, FlakeArena *arena)
 }
 
 static FLAKE_INLINE bool
-has_keys(FlakeGroupTable *table, FlakeGroup group, int row, bool plain_words, FlakeArena *arena)
+has_plain_keys(const FlakeGroupTable *table, FlakeGroup group, uint64 hash, int row, Shape shape)
+{
+	const int64 *cells = (const int64 *) group;
+	bool same = cells[0] == (int64) hash;
+
+	for (int index = 0; index < key_count(table, shape); index++)
+		same &= cells[1 + index] == table->keys[index].normal.ints[row];
+	return same;
+}
+
+static FLAKE_INLINE bool
+has_keys(FlakeGroupTable *table, FlakeGroup group, int row, FlakeArena *arena)
 {
 	for (int index = 0; index < table->key_count; index++)
 	{
 		Key *key = &table->keys[index];
 		const char *cell = group + key->offset;
-		bool is_null = !plain_words && flake_vector_is_null(&key->normal, row);
+		bool is_null = flake_vector_is_null(&key->normal, row);
 		bool same;
 
-		if (is_null != ((FlakeGroupHead *) group)->key_is_null[index])
+		if (is_null != flake_group_flag(group, FLAKE_GROUP_KEY_IS_NULL + index))
 			return false;
 		if (is_null)
 			continue;
-		if (plain_words || key->is_word)
+		if (key->is_word)
 			same = *(const int64 *) cell == key->normal.ints[row];
 		else
 			same = flake_short_string_equal(*(const FlakeString *) cell, key->normal.strings[row]);
-		if (!same && (plain_words || key->spec.equality != FLAKE_EQUALITY_OTHER ||
+		if (!same && (key->spec.equality != FLAKE_EQUALITY_OTHER ||
 					  !equal_by_function(key, group, row, arena)))
 			return false;
 	}
@@ -363,46 +389,72 @@ hash_key(Key *key, uint64 *hashes, int count, FlakeArena *arena)
 	}
 }
 
-/* "plain_words" promises integer keys without NULLs in this batch. Returns how many are new. */
-static FLAKE_INLINE int
-probe(FlakeGroupTable *table, const uint64 *hashes, int count, FlakeGroup *groups,
-	  FlakeGroup *new_groups, bool plain_words, FlakeArena *arena)
+/* The row that the first probe for this hash finds, or else one that is cached. */
+static FLAKE_INLINE const char *
+likely_group(const FlakeGroupTable *table, uint64 hash, const char *otherwise)
 {
+	uint64 slot = table->slots[hash >> table->shift];
+
+	return (slot & ~ADDRESS_MASK) == slot_tag(hash) && slot != 0 ? slot_group(slot) : otherwise;
+}
+
+/* A probe misses the cache on its slot, its row and its string in turn. Starts each ahead of time.
+ */
+static FLAKE_INLINE void
+prefetch_probes(const FlakeGroupTable *table, const uint64 *hashes, Shape shape)
+{
+	const char *first = ((const Chunk *) linitial(table->chunks))->rows;
+	const char *group = likely_group(table, hashes[2 * PREFETCH_DISTANCE], first);
+
+	__builtin_prefetch(&table->slots[hashes[3 * PREFETCH_DISTANCE] >> table->shift]);
+	__builtin_prefetch(group);
+	__builtin_prefetch(group + table->row_bytes - 1);
+	if (shape == ANY_KEYS && table->remote_key != NULL)
+	{
+		const FlakeString *string =
+			(const FlakeString *) (likely_group(table, hashes[PREFETCH_DISTANCE], first) +
+								   table->remote_key->offset);
+
+		__builtin_prefetch(string->data);
+		__builtin_prefetch(string->data + string->length);
+	}
+}
+
+/* Returns how many groups are new. */
+static FLAKE_INLINE int
+probe(FlakeGroupTable *table, const uint64 *hashes, FlakeGroup *groups, FlakeRows made, Shape shape)
+{
+	FlakeGroup *new_groups = unconstify(FlakeGroup *, made.groups);
 	uint64 *slots = table->slots;
 	uint64 mask = table->slot_count - 1;
 	int shift = table->shift;
-	bool prefetch = table->slot_count > CACHED_SLOTS;
+	bool prefetch = table->chunk_bytes > CACHED_BYTES;
 	int new_count = 0;
 
-	for (int row = 0; row < count; row++)
+	for (int row = 0; row < made.count; row++)
 	{
 		uint64 hash = hashes[row];
-		uint64 index = hash >> shift;
+		FlakeGroup group;
 
 		if (prefetch)
-		{
-			uint64 soon = hashes[row + PREFETCH_DISTANCE];
-			uint64 slot = slots[soon >> shift];
-
-			__builtin_prefetch(&slots[hashes[row + 2 * PREFETCH_DISTANCE] >> shift]);
-			__builtin_prefetch((slot & ~ADDRESS_MASK) == slot_tag(soon) ? slot_group(slot)
-																		: (FlakeGroup) table);
-		}
-		for (;; index = (index + 1) & mask)
+			prefetch_probes(table, &hashes[row], shape);
+		for (uint64 index = hash >> shift;; index = (index + 1) & mask)
 		{
 			uint64 slot = slots[index];
 
 			if (slot == 0)
 			{
-				groups[row] = new_groups[new_count++] = make_group(table, hash, row, plain_words);
-				slots[index] = slot_tag(hash) | (uintptr_t) groups[row];
+				group = new_groups[new_count++] = make_group(table, hash, row, shape);
+				slots[index] = slot_tag(hash) | (uintptr_t) group;
 				break;
 			}
-			groups[row] = slot_group(slot);
+			group = slot_group(slot);
 			if ((slot & ~ADDRESS_MASK) == slot_tag(hash) &&
-				has_keys(table, groups[row], row, plain_words, arena))
+				(shape == ANY_KEYS ? has_keys(table, group, row, made.arena)
+								   : has_plain_keys(table, group, hash, row, shape)))
 				break;
 		}
+		groups[row] = group;
 	}
 	return new_count;
 }
@@ -411,10 +463,9 @@ FlakeRows
 flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,
 					   FlakeGroup *groups, FlakeArena *arena)
 {
-	uint64 *hashes = flake_arena_zeroed(arena, sizeof(uint64) * (count + 2 * PREFETCH_DISTANCE));
-	FlakeGroup *new_groups = flake_arena_array(arena, FlakeGroup, count);
-	bool plain_words = true;
-	int new_count;
+	uint64 *hashes = flake_arena_zeroed(arena, sizeof(uint64) * (count + 3 * PREFETCH_DISTANCE));
+	FlakeRows made = {flake_arena_array(arena, FlakeGroup, count), count, arena};
+	bool plain = table->key_count <= MOST_PLAIN_KEYS;
 
 	for (int index = 0; index < table->key_count; index++)
 	{
@@ -425,14 +476,33 @@ flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int coun
 		if (!key->is_word)
 			flake_vector_to_numeric_bytes(&key->normal, count, arena);
 		hash_key(key, hashes, count, arena);
-		plain_words &= key->spec.equality == FLAKE_EQUALITY_WORD && key->normal.nulls == NULL;
+		plain &= key->spec.equality == FLAKE_EQUALITY_WORD && key->normal.nulls == NULL;
 	}
+	for (int row = 0; row < count; row++)
+		hashes[row] >>= 64 - FLAKE_GROUP_HASH_BITS;
 	if (slots_needed(table, count) > table->slot_count)
 		resize_slots(table, slots_needed(table, count));
-	new_count = plain_words ? probe(table, hashes, count, groups, new_groups, true, arena)
-							: probe(table, hashes, count, groups, new_groups, false, arena);
-	table->count += new_count;
-	return (FlakeRows){new_groups, new_count, arena};
+
+	if (!plain)
+		made.count = probe(table, hashes, groups, made, ANY_KEYS);
+	else if (table->key_count == 1)
+		made.count = probe(table, hashes, groups, made, ONE_PLAIN_WORD);
+	else
+		made.count = probe(table, hashes, groups, made, PLAIN_WORDS);
+	table->count += made.count;
+	return made;
+}
+
+void
+flake_group_table_prefetch(const FlakeGroupTable *table, const FlakeGroup *groups, int count)
+{
+	if (table->chunk_bytes <= CACHED_BYTES)
+		return;
+	for (int row = 0; row < count; row++)
+	{
+		__builtin_prefetch(groups[row] + table->states_offset);
+		__builtin_prefetch(groups[row] + table->row_bytes - 1);
+	}
 }
 
 int
@@ -450,7 +520,7 @@ flake_group_table_next(const FlakeGroupTable *table, FlakeGroupCursor *cursor, F
 		for (; count < most && row < chunk->count; row++)
 		{
 			groups[count] = chunk->rows + row * table->row_bytes;
-			count += !((FlakeGroupHead *) groups[count])->is_gone;
+			count += !flake_group_flag(groups[count], FLAKE_GROUP_IS_GONE);
 		}
 		cursor->row = row;
 		if (row == chunk->count)
@@ -471,7 +541,7 @@ flake_group_table_key(const FlakeGroupTable *table, int index, FlakeRows rows)
 	{
 		const char *cell = rows.groups[row] + key->first_offset;
 
-		nulls[row] = ((const FlakeGroupHead *) rows.groups[row])->key_is_null[index];
+		nulls[row] = flake_group_flag(rows.groups[row], FLAKE_GROUP_KEY_IS_NULL + index);
 		if (key->is_word)
 			((int64 *) lanes)[row] = *(const int64 *) cell;
 		else

@@ -19,13 +19,29 @@ typedef struct FlakeGroupKey
 	Oid equals_operator;
 } FlakeGroupKey;
 
-/* The start of each row. */
-typedef struct FlakeGroupHead
+/* A row starts with this many bits of its hash. Flag bits follow: gone, and each key being NULL. */
+#define FLAKE_GROUP_HASH_BITS 48
+
+static inline uint64
+flake_group_hash(const char *group)
 {
-	uint64 hash;  /* the table uses bits 16 to 31 and the highest ones */
-	bool is_gone; /* handed to another process, and to be skipped */
-	bool key_is_null[FLEXIBLE_ARRAY_MEMBER];
-} FlakeGroupHead;
+	return *(const uint64 *) group & ((UINT64CONST(1) << FLAKE_GROUP_HASH_BITS) - 1);
+}
+
+static inline bool
+flake_group_flag(const char *group, int flag)
+{
+	return (group[(FLAKE_GROUP_HASH_BITS + flag) / 8] >> (flag % 8)) & 1;
+}
+
+static inline void
+flake_group_set_flag(FlakeGroup group, int flag)
+{
+	((uint8 *) group)[(FLAKE_GROUP_HASH_BITS + flag) / 8] |= 1 << (flag % 8);
+}
+
+#define FLAKE_GROUP_IS_GONE 0 /* handed to another process or a file, and to be skipped */
+#define FLAKE_GROUP_KEY_IS_NULL 1
 
 typedef struct FlakeGroupTable FlakeGroupTable;
 
@@ -48,6 +64,10 @@ extern void flake_group_table_reset(FlakeGroupTable *table, Size memory_limit);
 /* Finds or makes each row's group. Returns the new ones, whose states are zeros. */
 extern FlakeRows flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,
 										FlakeGroup *groups, FlakeArena *arena);
+
+/* Starts loading the states of groups that were found without the table. */
+extern void flake_group_table_prefetch(const FlakeGroupTable *table, const FlakeGroup *groups,
+									   int count);
 
 extern uint64 flake_group_table_count(const FlakeGroupTable *table);
 

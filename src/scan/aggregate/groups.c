@@ -13,10 +13,11 @@
 #include "src/scan/aggregate/group_cache.h"
 #include "src/scan/aggregate/groups.h"
 #include "src/scan/aggregate/spill.h"
+#include "src/scan/kernel/kernel.h"
 #include "src/scan/operator/wire.h"
 
 /* Splitting further is futile: the hash's bits are used up, or a few huge groups are the cause. */
-#define DEEPEST_SPILL_LEVEL 5
+#define DEEPEST_SPILL_LEVEL 4
 
 /* Groups are sorted into this many at a time for each recipient, so that messages are not tiny. */
 #define GROUPS_PER_RECIPIENT 512
@@ -205,7 +206,7 @@ flake_groups_update(FlakeGroups *groups, FlakeAccumulator *accumulator, FlakeRow
 	if (!methods->wants_nulls && accumulator->args != NIL && args->nulls != NULL)
 	{
 		FlakePosition *positions = flake_positions_alloc(rows.arena, rows.count);
-		int count = flake_positions_where(args->nulls, false, rows.count, positions);
+		int count = flake_select_flags(args->nulls, false, rows.count, positions);
 
 		present = *args;
 		present.nulls = NULL;
@@ -220,6 +221,53 @@ flake_groups_update(FlakeGroups *groups, FlakeAccumulator *accumulator, FlakeRow
 		methods->update_one(accumulator, rows, args);
 	else
 		methods->update(accumulator, rows, args);
+	MemoryContextSwitchTo(caller);
+}
+
+const FlakeGroupRows *
+flake_groups_split(const FlakeGroups *groups, FlakeRows rows, int most)
+{
+	FlakeVector addresses = {.kind = FLAKE_INT, .lanes = rows.groups};
+	FlakeGroupCursor cursor = {0};
+	FlakeGroupRows *split;
+	FlakeGroupRows *next;
+	FlakeGroup *all;
+	int count;
+
+	if (groups->key_count == 0 || flake_group_table_count(groups->table) > (uint64) most)
+		return NULL;
+	all = flake_arena_array(rows.arena, FlakeGroup, most);
+	count = flake_group_table_next(groups->table, &cursor, all, most);
+	next = split = flake_arena_array(rows.arena, FlakeGroupRows, count + 1);
+	for (int index = 0; index < count; index++)
+	{
+		FlakePosition *positions = flake_positions_alloc(rows.arena, rows.count);
+		int64 address = (int64) (uintptr_t) all[index];
+
+		*next = (FlakeGroupRows){
+			all[index], positions,
+			flake_select_range(&addresses, rows.count, address, address, positions)};
+		next += next->count > 0;
+	}
+	next->count = 0;
+	return split;
+}
+
+void
+flake_groups_update_split(FlakeGroups *groups, FlakeAccumulator *accumulator,
+						  const FlakeGroupRows *split, const FlakeVector *args, FlakeArena *arena)
+{
+	MemoryContext caller = MemoryContextSwitchTo(groups->scratch);
+
+	for (; split->count > 0; split++)
+	{
+		FlakeVector input = {0};
+
+		if (accumulator->args != NIL)
+			input = flake_vector_gather(args, split->positions, split->count, arena);
+		accumulator->methods->update_one(accumulator,
+										 (FlakeRows){&split->group, split->count, arena}, &input);
+	}
 	MemoryContextSwitchTo(caller);
 }
 
@@ -243,7 +291,7 @@ pack_groups(FlakeGroups *groups, FlakeRows rows, int recipient, List *parcels)
 	for (int row = 0; row < rows.count; row++)
 	{
 		states[row] = (FlakeString){rows.groups[row] + groups->states_offset, groups->state_bytes};
-		((FlakeGroupHead *) rows.groups[row])->is_gone = true;
+		flake_group_set_flag(rows.groups[row], FLAKE_GROUP_IS_GONE);
 	}
 	*column++ = (FlakeVector){.kind = FLAKE_BYTES, .strings = states};
 	foreach(cell, groups->accumulators)
@@ -287,7 +335,7 @@ pack_next_groups(FlakeGroups *groups, FlakeGroupCursor *cursor, int recipients, 
 		recipient_of[partition] = (uint8) (partition % recipients);
 	for (int index = 0; index < count; index++)
 	{
-		uint64 hash = ((FlakeGroupHead *) unsorted[index])->hash;
+		uint64 hash = flake_group_hash(unsorted[index]);
 
 		destinations[index] = recipient_of[flake_hash_partition(hash, groups->spill.level)];
 		ends[destinations[index] + 1]++;

@@ -29,6 +29,23 @@ extern FlakeRows flake_groups_find(FlakeGroups *groups, const FlakeVector *keys,
 								   FlakeArena *arena);
 extern void flake_groups_keep_limit(FlakeGroups *groups);
 
+/* The rows of a batch that are in one group. */
+typedef struct FlakeGroupRows
+{
+	FlakeGroup group;
+	const FlakePosition *positions;
+	int count;
+} FlakeGroupRows;
+
+/* Sorts rows by group if there are at most "most" groups. Returns a list that ends in count 0. */
+extern const FlakeGroupRows *flake_groups_split(const FlakeGroups *groups, FlakeRows rows,
+												int most);
+
+/* As flake_groups_update() for rows without NULLs that were split. It needs update_one(). */
+extern void flake_groups_update_split(FlakeGroups *groups, FlakeAccumulator *accumulator,
+									  const FlakeGroupRows *split, const FlakeVector *args,
+									  FlakeArena *arena);
+
 /* Updates an accumulator, without the rows whose argument is NULL unless it wants them. */
 extern void flake_groups_update(FlakeGroups *groups, FlakeAccumulator *accumulator, FlakeRows rows,
 								const FlakeVector *args);

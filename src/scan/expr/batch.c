@@ -83,17 +83,3 @@ flake_positions_compose(const FlakePosition *outer, const FlakePosition *inner, 
 		composed[index] = outer[inner[index]];
 	return composed;
 }
-
-int
-flake_positions_where(const bool *flags, bool wanted, int count, FlakePosition *positions)
-{
-	Size found = 0;
-
-#pragma GCC unroll 4
-	for (int row = 0; row < count; row++)
-	{
-		positions[found] = (FlakePosition) row;
-		found += flags[row] == wanted;
-	}
-	return (int) found;
-}

@@ -57,10 +57,6 @@ extern const FlakePosition *flake_positions_compose(const FlakePosition *outer,
 													const FlakePosition *inner, int count,
 													FlakeArena *arena);
 
-/* Writes the positions of the rows whose flag equals "wanted", and returns their number. */
-extern int flake_positions_where(const bool *flags, bool wanted, int count,
-								 FlakePosition *positions);
-
 /* With the slack that the select kernels need. */
 static inline FlakePosition *
 flake_positions_alloc(FlakeArena *arena, int count)

@@ -5,6 +5,7 @@
 
 #include "src/base/decimal.h"
 #include "src/scan/expr/nodes.h"
+#include "src/scan/kernel/kernel.h"
 
 typedef struct Piece
 {
@@ -40,6 +41,11 @@ static void
 scatter_bytes(void *lanes, const void *values, uint8 otherwise, const Piece *piece,
 			  FlakeArena *arena)
 {
+	if (values == NULL && piece->rows == NULL)
+	{
+		memset(lanes, otherwise, piece->count);
+		return;
+	}
 	if (values == NULL)
 		values = memset(flake_arena_alloc(arena, piece->count), otherwise, piece->count);
 	scatter(lanes, values, 1, piece);
@@ -58,6 +64,22 @@ merge_nulls(const Piece *pieces, int piece_count, FlakeBatch *batch)
 			scatter_bytes(nulls, pieces[index].values.nulls, false, &pieces[index], batch->arena);
 	}
 	return nulls && memchr(nulls, true, batch->count) ? nulls : NULL;
+}
+
+static bool
+raise_scale(FlakeVector *vector, int scale, int count, FlakeArena *arena)
+{
+	int digits = scale - vector->scale;
+	int64 *values;
+	bool fits = true;
+
+	if (digits == 0 || (vector->constant && vector->ints[0] == 0))
+		return true;
+	values = flake_arena_array(arena, int64, count);
+	for (int row = 0; row < count; row++)
+		fits &= flake_decimal_rescale(vector->ints[row], digits, &values[row]);
+	vector->ints = values;
+	return fits;
 }
 
 static bool
@@ -82,16 +104,11 @@ merge_decimals(const Piece *pieces, int piece_count, FlakeBatch *batch, FlakeVec
 
 	for (const Piece *piece = pieces; piece < pieces + piece_count; piece++)
 	{
-		int digits = scale - piece->values.scale;
-		bool fits = true;
+		FlakeVector scaled = piece->values;
 
-		if (digits == 0)
-			scatter(values, piece->values.ints, sizeof(int64), piece);
-		for (int index = 0; digits > 0 && index < piece->count; index++)
-			fits &= flake_decimal_rescale(piece->values.ints[index], digits,
-										  &values[flake_position(piece->rows, index)]);
-		if (!fits)
+		if (!raise_scale(&scaled, scale, piece->count, batch->arena))
 			return false;
+		scatter(values, scaled.ints, sizeof(int64), piece);
 		if (mixed)
 			scatter_bytes(display_scales, piece->values.display_scales, piece->values.scale, piece,
 						  batch->arena);
@@ -162,7 +179,7 @@ other_rows(const FlakePosition *taken, int taken_count, FlakeBatch *batch)
 
 	for (int index = 0; index < taken_count; index++)
 		is_taken[taken[index]] = true;
-	flake_positions_where(is_taken, false, batch->count, others);
+	flake_select_flags(is_taken, false, batch->count, others);
 	return others;
 }
 
@@ -181,7 +198,8 @@ static bool
 evaluate_case(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 {
 	int conditions = list_length(expr->args) / 2;
-	Piece *pieces = flake_arena_array(batch->arena, Piece, conditions + 1);
+	FlakeExpr *otherwise = llast(expr->args);
+	Piece *pieces = flake_arena_array(batch->arena, Piece, conditions + 1) + 1;
 	Piece rest = {.arm = conditions, .count = batch->count};
 	FlakeBatch *open = batch;
 	int piece_count = 0;
@@ -203,17 +221,23 @@ evaluate_case(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 			return false;
 		piece_count++;
 
-		others = other_rows(taken, piece->count, open);
 		rest.count -= piece->count;
+		if (arm + 1 == conditions && otherwise->is_constant)
+			break;
+		others = other_rows(taken, piece->count, open);
 		rest.rows = flake_positions_compose(rest.rows, others, rest.count, batch->arena);
 		if (arm + 1 < conditions)
 			open = flake_batch_narrow(open, others, rest.count);
 	}
 	if (rest.count > 0)
 	{
-		if (!evaluate_piece(&rest, llast(expr->args), batch))
+		/* It goes first, so a constant can simply fill all rows. */
+		if (otherwise->is_constant)
+			rest = (Piece){.arm = conditions, .count = batch->count};
+		if (!evaluate_piece(&rest, otherwise, batch))
 			return false;
-		pieces[piece_count++] = rest;
+		*--pieces = rest;
+		piece_count++;
 	}
 	*result = merge_pieces(expr, pieces, piece_count, batch);
 	return true;
@@ -260,7 +284,7 @@ evaluate_coalesce(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 		pieces[piece_count++] = next;
 		if (next.values.nulls == NULL)
 			break;
-		next.count = flake_positions_where(next.values.nulls, true, next.count, missing);
+		next.count = flake_select_flags(next.values.nulls, true, next.count, missing);
 		next.rows = flake_positions_compose(next.rows, missing, next.count, batch->arena);
 	}
 	*result = merge_pieces(expr, pieces, piece_count, batch);

@@ -60,6 +60,9 @@ extern const FlakeKernelEntry *flake_kernel_find(Oid function, Oid collation);
 /* The positions of the rows of a boolean vector that are true; room is needed for count + 16. */
 extern int flake_select_true(const FlakeVector *vector, int count, FlakePosition *positions);
 
+/* The positions of the flags that equal "wanted"; room is needed for count + 16. */
+extern int flake_select_flags(const bool *flags, bool wanted, int count, FlakePosition *positions);
+
 /* The positions of the non-NULL integers from "low" to "high"; room is needed for count + 16. */
 extern int flake_select_range(const FlakeVector *vector, int count, int64 low, int64 high,
 							  FlakePosition *positions);

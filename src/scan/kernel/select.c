@@ -39,7 +39,34 @@ outside_bits(const int64 *values, __m256i low, __m256i width)
 	return _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(distance, width)));
 }
 
-/* "count" is a multiple of GROUP_ROWS. */
+static FLAKE_INLINE FLAKE_AVX2 uint32
+flag_bits(const bool *flags)
+{
+	return _mm_movemask_epi8(_mm_slli_epi64(_mm_loadl_epi64((const __m128i *) flags), 7));
+}
+
+/* Writes the positions in one group that are not rejected, and moves "first" to the next group. */
+static FLAKE_INLINE FLAKE_AVX2 FlakePosition *
+append_group(FlakePosition *next, __m128i *first, uint32 rejected)
+{
+	_mm_storeu_si128((__m128i *) next,
+					 _mm_add_epi16(*first, _mm_load_si128((__m128i *) zero_bits[rejected])));
+	*first = _mm_add_epi16(*first, _mm_set1_epi16(GROUP_ROWS));
+	return next + GROUP_ROWS - (Size) __builtin_popcount(rejected);
+}
+
+/* In these two, "count" is a multiple of GROUP_ROWS. */
+static FLAKE_AVX2 int
+select_flag_groups(const bool *flags, bool wanted, int count, FlakePosition *positions)
+{
+	__m128i first = _mm_setzero_si128();
+	FlakePosition *next = positions;
+
+	for (Size row = 0; row < (Size) count; row += GROUP_ROWS)
+		next = append_group(next, &first, flag_bits(flags + row) ^ (wanted ? 0xFF : 0));
+	return (int) (next - positions);
+}
+
 static FLAKE_AVX2 int
 select_groups(const int64 *values, const bool *nulls, int count, FlakeSpan span,
 			  FlakePosition *positions)
@@ -56,12 +83,8 @@ select_groups(const int64 *values, const bool *nulls, int count, FlakeSpan span,
 						  outside_bits(values + row + 4, low, width) << 4;
 
 		if (nulls != NULL)
-			rejected |= _mm_movemask_epi8(
-				_mm_slli_epi64(_mm_loadl_epi64((const __m128i *) (nulls + row)), 7));
-		_mm_storeu_si128((__m128i *) next,
-						 _mm_add_epi16(first, _mm_load_si128((__m128i *) zero_bits[rejected])));
-		next += GROUP_ROWS - (Size) __builtin_popcount(rejected);
-		first = _mm_add_epi16(first, _mm_set1_epi16(GROUP_ROWS));
+			rejected |= flag_bits(nulls + row);
+		next = append_group(next, &first, rejected);
 	}
 	return (int) (next - positions);
 }
@@ -85,6 +108,27 @@ flake_select_span(const int64 *values, const bool *nulls, int count, FlakeSpan s
 	{
 		positions[found] = (FlakePosition) row;
 		found += flake_span_contains(span, values[row]) & !(nulls != NULL && nulls[row]);
+	}
+	return found;
+}
+
+int
+flake_select_flags(const bool *flags, bool wanted, int count, FlakePosition *positions)
+{
+	int row = 0;
+	int found = 0;
+
+#ifdef FLAKE_HAVE_AVX2
+	if (flake_use_avx2)
+	{
+		row = count - count % GROUP_ROWS;
+		found = select_flag_groups(flags, wanted, row, positions);
+	}
+#endif
+	for (; row < count; row++)
+	{
+		positions[found] = (FlakePosition) row;
+		found += flags[row] == wanted;
 	}
 	return found;
 }

@@ -289,5 +289,12 @@ flake_add_group_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 	if (!can_combine(root) ||
 		!flake_is_worker_safe(root, (Node *) list_make2(grouping.keys, grouping.aggregates)))
 		facts->most_workers = 0;
+
+	/*
+	 * Even if every row is a group, grouping here costs less than handing the rows up. An estimate
+	 * of too many groups must not make a sort of the input look like a saving.
+	 */
+	if (flake_path_facts(input->cheapest_total_path) != NULL)
+		grouped->pathlist = NIL;
 	flake_offer_path(grouped, make_group_path(root, grouped, scan, &grouping, facts));
 }
