@@ -20,7 +20,7 @@ build_flake() {
 	# What git ignores is a build's product: it is neither copied nor deleted.
 	# A file whose content differs gets a new time, even if an older version has come back.
 	rsync -rlp --checksum --delete --exclude-from=.gitignore --filter=':- .gitignore' \
-		--ignore-missing-args Makefile flake.control src sql test expected "$build/" &&
+		Makefile flake.control src sql test expected "$build/" &&
 		rm -f "$build"/flake--*.sql "$build/flake.so" &&
 		make_in_build -j"$(nproc)"
 }

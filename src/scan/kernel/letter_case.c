@@ -38,7 +38,7 @@ convert_ascii(FlakeString string, bool to_upper, char *to)
 
 		for (Size offset = 0; offset < FLAKE_BLOCK_BYTES; offset += FLAKE_CHUNK_BYTES)
 		{
-			FlakeChunk chunk = flake_load_chunk(string.data + block + offset);
+			FlakeTextLanes chunk = flake_load_chunk(string.data + block + offset);
 
 			high_bits |= (flake_chunk_mask(chunk) << offset) & significant;
 			chunk ^= (chunk >= first) & (chunk <= last) & CASE_BIT;

@@ -21,12 +21,12 @@
 #define FLAKE_CHUNK_BYTES 16
 #define FLAKE_BLOCK_BYTES 32
 
-typedef int8 FlakeChunk __attribute__((vector_size(FLAKE_CHUNK_BYTES)));
+typedef int8 FlakeTextLanes __attribute__((vector_size(FLAKE_CHUNK_BYTES)));
 
-static FLAKE_INLINE FlakeChunk
+static FLAKE_INLINE FlakeTextLanes
 flake_load_chunk(const char *bytes)
 {
-	FlakeChunk chunk;
+	FlakeTextLanes chunk;
 
 	memcpy(&chunk, bytes, sizeof(chunk));
 	return chunk;
@@ -43,7 +43,7 @@ flake_load_word(const char *bytes)
 
 /* The top bit of each byte. */
 static FLAKE_INLINE uint32
-flake_chunk_mask(FlakeChunk chunk)
+flake_chunk_mask(FlakeTextLanes chunk)
 {
 #ifdef __SSE2__
 	return _mm_movemask_epi8((__m128i) chunk);
@@ -80,8 +80,8 @@ flake_bytes_equal(const char *left, const char *right, Size length)
 static FLAKE_INLINE char *
 flake_append(char *to, FlakeString string)
 {
-	FlakeChunk low = flake_load_chunk(string.data);
-	FlakeChunk high = flake_load_chunk(string.data + FLAKE_CHUNK_BYTES);
+	FlakeTextLanes low = flake_load_chunk(string.data);
+	FlakeTextLanes high = flake_load_chunk(string.data + FLAKE_CHUNK_BYTES);
 
 	memcpy(to, &low, sizeof(low));
 	memcpy(to + FLAKE_CHUNK_BYTES, &high, sizeof(high));

@@ -24,7 +24,7 @@ equal_to_short_constant(FlakeKernelCall *call, const FlakeString *strings, Flake
 {
 	int count = call->count;
 	int64 negated = call->variant != FLAKE_EQUAL;
-	FlakeChunk bytes = flake_load_chunk(constant.data);
+	FlakeTextLanes bytes = flake_load_chunk(constant.data);
 	uint32 significant = flake_first_bytes(constant.length);
 	int64 *restrict result = flake_result_ints(call);
 
