@@ -98,26 +98,8 @@ is_text(Oid type_id)
 static bool
 zones_follow_sql_order(Oid type_id)
 {
-	switch (type_id)
-	{
-		case BOOLOID:
-		case INT2OID:
-		case INT4OID:
-		case INT8OID:
-		case FLOAT4OID:
-		case FLOAT8OID:
-		case NUMERICOID:
-		case MONEYOID:
-		case DATEOID:
-		case TIMEOID:
-		case TIMESTAMPOID:
-		case TIMESTAMPTZOID:
-		case UUIDOID:
-		case BYTEAOID:
-			return true;
-		default:
-			return is_text(type_id);
-	}
+	return flake_has_numeric_order(type_id) || is_text(type_id) || type_id == UUIDOID ||
+		   type_id == BYTEAOID;
 }
 
 static int

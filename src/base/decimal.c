@@ -45,15 +45,6 @@ const int64 flake_powers_of_ten[FLAKE_MAX_SCALE + 1] = {
 	1000000000000000000,
 };
 
-static inline uint16
-read_word(const char *bytes, Size index)
-{
-	uint16 word;
-
-	memcpy(&word, bytes + index * sizeof(word), sizeof(word));
-	return word;
-}
-
 /* The last digit's value in units of the display scale, when its low decimals lie past that. */
 static inline uint32
 cut_digit(uint32 digit, int decimals)
@@ -65,7 +56,7 @@ bool
 flake_decimal_parse(FlakeString numeric, int64 *value, int *scale)
 {
 	int words = (int) (numeric.length / sizeof(uint16));
-	uint16 header = words > 0 ? read_word(numeric.data, 0) : FORM_SPECIAL;
+	uint16 header = words > 0 ? flake_load16(numeric.data) : FORM_SPECIAL;
 	int first = (header & FORM_SHORT) ? 1 : 2;
 	int weight;
 	int shift;
@@ -84,7 +75,7 @@ flake_decimal_parse(FlakeString numeric, int64 *value, int *scale)
 	{
 		negative = (header & FORM_MASK) == FORM_LONG_NEGATIVE;
 		*scale = header & LONG_SCALE_MASK;
-		weight = (int16) read_word(numeric.data, 1);
+		weight = (int16) flake_load16(numeric.data + sizeof(uint16));
 	}
 
 	/* The last digit counts 10^shift units of the display scale. */
@@ -93,7 +84,7 @@ flake_decimal_parse(FlakeString numeric, int64 *value, int *scale)
 		return false;
 	for (int word = first; word < words; word++)
 	{
-		uint32 digit = read_word(numeric.data, word);
+		uint32 digit = flake_load16(numeric.data + word * sizeof(uint16));
 		int64 base = DIGIT_BASE;
 
 		if (word == words - 1 && shift < 0)

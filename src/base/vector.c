@@ -27,6 +27,29 @@ flake_type(Oid type_oid)
 	return type;
 }
 
+bool
+flake_has_numeric_order(Oid type)
+{
+	switch (type)
+	{
+		case BOOLOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case MONEYOID:
+		case DATEOID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+		case FLOAT4OID:
+		case FLOAT8OID:
+		case NUMERICOID:
+			return true;
+		default:
+			return false;
+	}
+}
+
 uint64
 flake_dictionary_id(void)
 {

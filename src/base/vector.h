@@ -10,6 +10,7 @@
 
 #include "src/base/arena.h"
 #include "src/base/compat.h"
+#include "src/base/unaligned.h"
 
 /* The most rows in a batch, and the rows in each block of a partition but the last. */
 #define FLAKE_BATCH_ROWS 2048
@@ -86,6 +87,10 @@ typedef uint16 FlakePosition;
 extern const FlakeString flake_empty_string;
 
 extern FlakeType flake_type(Oid type_oid);
+
+/* Does the type sort, by default, as the numbers in its vectors and zones do? */
+extern bool flake_has_numeric_order(Oid type);
+
 extern uint64 flake_dictionary_id(void);
 
 static inline bool

@@ -80,6 +80,9 @@ workers_are_possible(const FlakeEngine *engine)
 static void
 launch_workers(FlakeExecution *execution, const FlakeScanList *list, FlakeTeamPlan plan)
 {
+	/* This runs the subqueries behind parameters, which may be unsafe in parallel mode. */
+	plan.query = flake_query_serialize(&execution->engine->query, plan.workers_return_rows,
+									   &execution->node->ps);
 	if (!IsInParallelMode())
 	{
 		EnterParallelMode();

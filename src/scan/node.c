@@ -149,7 +149,10 @@ execute_node(CustomScanState *state)
 
 	if (node->sort != NULL)
 		return next_sorted_row(node, forward);
-	if (!forward && node->history == NULL)
+
+	/* Running again would repeat the effects of volatile calls, so their rows are kept at once. */
+	if (node->history == NULL &&
+		(!forward || (node->stored_row != NULL && node->engine->results->program->has_volatile)))
 		replay_into_history(node);
 	if (node->history != NULL)
 		return next_remembered_row(node, forward);

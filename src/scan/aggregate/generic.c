@@ -224,6 +224,11 @@ combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
 
 	for (int row = 0; row < rows.count; row++)
 	{
+		State *state = flake_state(State, self, rows.groups[row]);
+
+		/* PostgreSQL combines into a fresh state, which a NULL from this process would not spoil.
+		 */
+		state->awaits_first |= state->is_null && generic->initial.is_null;
 		begin_row(generic);
 		if (generic->deserialize == NULL)
 			generic->combine->args[1] = row_value(generic, &generic->state_type, exported, row);
@@ -233,7 +238,7 @@ combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
 			generic->deserialize->args[1] = (NullableDatum){0};
 			generic->combine->args[1] = invoke(generic->deserialize);
 		}
-		advance_state(self, flake_state(State, self, rows.groups[row]), generic->combine);
+		advance_state(self, state, generic->combine);
 	}
 	MemoryContextSwitchTo(caller);
 }

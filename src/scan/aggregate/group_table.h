@@ -79,6 +79,6 @@ extern int flake_group_table_next(const FlakeGroupTable *table, FlakeGroupCursor
 								  FlakeGroup *groups, int most);
 
 /* One key of these groups, as it was in each one's first row. */
-extern FlakeVector flake_group_table_key(const FlakeGroupTable *table, int key, FlakeRows rows);
+extern FlakeVector flake_group_table_key(const FlakeGroupTable *table, int index, FlakeRows rows);
 
 #endif

@@ -41,9 +41,9 @@ flake_batch_recall(FlakeBatch *batch, int slot)
 	FlakeBatch *holder = batch;
 	const FlakePosition *positions = NULL;
 
-	while (holder != NULL && holder->slots[slot] == NULL)
+	while (holder->slots[slot] == NULL && holder->parent != NULL)
 		holder = holder->parent;
-	if (holder == NULL || holder == batch)
+	if (holder->slots[slot] == NULL || holder == batch)
 		return batch->slots[slot];
 
 	if (holder->positions == NULL)

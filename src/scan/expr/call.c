@@ -23,7 +23,8 @@ typedef struct Call
 	FmgrInfo function;
 	FunctionCallInfo arguments;
 	const FlakeVector **inputs;
-	bool harmless; /* cannot fail and has no effect */
+	Datum *constants; /* of the constant inputs, which may be large, and 0 for others */
+	bool harmless;	  /* cannot fail and has no effect */
 } Call;
 
 static bool
@@ -90,13 +91,13 @@ call_for_row(FlakeExpr *expr, int row, bool *is_null)
 	{
 		NullableDatum *argument = &arguments->args[index];
 
-		argument->value = 0;
+		argument->value = call->constants[index];
 		argument->isnull = *is_null = flake_vector_is_null(call->inputs[index], row);
-		if (!argument->isnull)
+		if (argument->isnull && call->function.fn_strict)
+			return 0;
+		if (!argument->isnull && !call->inputs[index]->constant)
 			argument->value = flake_vector_datum(&flake_arg(expr, index)->type, call->inputs[index],
 												 row, expr->program->row_arena);
-		else if (call->function.fn_strict)
-			return 0;
 	}
 	arguments->isnull = false;
 	pgstat_init_function_usage(arguments, &usage);
@@ -104,6 +105,22 @@ call_for_row(FlakeExpr *expr, int row, bool *is_null)
 	pgstat_end_function_usage(&usage, true);
 	*is_null = arguments->isnull;
 	return value;
+}
+
+static void
+convert_constants(FlakeExpr *expr, FlakeArena *arena)
+{
+	Call *call = expr->state;
+
+	for (int index = 0; index < list_length(expr->args); index++)
+	{
+		const FlakeVector *input = call->inputs[index];
+
+		call->constants[index] =
+			input->constant && !flake_vector_is_null(input, 0)
+				? flake_vector_datum(&flake_arg(expr, index)->type, input, 0, arena)
+				: 0;
+	}
 }
 
 static bool
@@ -114,6 +131,7 @@ call_row_by_row(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 	MemoryContext caller = MemoryContextSwitchTo(row_context);
 	bool fits = true;
 
+	convert_constants(expr, batch->arena);
 	for (int row = 0; row < batch->count && fits; row++)
 	{
 		bool is_null;
@@ -167,6 +185,7 @@ flake_init_call(FlakeExpr *expr, Oid function, Oid collation)
 
 	flake_check_execute(function, GetUserId());
 	call->arguments = flake_prepare_call(&call->function, function, expr->source, count, collation);
+	call->constants = palloc(sizeof(Datum) * count);
 	call->inputs = palloc(sizeof(FlakeVector *) * count);
 	call->harmless =
 		get_func_leakproof(function) && func_volatile(function) != PROVOLATILE_VOLATILE;

@@ -17,6 +17,9 @@
 /* Bounds the search for an equal subexpression, which would make compiling quadratic. */
 #define RECENT_NODES 128
 
+/* Each arm takes a batch of its own, so beyond this many the interpreter needs far less memory. */
+#define MOST_ARMS 100
+
 FlakeProgram *
 flake_program_create(TupleDesc columns, Oid table, PlanState *parent)
 {
@@ -41,6 +44,7 @@ flake_program_reset(FlakeProgram *program)
 	ListCell *cell;
 
 	program->execution++;
+	ResetExprContext(program->econtext);
 	foreach(cell, program->nodes)
 	{
 		FlakeExpr *expr = lfirst(cell);
@@ -247,10 +251,22 @@ is_constant(Node *source)
 	return !contain_var_clause(source) && !is_volatile(source);
 }
 
+static int
+arm_count(const Expr *source)
+{
+	if (IsA(source, CaseExpr))
+		return list_length(((const CaseExpr *) source)->args);
+	if (IsA(source, CoalesceExpr))
+		return list_length(((const CoalesceExpr *) source)->args);
+	return IsA(source, BoolExpr) ? list_length(((const BoolExpr *) source)->args) : 0;
+}
+
 /* NULL if only PostgreSQL can evaluate this kind of node. */
 static FlakeExpr *
 compile_vectorized(FlakeProgram *program, Expr *source)
 {
+	if (arm_count(source) > MOST_ARMS)
+		return NULL;
 	switch (nodeTag(source))
 	{
 		case T_FuncExpr:

@@ -35,30 +35,14 @@ flake_hash_word(uint64 word, uint64 seed)
 }
 
 static inline uint64
-flake_load_word(const char *bytes)
-{
-	uint64 word;
-
-	memcpy(&word, bytes, sizeof(word));
-	return word;
-}
-
-/* The last 0 to 7 bytes of a string. Reads into its padding. */
-static inline uint64
-flake_load_tail(const char *bytes, uint32 length)
-{
-	return flake_load_word(bytes) & ((UINT64CONST(1) << (8 * length)) - 1);
-}
-
-static inline uint64
 flake_hash_string(FlakeString string, uint64 seed)
 {
 	uint64 hash = seed + string.length;
 	uint32 offset = 0;
 
 	for (; offset + sizeof(uint64) <= string.length; offset += sizeof(uint64))
-		hash = flake_hash_word(flake_load_word(string.data + offset), hash);
-	return flake_hash_word(flake_load_tail(string.data + offset, string.length - offset) << 8,
+		hash = flake_hash_word(flake_load64(string.data + offset), hash);
+	return flake_hash_word(flake_load_short(string.data + offset, string.length - offset) << 8,
 						   hash);
 }
 
@@ -72,11 +56,11 @@ flake_short_string_equal(FlakeString left, FlakeString right)
 		return false;
 	for (; offset + sizeof(uint64) <= left.length; offset += sizeof(uint64))
 	{
-		if (flake_load_word(left.data + offset) != flake_load_word(right.data + offset))
+		if (flake_load64(left.data + offset) != flake_load64(right.data + offset))
 			return false;
 	}
-	return flake_load_tail(left.data + offset, left.length - offset) ==
-		   flake_load_tail(right.data + offset, left.length - offset);
+	return flake_load_short(left.data + offset, left.length - offset) ==
+		   flake_load_short(right.data + offset, left.length - offset);
 }
 
 #endif

@@ -16,8 +16,8 @@ typedef struct Constant
 	ExprState *evaluator; /* NULL for a literal */
 	FlakeArena *arena;
 	FlakeVector vector;
-	int filled;	 /* lanes of "vector"; 0 until it is evaluated */
-	bool wanted; /* a row has reached it */
+	int filled;		  /* lanes of "vector"; 0 until it is evaluated */
+	uint64 wanted_in; /* the first batch of which a row reached it, or 0 */
 } Constant;
 
 /* The dictionary-encoded column that alone decides this node's value, or NULL. */
@@ -30,7 +30,7 @@ sole_dictionary(FlakeExpr *expr, FlakeBatch *batch)
 		expr->sole_column->type.kind != FLAKE_BYTES)
 		return NULL;
 	column = flake_evaluate(expr->sole_column, batch);
-	return column->dictionary ? column : NULL;
+	return column->dictionary && flake_memo_has_room(expr, column->dictionary) ? column : NULL;
 }
 
 const FlakeVector *
@@ -118,11 +118,11 @@ evaluate_constant(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 	if (constant->filled == 0)
 	{
 		/* Once a declined batch has been gone through, heap too would have evaluated this. */
-		if (expr->program->speculative && !constant->wanted && !cannot_fail(expr))
-		{
-			constant->wanted = true;
+		if (constant->wanted_in == 0)
+			constant->wanted_in = expr->program->batches;
+		if (expr->program->speculative && constant->wanted_in == expr->program->batches &&
+			!cannot_fail(expr))
 			return false;
-		}
 		compute_constant(expr, constant);
 	}
 	if (constant->filled < batch->count)
@@ -141,7 +141,7 @@ reset_constant(FlakeExpr *expr)
 	Constant *constant = expr->state;
 
 	constant->filled = 0;
-	constant->wanted = false;
+	constant->wanted_in = 0;
 	flake_arena_reset(constant->arena);
 }
 

@@ -14,6 +14,9 @@
 
 typedef struct FlakeExpr FlakeExpr;
 
+/* Heap holds one row's results at a time, so a batch must not multiply huge ones by its size. */
+#define FLAKE_MOST_PRODUCED_BYTES ((Size) 32 * 1024 * 1024)
+
 /* The expressions of one pipeline. Equal subexpressions are evaluated once a batch. */
 typedef struct FlakeProgram
 {
@@ -25,6 +28,7 @@ typedef struct FlakeProgram
 	FlakeExpr **columns; /* by attribute number, from 1 */
 	List *nodes;
 	bool has_volatile;
+	uint64 batches;
 	uint64 execution; /* counts rescans, after which parameters may differ */
 
 	/*

@@ -87,7 +87,7 @@ evaluate_junction(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 	}
 
 	for (int index = 0; index < open_count; index++)
-		values[open_rows[index]] = is_and;
+		values[flake_position(open_rows, index)] = is_and;
 	if (saw_null != NULL)
 	{
 		nulls = flake_arena_zeroed(batch->arena, batch->count);

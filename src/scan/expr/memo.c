@@ -29,6 +29,19 @@ yields_words(const FlakeExpr *expr)
 	return expr->type.kind == FLAKE_INT || expr->type.kind == FLAKE_FLOAT;
 }
 
+static bool
+is_for(const FlakeExpr *expr, const FlakeDictionary *dictionary)
+{
+	return expr->memo != NULL && expr->memo->input_id == dictionary->id &&
+		   expr->memo->execution == expr->program->execution;
+}
+
+bool
+flake_memo_has_room(const FlakeExpr *expr, const FlakeDictionary *dictionary)
+{
+	return !is_for(expr, dictionary) || expr->memo->arena->reserved < FLAKE_MOST_PRODUCED_BYTES / 2;
+}
+
 static FlakeMemo *
 memo_for(FlakeExpr *expr, const FlakeDictionary *dictionary)
 {
@@ -40,7 +53,7 @@ memo_for(FlakeExpr *expr, const FlakeDictionary *dictionary)
 		expr->memo = memo = MemoryContextAllocZero(expr->program->context, sizeof(FlakeMemo));
 		memo->arena = flake_arena_create(expr->program->context);
 	}
-	if (memo->input_id == dictionary->id && memo->execution == expr->program->execution)
+	if (is_for(expr, dictionary))
 		return memo;
 
 	flake_arena_reset(memo->arena);

@@ -25,6 +25,9 @@ extern void flake_init_in_list(FlakeExpr *expr);
 /* As flake_select(), through the select kernel of a call. -1 if there is none or it declines. */
 extern int flake_call_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition *positions);
 
+/* False once the results for this dictionary have grown too large to keep more. */
+extern bool flake_memo_has_room(const FlakeExpr *expr, const FlakeDictionary *dictionary);
+
 /* Evaluates once for each entry of the column's dictionary that occurs in the batch. */
 extern bool flake_memo_evaluate(FlakeExpr *expr, FlakeBatch *batch, const FlakeVector *column,
 								FlakeVector *result);

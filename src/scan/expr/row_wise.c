@@ -10,9 +10,6 @@
 #include "src/base/decimal.h"
 #include "src/scan/expr/nodes.h"
 
-/* Heap holds one row's results at a time, so a batch must not multiply huge ones by its size. */
-#define MOST_PRODUCED_BYTES ((Size) 32 * 1024 * 1024)
-
 FlakeCollector
 flake_collector_begin(FlakeExpr *expr, FlakeBatch *batch)
 {
@@ -43,7 +40,7 @@ flake_collector_put(FlakeCollector *collector, int row, Datum value, bool is_nul
 	}
 
 	/* Starting again with fewer rows would repeat a volatile function's effects. */
-	return program->produced <= MOST_PRODUCED_BYTES || collector->batch->count == 1 ||
+	return program->produced <= FLAKE_MOST_PRODUCED_BYTES || collector->batch->count == 1 ||
 		   program->has_volatile;
 }
 
@@ -134,6 +131,9 @@ describe(const Expr *source)
 			return "this form of ANY or ALL";
 		case T_CaseExpr:
 			return "this form of CASE";
+		case T_BoolExpr:
+		case T_CoalesceExpr:
+			return "so long a list of alternatives";
 		case T_ArrayExpr:
 		case T_ArrayCoerceExpr:
 		case T_SubscriptingRef:

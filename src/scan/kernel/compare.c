@@ -35,7 +35,7 @@ with_constant_last(Comparison comparison)
 
 /* The left lanes for which a comparison with a constant is true. False if there are none. */
 static bool
-find_span(const Comparison *comparison, FlakeSpan *span)
+find_span(const Comparison *comparison, FlakeRange *span)
 {
 	int outcomes = comparison->outcomes;
 	int128 constant = (int128) comparison->right->ints[0] * comparison->right_factor;
@@ -55,14 +55,14 @@ find_span(const Comparison *comparison, FlakeSpan *span)
 	{
 		bool reachable = below == above && below == (int64) below;
 
-		*span = (FlakeSpan){(uint64) below + 1, PG_UINT64_MAX - reachable};
+		*span = (FlakeRange){(uint64) below + 1, PG_UINT64_MAX - reachable};
 		return true;
 	}
 	low = outcomes & FLAKE_LESS ? PG_INT64_MIN : outcomes & FLAKE_EQUAL ? above : below + 1;
 	high = outcomes & FLAKE_GREATER ? PG_INT64_MAX : outcomes & FLAKE_EQUAL ? below : above - 1;
 	low = Max(low, PG_INT64_MIN);
 	high = Min(high, PG_INT64_MAX);
-	*span = (FlakeSpan){(uint64) low, (uint64) (high - low)};
+	*span = (FlakeRange){(uint64) low, (uint64) (high - low)};
 	return low <= high;
 }
 
@@ -70,9 +70,9 @@ static FLAKE_INLINE void
 compare_with_constant(const Comparison *comparison, int count, int64 *restrict result)
 {
 	const int64 *values = comparison->left->ints;
-	FlakeSpan found;
+	FlakeRange found;
 	int64 possible = find_span(comparison, &found);
-	const FlakeSpan span = found;
+	const FlakeRange span = found;
 
 	for (int row = 0; row < count; row++)
 		result[row] = -(int64) flake_span_contains(span, values[row]) & possible;
@@ -118,7 +118,7 @@ FLAKE_DISPATCH(bool, compare, (FlakeKernelCall * call, Comparison comparison), (
 static int
 select_rows(FlakeKernelCall *call, Comparison comparison, FlakePosition *positions)
 {
-	FlakeSpan span;
+	FlakeRange span;
 
 	comparison = with_constant_last(comparison);
 	if (!comparison.right->constant)

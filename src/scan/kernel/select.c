@@ -68,7 +68,7 @@ select_flag_groups(const bool *flags, bool wanted, int count, FlakePosition *pos
 }
 
 static FLAKE_AVX2 int
-select_groups(const int64 *values, const bool *nulls, int count, FlakeSpan span,
+select_groups(const int64 *values, const bool *nulls, int count, FlakeRange span,
 			  FlakePosition *positions)
 {
 	__m256i low = _mm256_set1_epi64x((int64) span.low ^ PG_INT64_MIN);
@@ -91,7 +91,7 @@ select_groups(const int64 *values, const bool *nulls, int count, FlakeSpan span,
 #endif
 
 int
-flake_select_span(const int64 *values, const bool *nulls, int count, FlakeSpan span,
+flake_select_span(const int64 *values, const bool *nulls, int count, FlakeRange span,
 				  FlakePosition *positions)
 {
 	int row = 0;
@@ -137,7 +137,7 @@ int
 flake_select_range(const FlakeVector *vector, int count, int64 low, int64 high,
 				   FlakePosition *positions)
 {
-	FlakeSpan span = {low, (uint64) high - (uint64) low};
+	FlakeRange span = {low, (uint64) high - (uint64) low};
 
 	return low > high ? 0 : flake_select_span(vector->ints, vector->nulls, count, span, positions);
 }

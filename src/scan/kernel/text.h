@@ -32,15 +32,6 @@ flake_load_chunk(const char *bytes)
 	return chunk;
 }
 
-static FLAKE_INLINE uint64
-flake_load_word(const char *bytes)
-{
-	uint64 word;
-
-	memcpy(&word, bytes, sizeof(word));
-	return word;
-}
-
 /* The top bit of each byte. */
 static FLAKE_INLINE uint32
 flake_chunk_mask(FlakeTextLanes chunk)
@@ -71,7 +62,7 @@ flake_bytes_equal(const char *left, const char *right, Size length)
 	uint32 same;
 
 	if (length > FLAKE_CHUNK_BYTES)
-		return flake_load_word(left) == flake_load_word(right) && memcmp(left, right, length) == 0;
+		return flake_load64(left) == flake_load64(right) && memcmp(left, right, length) == 0;
 	same = flake_chunk_mask(flake_load_chunk(left) == flake_load_chunk(right));
 	return (~same & flake_first_bytes(length)) == 0;
 }
@@ -128,7 +119,7 @@ flake_trim_blanks(FlakeString string)
 
 	for (; string.length >= sizeof(uint64); string.length -= sizeof(uint64))
 	{
-		uint64 others = flake_load_word(flake_string_end(string) - sizeof(uint64)) ^ blanks;
+		uint64 others = flake_load64(flake_string_end(string) - sizeof(uint64)) ^ blanks;
 
 		if (others != 0)
 		{

@@ -72,7 +72,7 @@ sort_prefix(FlakeString string)
 {
 	uint32 half_bits = Min(string.length, sizeof(uint64)) * (BITS_PER_BYTE / 2);
 
-	return pg_bswap64(flake_load_word(string.data)) & ~(PG_UINT64_MAX >> half_bits >> half_bits);
+	return pg_bswap64(flake_load64(string.data)) & ~(PG_UINT64_MAX >> half_bits >> half_bits);
 }
 
 static FLAKE_INLINE bool

@@ -46,6 +46,9 @@ void
 flake_pipeline_reset(FlakePipeline *pipeline)
 {
 	pipeline->rows_left = 0;
+
+	/* A volatile program cannot redo a batch that turns out too large, so it feels its way. */
+	pipeline->batch_limit = pipeline->program->has_volatile ? 1 : FLAKE_BATCH_ROWS;
 	flake_program_reset(pipeline->program);
 }
 
@@ -86,6 +89,7 @@ next_batch(FlakePipeline *pipeline)
 		positions = part;
 	}
 	pipeline->program->produced = 0;
+	pipeline->program->batches++;
 	return flake_batch_create(source, positions, count, list_length(pipeline->program->nodes),
 							  pipeline->arena);
 }
@@ -98,7 +102,6 @@ advance(FlakePipeline *pipeline)
 
 	flake_profile_switch(pipeline->profile, caller);
 	pipeline->rows_left = found ? pipeline->source->count : 0;
-	pipeline->batch_limit = FLAKE_BATCH_ROWS;
 	return found;
 }
 
@@ -106,6 +109,7 @@ FlakeProgress
 flake_pipeline_step(FlakePipeline *pipeline)
 {
 	FlakeBatch *batch;
+	bool accepted;
 
 	CHECK_FOR_INTERRUPTS();
 	if (pipeline->rows_left == 0 && !advance(pipeline))
@@ -113,17 +117,18 @@ flake_pipeline_step(FlakePipeline *pipeline)
 
 	batch = pipeline->declined = next_batch(pipeline);
 	pipeline->conditions_met = 0;
-	if (push(pipeline->first, pipeline->source_step, batch))
-	{
-		pipeline->rows_left -= batch->count;
-		return FLAKE_PUSHED;
-	}
-	if (!pipeline->program->speculative)
-	{
+	accepted = push(pipeline->first, pipeline->source_step, batch);
+	if (pipeline->program->produced > FLAKE_MOST_PRODUCED_BYTES)
 		pipeline->batch_limit = (batch->count + 3) / 4;
+	else if (pipeline->program->produced < FLAKE_MOST_PRODUCED_BYTES / 4)
+		pipeline->batch_limit = Min(pipeline->batch_limit * 2, FLAKE_BATCH_ROWS);
+
+	/* Its results were too large. The next step takes fewer of the same rows. */
+	if (!accepted && !pipeline->program->speculative)
 		return FLAKE_PUSHED;
-	}
 	pipeline->rows_left -= batch->count;
+	if (accepted)
+		return FLAKE_PUSHED;
 	pipeline->profile->counters.rows[pipeline->source_step] += batch->count;
 	return FLAKE_DECLINED;
 }

@@ -48,14 +48,13 @@ static ParallelContext *
 create_context(FlakeEngine *engine, const FlakeScanList *list, FlakeTeamPlan plan,
 			   PlanState *parent)
 {
-	const char *query = flake_query_serialize(&engine->query, plan.workers_return_rows, parent);
 	const char *text = parent->state->es_sourceText ? parent->state->es_sourceText : "";
 	bool busy = engine->aggregation == NULL || engine->query.keys != NIL;
 	Size shared_bytes = offsetof(FlakeShared, reports) + sizeof(FlakeWorkerReport) * plan.workers;
 	FlakeShared *shared = palloc0(shared_bytes);
 	Part parts[] = {
 		{FLAKE_KEY_SHARED, shared_bytes, shared},
-		{FLAKE_KEY_QUERY, strlen(query) + 1, query},
+		{FLAKE_KEY_QUERY, strlen(plan.query) + 1, plan.query},
 		{FLAKE_KEY_QUERY_TEXT, strlen(text) + 1, text},
 		{FLAKE_KEY_SCAN_LIST, list->bytes, list},
 		{FLAKE_KEY_MESH, flake_mesh_size(plan.workers + 1, busy), NULL},
@@ -108,12 +107,20 @@ flake_team_launch(FlakeEngine *engine, const FlakeScanList *list, FlakeTeamPlan 
 	return team;
 }
 
-/* Waiting for the workers raises the error of one that has failed. */
+/* Raises the error of a worker that has failed, or never started and so keeps the others waiting.
+ */
+static void
+await_workers(FlakeTeam *team)
+{
+	flake_mesh_detach(team->mesh);
+	WaitForParallelWorkersToAttach(team->context);
+	WaitForParallelWorkersToFinish(team->context);
+}
+
 static void
 report_lost_worker(FlakeTeam *team)
 {
-	flake_mesh_detach(team->mesh);
-	WaitForParallelWorkersToFinish(team->context);
+	await_workers(team);
 	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("parallel worker exited before finishing its work"),
 					errhint("The server log may say why. The query can be run again.")));
@@ -152,8 +159,7 @@ void
 flake_team_finish(FlakeTeam *team)
 {
 	flake_table_scan_stop(team->engine->scan);
-	flake_mesh_detach(team->mesh);
-	WaitForParallelWorkersToFinish(team->context);
+	await_workers(team);
 	for (int worker = 0; worker < team->context->nworkers_launched; worker++)
 	{
 		FlakeWorkerReport *report = &team->shared->reports[worker];

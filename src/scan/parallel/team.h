@@ -13,6 +13,7 @@ typedef struct FlakeTeamPlan
 	int workers;
 	Size memory; /* for each process */
 	bool workers_return_rows;
+	const char *query; /* from flake_query_serialize() */
 } FlakeTeamPlan;
 
 /*

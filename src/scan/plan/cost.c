@@ -1,5 +1,5 @@
 /*
- * What work costs in the engine, in the planner's units, and what may run in a worker.
+ * What work costs in the engine, in the planner's units.
  *
  * cpu_operator_cost stands for about 10 ns, a call in PostgreSQL's interpreter. A kernel takes
  * about a tenth of that for a number, and about as much for a string.
@@ -9,7 +9,6 @@
 #include "access/sysattr.h"
 #include "catalog/pg_type_d.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
@@ -85,11 +84,4 @@ flake_projection_cost(const FlakePlanFacts *facts, List *targets)
 	Cost transfer = facts->top_n_target > 0 ? 0 : parallel_tuple_cost * BATCHED_TRANSFER_SHARE;
 
 	return facts->returned_share * (flake_expr_cost(NULL, (Node *) targets) - transfer);
-}
-
-bool
-flake_is_worker_safe(PlannerInfo *root, Node *expr)
-{
-	return !contain_subplans(expr) && !contain_volatile_functions(expr) &&
-		   is_parallel_safe(root, expr);
 }

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_proc.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -19,8 +18,8 @@
 #include "utils/typcache.h"
 
 #include "src/base/settings.h"
+#include "src/base/vector.h"
 #include "src/scan/plan/plan.h"
-#include "src/scan/prune/comparison.h"
 
 typedef struct Finishing
 {
@@ -95,24 +94,6 @@ absorb_sort(Sort *sort, const Limit *limit)
 	return plan;
 }
 
-static bool
-is_unsafe_in_worker(Oid function, void *unused)
-{
-	return func_parallel(function) != PROPARALLEL_SAFE ||
-		   func_volatile(function) == PROVOLATILE_VOLATILE;
-}
-
-/* Parameters are no obstacle: workers get their values. */
-static bool
-needs_leader(Node *node, void *unused)
-{
-	if (node == NULL)
-		return false;
-	return IsA(node, SubPlan) || IsA(node, CoerceToDomain) || IsA(node, NextValueExpr) ||
-		   check_functions_in_node(node, is_unsafe_in_worker, NULL) ||
-		   expression_tree_walker(node, needs_leader, NULL);
-}
-
 static void
 finish_flake_node(Finishing *finishing, CustomScan *scan, FlakeDrain drain)
 {
@@ -122,10 +103,11 @@ finish_flake_node(Finishing *finishing, CustomScan *scan, FlakeDrain drain)
 	bool streams = drain != FLAKE_DRAIN_UNKNOWN && facts->parallel_plan_is_safe;
 
 	finishing->flake_cost += plan->total_cost;
+	scan->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
 	facts->drain = sorts ? FLAKE_DRAIN_ALWAYS : drain;
 	facts->results_safe =
 		facts->most_workers > 0 &&
-		!needs_leader((Node *) list_make2(plan->targetlist, scan->custom_exprs), NULL);
+		!flake_needs_leader((Node *) list_make2(plan->targetlist, scan->custom_exprs));
 	if (!facts->groups)
 		facts->cost_per_row += flake_projection_cost(facts, plan->targetlist);
 	if (facts->groups || (facts->results_safe && (sorts || streams)))

@@ -49,7 +49,8 @@ flake_obstacle_text(FlakeObstacle obstacle)
 		[FLAKE_OBSTACLE_ORDERED_AGGREGATE] = "an aggregate has DISTINCT or ORDER BY",
 		[FLAKE_OBSTACLE_UNHASHABLE_KEY] = "a key's type cannot be hashed",
 		[FLAKE_OBSTACLE_UNCOMBINABLE] = "an aggregate's partial results cannot be combined",
-		[FLAKE_OBSTACLE_VOLATILE] = "several volatile calls must alternate row by row",
+		[FLAKE_OBSTACLE_VOLATILE] =
+			"several volatile calls or subqueries must alternate row by row",
 		[FLAKE_OBSTACLE_EXPRESSION] = "an expression needs PostgreSQL's own grouping",
 	};
 
@@ -77,15 +78,15 @@ collect_aggregates(Node *node, Grouping *grouping)
 
 	if (node == NULL || list_member(grouping->keys, node))
 		return false;
-	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc))
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc) ||
+		(IsA(node, Aggref) && aggregate->aggkind == AGGKIND_NORMAL &&
+		 !final_function_keeps_state(aggregate->aggfnoid)))
 		grouping->obstacle = FLAKE_OBSTACLE_EXPRESSION;
 	else if (!IsA(node, Aggref))
 		return expression_tree_walker(node, collect_aggregates, grouping);
 	else if (aggregate->aggdistinct != NIL || aggregate->aggorder != NIL ||
 			 aggregate->aggkind != AGGKIND_NORMAL)
 		grouping->obstacle = FLAKE_OBSTACLE_ORDERED_AGGREGATE;
-	else if (!final_function_keeps_state(aggregate->aggfnoid))
-		grouping->obstacle = FLAKE_OBSTACLE_EXPRESSION;
 	else
 		grouping->aggregates = list_append_unique(grouping->aggregates, aggregate);
 	return grouping->obstacle != FLAKE_OBSTACLE_NONE;
@@ -97,18 +98,30 @@ is_volatile_function(Oid function, void *unused)
 	return func_volatile(function) == PROVOLATILE_VOLATILE;
 }
 
+/* A subquery counts as one, since it may hold some. */
 static bool
 count_volatile_calls(Node *node, int *count)
 {
 	if (node == NULL)
 		return false;
-	*count += IsA(node, NextValueExpr) || check_functions_in_node(node, is_volatile_function, NULL);
+	if (IsA(node, AlternativeSubPlan))
+		node = linitial(((AlternativeSubPlan *) node)->subplans);
+	*count += IsA(node, SubPlan) || IsA(node, NextValueExpr) ||
+			  check_functions_in_node(node, is_volatile_function, NULL);
 	return expression_tree_walker(node, count_volatile_calls, count);
 }
 
+/* Only a parallel-safe aggregate promises that its initial state may be counted many times. */
 static bool
-can_combine(const PlannerInfo *root)
+can_combine(const PlannerInfo *root, const Grouping *grouping)
 {
+	ListCell *cell;
+
+	foreach(cell, grouping->aggregates)
+	{
+		if (func_parallel(lfirst_node(Aggref, cell)->aggfnoid) != PROPARALLEL_SAFE)
+			return false;
+	}
 	return !root->hasNonPartialAggs && !root->hasNonSerialAggs;
 }
 
@@ -133,7 +146,7 @@ describe_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 		return grouping->obstacle;
 
 	/* Groups could not spill. */
-	if (grouping->keys != NIL && !can_combine(root))
+	if (grouping->keys != NIL && !can_combine(root, grouping))
 		return FLAKE_OBSTACLE_UNCOMBINABLE;
 
 	/* One call still sees the rows in order, but two would each run for a whole batch in turn. */
@@ -286,7 +299,7 @@ flake_add_group_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 	facts->expected_groups = estimate_num_groups(root, grouping.keys, input->rows, NULL, NULL);
 	facts->cost_per_row +=
 		facts->returned_share * grouping_cost(root, input, &grouping, facts->expected_groups);
-	if (!can_combine(root) ||
+	if (!can_combine(root, &grouping) ||
 		!flake_is_worker_safe(root, (Node *) list_make2(grouping.keys, grouping.aggregates)))
 		facts->most_workers = 0;
 

@@ -73,7 +73,7 @@ compare_doubles(const void *left, const void *right)
 
 /* Draws SAMPLES values, from each span as many as its share. "ends" gets the outermost bounds. */
 static int
-draw_samples(const FlakeType *type, const FlakeSpan *spans, int count, double bounded_values,
+draw_samples(const FlakeType *type, const FlakeValueSpan *spans, int count, double bounded_values,
 			 double *samples, double *ends)
 {
 	double passed = 0;
@@ -102,7 +102,7 @@ draw_samples(const FlakeType *type, const FlakeSpan *spans, int count, double bo
 }
 
 static int
-number_bounds(const FlakeType *type, const FlakeSpan *spans, int count, Datum *bounds)
+number_bounds(const FlakeType *type, const FlakeValueSpan *spans, int count, Datum *bounds)
 {
 	double samples[SAMPLES];
 	double ends[2] = {INFINITY, -INFINITY};
@@ -151,7 +151,7 @@ compare_strings(FlakeString left, FlakeString right, Oid collation)
 
 /* "collation" is invalid for byte order. */
 static int
-string_bounds(const FlakeType *type, Oid collation, const FlakeSpan *spans, int count,
+string_bounds(const FlakeType *type, Oid collation, const FlakeValueSpan *spans, int count,
 			  Datum *bounds)
 {
 	uint64 fingerprint = OidIsValid(collation) ? flake_collation_fingerprint(collation) : 0;
@@ -184,21 +184,13 @@ string_bounds(const FlakeType *type, Oid collation, const FlakeSpan *spans, int 
 }
 
 static int
-find_bounds(const FlakeType *type, Oid collation, const FlakeSpan *spans, int count, Datum *bounds)
+find_bounds(const FlakeType *type, Oid collation, const FlakeValueSpan *spans, int count,
+			Datum *bounds)
 {
+	if (flake_has_numeric_order(type->oid) && type->oid != BOOLOID)
+		return number_bounds(type, spans, count, bounds);
 	switch (type->oid)
 	{
-		case INT2OID:
-		case INT4OID:
-		case INT8OID:
-		case FLOAT4OID:
-		case FLOAT8OID:
-		case NUMERICOID:
-		case DATEOID:
-		case TIMEOID:
-		case TIMESTAMPOID:
-		case TIMESTAMPTZOID:
-			return number_bounds(type, spans, count, bounds);
 		case TEXTOID:
 		case VARCHAROID:
 		case BPCHAROID:
@@ -213,7 +205,7 @@ find_bounds(const FlakeType *type, Oid collation, const FlakeSpan *spans, int co
 }
 
 ArrayType *
-flake_histogram(Oid type_oid, Oid collation, const FlakeSpan *spans, int count)
+flake_histogram(Oid type_oid, Oid collation, const FlakeValueSpan *spans, int count)
 {
 	FlakeType type = flake_type(type_oid);
 	Datum bounds[BUCKETS + 1];

@@ -37,7 +37,10 @@ extern Cost flake_column_cost(RelOptInfo *rel, Node *expr);
 /* For each scanned row: what workers would save by projecting, less the cost of sending. */
 extern Cost flake_projection_cost(const FlakePlanFacts *facts, List *targets);
 
-/* Can our workers evaluate it? */
+/* Is it unsafe in a worker, even with the values of its parameters? */
+extern bool flake_needs_leader(Node *expr);
+
+/* Is it safe, and free of parameters that change with each outer row? */
 extern bool flake_is_worker_safe(PlannerInfo *root, Node *expr);
 
 /* Decides what depends on a node's place in the plan. */

@@ -67,7 +67,7 @@ typedef struct Eviction
 /* One column over all partitions. */
 typedef struct Profile
 {
-	FlakeSpan *spans;
+	FlakeValueSpan *spans;
 	double rows;
 	double values;
 	double distinct;
@@ -116,15 +116,15 @@ mean_width(const FlakeManifest *manifest, Form_pg_attribute attribute)
 static Profile
 profile_column(Relation relation, const FlakeManifest *manifest, AttrNumber attribute)
 {
-	Profile profile = {
-		.spans = MemoryContextAllocHuge(CurrentMemoryContext, sizeof(FlakeSpan) * manifest->count)};
+	Profile profile = {.spans = MemoryContextAllocHuge(CurrentMemoryContext,
+													   sizeof(FlakeValueSpan) * manifest->count)};
 	FlakeSketch sketch = {0};
 	bool has_default = false;
 
 	for (int position = 0; position < manifest->count; position++)
 	{
 		const FlakePartition *partition = &manifest->partitions[position];
-		FlakeSpan *span = &profile.spans[position];
+		FlakeValueSpan *span = &profile.spans[position];
 		FlakeChunkInfo info;
 		int index;
 
@@ -150,7 +150,7 @@ profile_column(Relation relation, const FlakeManifest *manifest, AttrNumber attr
 }
 
 static FlakeZone
-merge_spans(const FlakeSpan *spans, int count)
+merge_spans(const FlakeValueSpan *spans, int count)
 {
 	FlakeZone zone = spans[0].zone;
 

@@ -84,29 +84,6 @@ flake_is_scan_constant(Expr *expr)
 			 contain_subplans((Node *) expr));
 }
 
-bool
-flake_has_numeric_order(Oid type)
-{
-	switch (type)
-	{
-		case BOOLOID:
-		case INT2OID:
-		case INT4OID:
-		case INT8OID:
-		case MONEYOID:
-		case DATEOID:
-		case TIMEOID:
-		case TIMESTAMPOID:
-		case TIMESTAMPTZOID:
-		case FLOAT4OID:
-		case FLOAT8OID:
-		case NUMERICOID:
-			return true;
-		default:
-			return false;
-	}
-}
-
 static bool
 choose_string_order(FlakeComparison *comparison, Oid type, FlakeEquality equality)
 {

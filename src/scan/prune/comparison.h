@@ -33,9 +33,6 @@ extern void flake_comparison_bind(FlakeComparison *comparison, Datum value, bool
 /* May leak into the current memory context. */
 extern int flake_comparison_test(FlakeComparison *comparison, const FlakeZone *zone);
 
-/* Does the type sort, by default, as the numbers in its vectors and zones do? */
-extern bool flake_has_numeric_order(Oid type);
-
 /* Has it one value for the whole scan? */
 extern bool flake_is_scan_constant(Expr *expr);
 

@@ -13,6 +13,7 @@ SELECT query, same_trace(query) FROM unnest(ARRAY[
 	'WITH c AS MATERIALIZED (SELECT 10 / (id - 9) FROM @) TABLE c LIMIT 3',
 	'SELECT CASE WHEN id > 5 THEN (SELECT generate_series(1, 2)) END FROM @',
 	'SELECT id FROM @ WHERE CASE WHEN id < 0 THEN current_setting(''no.such'')::int ELSE 1 END = id',
+	'SELECT CASE WHEN id < 5 THEN 0 WHEN id > (SELECT id FROM h) THEN 1 END FROM @',
 	'SELECT 10 / (id - 100) FROM @ ORDER BY 1 LIMIT 1', 'SELECT id FROM @ ORDER BY id DESC LIMIT 3 OFFSET 4998',
 	'SELECT id / 10 FROM @ ORDER BY 1 DESC FETCH FIRST 2 ROWS WITH TIES',
 	'SELECT n, l.* FROM generate_series(0, 3) n, LATERAL (SELECT id FROM @ ORDER BY id DESC LIMIT n) l',
@@ -34,6 +35,11 @@ SELECT sum(nextval('calls') * id), sum(nextval('calls')) FROM f;
 SELECT setval('calls', 1), count(*) FROM h;
 SELECT sum(nextval('calls') * id), sum(nextval('calls')) FROM h;
 
+ALTER SEQUENCE calls RESTART;
+SELECT sum((SELECT nextval('calls') + id * 0) * id), sum((SELECT nextval('calls') + id * 0)) FROM f;
+ALTER SEQUENCE calls RESTART;
+SELECT sum((SELECT nextval('calls') + id * 0) * id), sum((SELECT nextval('calls') + id * 0)) FROM h;
+
 -- A cursor goes backwards without SCROLL, as on heap.
 BEGIN;
 DECLARE c CURSOR FOR SELECT id FROM f WHERE id % 1000 = 0;
@@ -49,6 +55,11 @@ DECLARE sorted CURSOR FOR SELECT id FROM f WHERE id < 4 ORDER BY id DESC;
 FETCH ALL FROM sorted;
 FETCH PRIOR FROM sorted;
 FETCH FIRST FROM sorted;
+SELECT setval('calls', 1);
+DECLARE counting SCROLL CURSOR FOR SELECT id, nextval('calls') FROM f;
+MOVE 100 IN counting;
+FETCH PRIOR FROM counting;
+SELECT currval('calls');
 COMMIT;
 
 DROP SCHEMA twins CASCADE;

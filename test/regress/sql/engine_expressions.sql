@@ -41,5 +41,18 @@ SELECT sum(s::int) FROM f;
 
 -- Large results make batches smaller, and lose no row.
 SELECT same('SELECT z, sum(length(repeat(w, 3000))), count(*) FROM @ WHERE id < 3000 GROUP BY z');
+SELECT same('SELECT sum(length(repeat(w, 3000))), count(random()) FROM @ WHERE id < 1000');
+SELECT same('SELECT s, sum(length(repeat(s, 300000))) FROM @ WHERE id < 120 GROUP BY s');
+
+-- A very long CASE is left to PostgreSQL.
+SELECT same(query), row_by_row(query) FROM (
+	SELECT format('SELECT CASE id %s END FROM @', string_agg(format('WHEN %s THEN -%1$s', g), ' ')) AS query
+	FROM generate_series(1, 200) g) long;
+
+-- A rescan leaves nothing behind.
+SELECT max(bytes) - min(bytes) < 2000000 AS steady FROM (
+	SELECT (SELECT max(length(s || repeat(g::text, 20000))) FROM f WHERE id = 1),
+		(SELECT sum(total_bytes) + g * 0 FROM pg_backend_memory_contexts WHERE name = 'ExprContext') AS bytes
+	FROM generate_series(100, 400) g OFFSET 0) scans;
 
 DROP SCHEMA twins CASCADE;

@@ -31,7 +31,8 @@ CREATE TABLE queries USING heap AS SELECT * FROM unnest(ARRAY[
 ]) WITH ORDINALITY q(query, number);
 CREATE VIEW results AS
 	SELECT number, same(query) AS rows, plan -> 'Workers Launched' AS workers,
-		jsonb_path_exists(plan, '$.Operators[*]."Bytes Spilled" ? (@ > 0)') AS spilled
+		CASE WHEN number IN (1, 4, 6, 7, 9) -- far from the limit, however the rows are shared out
+		THEN jsonb_path_exists(plan, '$.Operators[*]."Bytes Spilled" ? (@ > 0)') END AS spilled
 	FROM queries, node(query) plan;
 TABLE results;
 SET flake.query_memory = '1MB';
@@ -67,6 +68,22 @@ SELECT node('INSERT INTO totals (k, total) SELECT k, sum(m) FROM @ GROUP BY k') 
 SELECT k, total FROM totals ORDER BY k;
 ROLLBACK;
 RESET parallel_leader_participation;
+
+-- Subqueries run before parallel mode, and guarded ones only if a row needs them.
+CREATE SEQUENCE calls;
+SELECT query, same(query), node(query) -> 'Workers Launched' AS workers FROM unnest(ARRAY[
+	'SELECT sum(id + (SELECT nextval(''calls'') * 0)) FROM @',
+	'SELECT id, (SELECT nextval(''calls'') * 0) FROM @ ORDER BY id LIMIT 1',
+	'SELECT sum(CASE WHEN id < 0 THEN (SELECT id FROM h) ELSE 1 END) FROM @'
+]) query;
+
+-- The leader's own state may be NULL when others arrive, and an initial state must count once.
+CREATE AGGREGATE lenient_sum(int) (sfunc = int4_sum, stype = int8, combinefunc = int8pl, parallel = safe);
+CREATE AGGREGATE from_100(int8) (sfunc = int8pl, stype = int8, combinefunc = int8pl, initcond = 100);
+SET flake.query_memory = '1MB';
+SELECT same('SELECT id % 15000, lenient_sum(CASE WHEN id > 15000 THEN id END), min(s) FROM @ GROUP BY 1'),
+	same('SELECT id % 15000, from_100(1), min(s) FROM @ GROUP BY 1');
+RESET flake.query_memory;
 
 -- An aggregate that cannot be combined runs in the leader alone.
 SELECT same(query), node(query) -> 'Workers Launched' AS workers, row_by_row(query)
