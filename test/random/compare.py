@@ -15,6 +15,7 @@ from generator import data, queries
 DATABASE = "flake_random"
 ROWS = 9000
 QUERIES_PER_SETTING = 40
+ROW_ERRORS = ("22", "0A000")  # The second is what casting NaN to an integer raises.
 PARALLEL = "SET parallel_setup_cost = 0; SET max_parallel_workers_per_gather = 2;"
 
 # Each with whether the engine sees the rows in the table's order.
@@ -66,7 +67,7 @@ def in_days(match):
 def difference(statement, heap, flake, in_order):
     if heap[0] != "00000" or flake[0] != "00000":
         # Of several rows that would fail, a batch may come to another one first.
-        both_fail = heap[0].startswith("22") and flake[0].startswith("22")
+        both_fail = all(state.startswith(ROW_ERRORS) for state in (heap[0], flake[0]))
         return None if both_fail else f"SQLSTATE {heap[0]} on heap, {flake[0]} on flake"
     arrange = list if " LIMIT " in statement else sorted
     sides = [arrange(heap[1]), arrange(flake[1])]

@@ -224,7 +224,7 @@ class Generator:
         ending = rng.choice(["all", "top", "first" if self.in_order else "top"])
         if ending == "top":
             order = rng.choice(["i", "b", "f", "n", "m", "tz", "e"])
-            query += f" ORDER BY {order}{self.direction()}, id"
+            query += f" ORDER BY {self.table}.{order}{self.direction()}, {self.table}.id"
         if ending != "all":
             query += f" LIMIT {rng.choice([1, 5, 3000])} OFFSET {rng.choice([0, 2])}"
         return query
