@@ -118,6 +118,13 @@
 
 /* Planner and executor */
 
+/* 18 adds an entry for GROUP BY to the range table. */
+#if PG_VERSION_NUM >= 180000
+#define flake_explained_tables(es) ((es)->rtable_size)
+#else
+#define flake_explained_tables(es) list_length((es)->rtable)
+#endif
+
 #if PG_VERSION_NUM >= 160000
 #define flake_function_aclcheck(function, role, mode)                                              \
 	object_aclcheck(ProcedureRelationId, function, role, mode)

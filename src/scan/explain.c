@@ -30,9 +30,9 @@ typedef struct Explanation
 static char *
 deparse(const Explanation *explanation, void *expr)
 {
-	return deparse_expression(expr, explanation->names,
-							  explanation->es->verbose || list_length(explanation->es->rtable) > 1,
-							  false);
+	return deparse_expression(
+		expr, explanation->names,
+		explanation->es->verbose || flake_explained_tables(explanation->es) > 1, false);
 }
 
 static void

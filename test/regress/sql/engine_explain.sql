@@ -11,7 +11,7 @@ EXPLAIN (COSTS OFF) SELECT id, m * 2 FROM f WHERE id <= 15000 AND s ~ '[12]';
 EXPLAIN (COSTS OFF, VERBOSE)
 SELECT k, sum(m) FILTER (WHERE s <> 'w1') + 1, stddev(m) FROM f
 WHERE id > 100 GROUP BY k HAVING count(*) > 1 ORDER BY 2 DESC NULLS LAST LIMIT 2;
-EXPLAIN (COSTS OFF) SELECT count(DISTINCT k) FROM f;
+EXPLAIN (COSTS OFF) SELECT mode() WITHIN GROUP (ORDER BY k) FROM f;
 EXPLAIN (COSTS OFF) SELECT k, count(*) FROM f WHERE current_user <> '' GROUP BY k;
 
 -- With ANALYZE, without the lines that PostgreSQL's versions print differently.
