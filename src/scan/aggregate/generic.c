@@ -27,6 +27,7 @@ typedef struct State
 	Datum value;
 	bool is_null;
 	bool awaits_first; /* a strict function's first input becomes the state */
+	bool is_combining;
 } State;
 
 typedef struct Generic
@@ -228,7 +229,7 @@ combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
 
 		/* PostgreSQL combines into a fresh state, which a NULL from this process would not spoil.
 		 */
-		state->awaits_first |= state->is_null && generic->initial.is_null;
+		state->awaits_first |= !state->is_combining && state->is_null && generic->initial.is_null;
 		begin_row(generic);
 		if (generic->deserialize == NULL)
 			generic->combine->args[1] = row_value(generic, &generic->state_type, exported, row);
@@ -239,6 +240,7 @@ combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
 			generic->combine->args[1] = invoke(generic->deserialize);
 		}
 		advance_state(self, state, generic->combine);
+		state->is_combining = !state->awaits_first;
 	}
 	MemoryContextSwitchTo(caller);
 }
