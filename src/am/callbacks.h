@@ -26,7 +26,11 @@ typedef struct FlakeRowScan
 extern void flake_add_scan_callbacks(TableAmRoutine *routine);
 extern void flake_add_analyze_callbacks(TableAmRoutine *routine);
 extern void flake_add_file_callbacks(TableAmRoutine *routine);
-extern void flake_add_refusing_callbacks(TableAmRoutine *routine);
+extern void flake_add_change_callbacks(TableAmRoutine *routine);
+extern void flake_add_index_callbacks(TableAmRoutine *routine);
+extern void flake_add_sample_callbacks(TableAmRoutine *routine);
+extern void flake_add_rewrite_callbacks(TableAmRoutine *routine);
+extern void flake_add_vacuum_callbacks(TableAmRoutine *routine);
 
 /* Fills in the callbacks and installs the hooks that go with them. */
 extern void flake_am_init(void);

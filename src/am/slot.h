@@ -26,9 +26,8 @@ typedef struct FlakeRowGroup
 extern void flake_slot_store(TupleTableSlot *slot, Relation relation, FlakeRowGroup *group,
 							 int index);
 
-/* Puts one row of a partition into the slot. Cheap when rows are asked for in order. */
-extern void flake_slot_fetch(TupleTableSlot *slot, Relation relation,
-							 const FlakePartition *partition, uint32 row);
+/* Puts one row into the slot, which needs nothing of "row" afterwards. It reads no page yet. */
+extern void flake_slot_fetch(TupleTableSlot *slot, Relation relation, const FlakeRow *row);
 
 /* Sets the system columns. The slot may be of any type. */
 extern void flake_slot_set_identity(TupleTableSlot *slot, Relation relation, uint64 row_number,

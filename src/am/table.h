@@ -20,21 +20,19 @@ extern bool flake_is_table(Relation relation);
 extern FlakeManifest *flake_table_manifest(Relation relation, Snapshot snapshot);
 
 /*
- * For the planner: the committed partitions (the newest, or the active snapshot's if there is one),
- * and those that this transaction has already written. It needs no snapshot and writes nothing.
- * "buffered_rows" gets the rows left out.
+ * For the planner: the committed partitions that have pages (the newest, or the active snapshot's
+ * if there is one), and those that this transaction has already written. Their counts of visible
+ * rows may lag behind deletions, and "hidden" is not set. It needs no snapshot, writes nothing, and
+ * takes constant time under a stream of small writes. "other_rows" gets the rows left out.
  */
-extern FlakeManifest *flake_table_planning_manifest(Relation relation, uint64 *buffered_rows);
+extern FlakeManifest *flake_table_planning_manifest(Relation relation, uint64 *other_rows);
 
 /* The same as flake_table_manifest(), for upkeep: SERIALIZABLE does not count it as a read. */
 extern FlakeManifest *flake_table_manifest_quietly(Relation relation, Snapshot snapshot);
 
-/* The partition that holds a row if "snapshot" sees the row, valid until the next call; or NULL. */
-extern const FlakePartition *flake_table_find_row(Relation relation, uint64 row_number,
-												  Snapshot snapshot);
-
-/* Has this transaction rows that no other process can find, in any table? */
+/* Has this transaction changes that no other process can find, in any table or in this one? */
 extern bool flake_has_unpublished_rows(void);
+extern bool flake_table_has_unpublished_rows(Relation relation);
 
 /* The id under which partitions store an attribute. */
 static inline uint32
@@ -48,6 +46,20 @@ flake_row_tid(uint64 row_number, ItemPointer tid)
 {
 	ItemPointerSet(tid, (BlockNumber) (row_number / FLAKE_ROWS_PER_TID_BLOCK),
 				   (OffsetNumber) (row_number % FLAKE_ROWS_PER_TID_BLOCK + FirstOffsetNumber));
+}
+
+/* Could a row have this TID? */
+static inline bool
+flake_tid_is_valid(ItemPointer tid)
+{
+	return ItemPointerIsValid(tid) && ItemPointerGetOffsetNumber(tid) <= FLAKE_ROWS_PER_TID_BLOCK;
+}
+
+static inline uint64
+flake_tid_row(ItemPointer tid)
+{
+	return (uint64) ItemPointerGetBlockNumber(tid) * FLAKE_ROWS_PER_TID_BLOCK +
+		   (ItemPointerGetOffsetNumber(tid) - FirstOffsetNumber);
 }
 
 #endif

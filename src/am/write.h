@@ -7,10 +7,14 @@
 #include "executor/tuptable.h"
 
 #include "src/am/pending.h"
+#include "src/catalog/state.h"
 
-/* Gives each slot its TID. The rows count as transaction "xid"'s, or as this one's if that is 0. */
+/* Gives each slot its TID. Every snapshot sees "frozen" rows, if their store is a new one. */
 extern void flake_write_rows(Relation relation, TupleTableSlot **slots, int count,
-							 CommandId command, uint64 xid);
+							 CommandId command, bool frozen);
+
+/* For a rewrite: a row that it has just written as frozen keeps its life from the old store. */
+extern void flake_write_inherit(Relation relation, uint64 row_number, FlakeLife life);
 
 /* Writes the buffered rows, if any, to their store, which "relation" must have. */
 extern void flake_write_buffer(FlakePending *pending, Relation relation);

@@ -17,6 +17,7 @@ int flake_catalog_cache_kb = 128 * 1024;
 int flake_query_memory_kb = 1024 * 1024;
 int flake_write_memory_kb = 96 * 1024;
 int flake_partition_rows = FLAKE_PARTITION_ROWS;
+int flake_inline_rows = 64;
 bool flake_enable_io_uring = true;
 
 static bool enable_avx2 = true;
@@ -59,6 +60,10 @@ flake_settings_init(void)
 	DefineCustomIntVariable("flake.partition_rows", "Sets the most rows in a new micro-partition.",
 							NULL, &flake_partition_rows, FLAKE_PARTITION_ROWS, 1,
 							FLAKE_PARTITION_ROWS, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("flake.inline_rows",
+							"Sets the most rows of a write that is stored in the catalog.", NULL,
+							&flake_inline_rows, 64, 0, FLAKE_BATCH_ROWS, PGC_USERSET, 0, NULL, NULL,
+							NULL);
 	DefineCustomBoolVariable("flake.enable_io_uring",
 							 "Enables reads through io_uring where the system allows them.", NULL,
 							 &flake_enable_io_uring, true, PGC_USERSET, 0, NULL, NULL, NULL);

@@ -25,6 +25,7 @@ extern int flake_catalog_cache_kb;
 extern int flake_query_memory_kb;
 extern int flake_write_memory_kb;
 extern int flake_partition_rows;
+extern int flake_inline_rows;
 extern bool flake_enable_io_uring;
 
 extern void flake_settings_init(void);

@@ -24,6 +24,10 @@ extern uint64 flake_widen_xid(TransactionId xid);
 /* What an MVCC snapshot sees, without this transaction. Allocated in the current context. */
 extern FlakeFinished flake_finished_from_snapshot(Snapshot snapshot);
 
+/* What a snapshot taken now would see. Works in parallel mode, and is valid until the next call. */
+extern const FlakeFinished *flake_finished_now(void);
+
+extern FlakeFinished flake_finished_copy(const FlakeFinished *set, MemoryContext context);
 extern FlakeFinished flake_finished_union(const FlakeFinished *left, const FlakeFinished *right,
 										  MemoryContext context);
 extern void flake_finished_free(FlakeFinished *set);

@@ -6,15 +6,22 @@
 
 #include "utils/snapshot.h"
 
+#include "src/format/inline.h"
+#include "src/format/rowset.h"
 #include "src/format/summary.h"
 #include "src/store/store.h"
 
-/* All that a process needs to read a partition. It holds no pointer, so workers get a copy. */
+/* All that a process needs to read a partition's pages. It holds no pointer: workers get a copy. */
 typedef struct FlakePartitionRef
 {
 	uint64 store_id;
-	uint64 id; /* the number of its first row when it was written; unique in its store */
-	FlakeLocation location;
+
+	/*
+	 * A row number that was reserved for it, so the store's pages never hold other bytes under this
+	 * id. An inline partition has its first row's number, and may differ from manifest to manifest.
+	 */
+	uint64 id;
+	FlakeLocation location; /* all zero if it is inline */
 	uint32 header_bytes;
 	uint32 rows;
 } FlakePartitionRef;
@@ -22,21 +29,27 @@ typedef struct FlakePartitionRef
 typedef struct FlakePartition
 {
 	FlakePartitionRef ref;
+
+	/* Exactly one is set. An inline partition has one block, no statistics and no hidden row. */
 	const FlakeSummary *summary;
-	uint32 visible_rows; /* at least 1 */
+	const FlakeInlineImage *inlined;
 
-	/* A bit for each of ref.rows, set if the snapshot does not see that row; NULL if it sees all.
-	 */
+	/* Rows ascend in number, and the ranges of a manifest's partitions do not overlap. */
+	FlakeRange range;
+	const FlakeRowSet *numbers; /* NULL if it is inline or has every number of its range */
+
+	/* A bit for each of ref.rows, set if the snapshot does not see that row; NULL if it sees all. */
 	const uint64 *hidden;
+	uint32 visible_rows; /* at least 1 in a manifest */
 
-	/* The transaction from which on it is visible; FrozenTransactionId if to every snapshot. */
+	/* The transaction that wrote it, or FrozenTransactionId. Inline rows each have their own. */
 	uint64 xid;
 } FlakePartition;
 
 typedef struct FlakeManifest
 {
 	int count;
-	const FlakePartition *partitions; /* in load order */
+	const FlakePartition *partitions; /* by row number, which is load order */
 	uint64 rows;					  /* visible ones */
 	uint64 bytes;
 
@@ -48,13 +61,25 @@ typedef struct FlakeManifest
 	struct FlakeManifest *parent; /* referenced, because it keeps the summaries alive */
 } FlakeManifest;
 
-/*
- * The partitions of "base" and of "added", which is ordered by id, with one reference. What they
- * point to must live as long as "parent", or be moved under the result's context. "parent" and
- * "base" may be NULL.
- */
-extern FlakeManifest *flake_manifest_create(FlakeManifest *parent, const FlakeManifest *base,
-											const FlakePartition *added, int added_count);
+/* One row, wherever it is. What it points to is valid until the table is next read or changed. */
+typedef struct FlakeRow
+{
+	uint64 number;
+	uint64 xid;
+
+	/* Exactly one of these three holds it. */
+	const FlakePartition *partition; /* has pages; disregard its hidden rows */
+	const FlakeBuilder *builder;
+	FlakeString inlined;
+
+	uint32 position; /* in the partition or the builder */
+} FlakeRow;
+
+/* An empty manifest with one reference, to which flake_manifest_add() appends up to "capacity". */
+extern FlakeManifest *flake_manifest_create(FlakeManifest *parent, int64 capacity);
+
+/* Leaves out a partition without visible rows. */
+extern void flake_manifest_add(FlakeManifest *manifest, const FlakePartition *partition);
 
 /* Drops a reference, if "*manifest" is not NULL, and sets it to NULL. */
 extern void flake_manifest_release(FlakeManifest **manifest);
@@ -64,8 +89,28 @@ extern FlakeManifest *flake_manifest_lend(FlakeManifest *manifest);
 
 extern FlakeManifest *flake_manifest_empty(void);
 
-/* The partition that stores a row number, or NULL. */
-extern const FlakePartition *flake_manifest_find(const FlakeManifest *manifest, uint64 row_number);
+/* The index of the first partition whose range ends after a row number; "count" if none does. */
+extern int flake_manifest_seek(const FlakeManifest *manifest, uint64 row_number);
+
+/* The partition in which a row is visible, and its position there; or NULL. */
+extern const FlakePartition *flake_manifest_find(const FlakeManifest *manifest, uint64 row_number,
+												 uint32 *position);
+
+/* How many of a partition's rows, hidden or not, have a lesser number. */
+extern uint32 flake_partition_rank(const FlakePartition *partition, uint64 row_number);
+
+/* Does it store this row, hidden or not? */
+extern bool flake_partition_find(const FlakePartition *partition, uint64 row_number,
+								 uint32 *position);
+
+static inline uint64
+flake_partition_row_number(const FlakePartition *partition, uint32 position)
+{
+	if (partition->inlined != NULL)
+		return partition->inlined->entries[position].number;
+	return partition->numbers != NULL ? flake_rowset_row_at(partition->numbers, position)
+									  : partition->range.first + position;
+}
 
 static inline bool
 flake_row_is_hidden(const uint64 *hidden, uint32 row)

@@ -196,6 +196,12 @@ flake_builder_rows(const FlakeBuilder *builder)
 }
 
 Size
+flake_builder_staged_bytes(const FlakeBuilder *builder)
+{
+	return builder->staged_bytes;
+}
+
+Size
 flake_builder_memory(const FlakeBuilder *builder)
 {
 	return builder->context->mem_allocated;

@@ -40,6 +40,9 @@ extern void flake_builder_truncate(FlakeBuilder *builder, uint32 rows);
 
 extern uint32 flake_builder_rows(const FlakeBuilder *builder);
 
+/* The bytes of its values, roughly what its rows would take inline. */
+extern Size flake_builder_staged_bytes(const FlakeBuilder *builder);
+
 /* The memory that it holds; cheap enough to ask after each row. */
 extern Size flake_builder_memory(const FlakeBuilder *builder);
 

@@ -152,6 +152,12 @@ flake_summary_open(const FlakeIdentity *identity, const char *header, uint32 hea
 	return summary;
 }
 
+FlakeString
+flake_summary_header(const FlakeSummary *summary)
+{
+	return summary->header;
+}
+
 uint32
 flake_summary_rows(const FlakeSummary *summary)
 {

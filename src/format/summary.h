@@ -46,6 +46,7 @@ typedef struct FlakeChunkInfo
 extern FlakeSummary *flake_summary_open(const FlakeIdentity *identity, const char *header,
 										uint32 header_bytes);
 
+extern FlakeString flake_summary_header(const FlakeSummary *summary);
 extern uint32 flake_summary_rows(const FlakeSummary *summary);
 extern int flake_summary_chunk_count(const FlakeSummary *summary);
 

@@ -5,11 +5,13 @@
 #ifndef FLAKE_STORE_H
 #define FLAKE_STORE_H
 
+#include "datatype/timestamp.h"
 #include "storage/block.h"
 #include "storage/smgr.h"
 #include "utils/relcache.h"
 
 #include "src/format/builder.h"
+#include "src/format/rowset.h"
 
 /* Where a partition's bytes are. */
 typedef struct FlakeLocation
@@ -31,12 +33,24 @@ extern uint64 flake_store_ensure(Relation relation);
 extern uint64 flake_store_id_of_file(SMgrRelation file);
 
 /*
- * Reserves "count" row numbers and returns the first. They are never handed out again once anything
+ * Reserves and claims "count" row numbers and returns the first. They are never handed out again once anything
  * written afterwards is durable. Never waits for a transaction.
  */
 extern uint64 flake_store_reserve_rows(Relation relation, uint32 count);
 
-/* Writes a partition to new pages and logs them as the relation's persistence demands. */
+/* Gives back the unused end of a reservation, unless later numbers were handed out meanwhile. */
+extern void flake_store_return_rows(Relation relation, FlakeRange unused);
+
+/*
+ * The row numbers that a running transaction may still use: those that are claimed, and all that
+ * are not reserved yet. They are normalized and in the current memory context. Returns their number.
+ */
+extern int64 flake_store_open_rows(Relation relation, FlakeRange **ranges);
+
+/* The stamp of the last checkpoint whose predecessors may have lost their pages, or 0. */
+extern TimestampTz flake_store_settled(Relation relation);
+
+/* Writes a partition to free or new pages, which it claims, and logs them if the relation needs it. */
 extern FlakeLocation flake_store_write(Relation relation, const FlakeImage *image);
 
 extern BlockNumber flake_store_pages(uint64 bytes);

@@ -1,0 +1,35 @@
+/*
+ * One row by its number. A number is never given to a second row.
+ */
+#ifndef FLAKE_VISIBILITY_H
+#define FLAKE_VISIBILITY_H
+
+#include "src/catalog/manifest.h"
+
+typedef enum FlakeVerdict
+{
+	FLAKE_ROW_VISIBLE,
+	FLAKE_ROW_INVISIBLE,
+	FLAKE_ROW_DEAD, /* to every snapshot, for good */
+
+	/*
+	 * Only for a dirty snapshot, whose xmin then names the running transaction that inserts the
+	 * row. No other process can read its values, so "row" is not set.
+	 */
+	FLAKE_ROW_IN_FLIGHT
+} FlakeVerdict;
+
+/*
+ * Takes any type of snapshot, and sets a dirty one's output fields. Under SERIALIZABLE it counts as
+ * a read of the row. It writes no page, and may be called with an index page locked.
+ */
+extern FlakeVerdict flake_find_row(Relation relation, uint64 number, Snapshot snapshot,
+								   FlakeRow *row);
+
+/*
+ * Is a row dead to every snapshot? If so, "conflict" is advanced to a transaction that a standby's
+ * snapshots must see before its index entries may go.
+ */
+extern bool flake_row_is_dead(Relation relation, uint64 number, TransactionId *conflict);
+
+#endif
