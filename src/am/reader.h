@@ -27,6 +27,14 @@ extern void flake_reader_use_descriptor(FlakeReader *reader, TupleDesc descripto
 extern void flake_reader_open(FlakeReader *reader, const FlakePartitionRef *partition,
 							  uint64 blocks);
 
+/*
+ * Turns to an inline partition, whose one block is then decoded like any other. The image, or a
+ * copy of it, must stay while it is open. Narrowing and prefetching it do nothing, and its zones
+ * rule nothing out.
+ */
+extern void flake_reader_open_inline(FlakeReader *reader, const FlakePartitionRef *partition,
+									 const FlakeInlineImage *image);
+
 /* Gives up blocks that were pruned since the partition was opened. */
 extern void flake_reader_narrow(FlakeReader *reader, uint64 blocks);
 
@@ -48,7 +56,10 @@ extern FlakeVector flake_reader_decode(FlakeReader *reader, AttrNumber attribute
 /* Waits for reads in flight and frees the reader. */
 extern void flake_reader_close(FlakeReader *reader);
 
-/* The zone of an attribute in a whole partition, also of one that it does not store. No I/O. */
+/*
+ * The zone of an attribute in a whole partition, also of one that it does not store. No I/O. An
+ * inline partition's has NULLs, values and no bounds.
+ */
 extern void flake_partition_zone(Relation relation, const FlakePartition *partition,
 								 AttrNumber attribute, FlakeZone *zone);
 
