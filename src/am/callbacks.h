@@ -8,6 +8,18 @@
 
 #include "src/am/slot.h"
 
+/* All processes of a parallel scan have the same snapshot, and so the same rows. */
+typedef struct FlakeSharedScan
+{
+	ParallelTableScanDescData base;
+	pg_atomic_uint32 next_partition;
+
+	/* For an index build. */
+	pg_atomic_uint64 next_row;
+	TransactionId oldest_xmin;
+	bool leader_only; /* workers would miss the leader's unpublished changes */
+} FlakeSharedScan;
+
 typedef struct FlakeRowScan
 {
 	TableScanDescData base;
@@ -21,6 +33,7 @@ typedef struct FlakeRowScan
 	FlakeArena *arena; /* the group's positions */
 
 	struct FlakeSample *sample; /* for ANALYZE */
+	struct FlakeBitmapPage *bitmap_page;
 } FlakeRowScan;
 
 extern void flake_add_scan_callbacks(TableAmRoutine *routine);

@@ -4,26 +4,20 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/relscan.h"
 #include "access/skey.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "src/am/callbacks.h"
-#include "src/am/pending.h"
 #include "src/am/reader.h"
 #include "src/am/refuse.h"
 #include "src/am/table.h"
 #include "src/catalog/cache.h"
-
-/* All processes have the same snapshot, and so the same manifest. */
-typedef struct SharedScan
-{
-	ParallelTableScanDescData base;
-	pg_atomic_uint32 next_partition;
-} SharedScan;
 
 static void
 restart(FlakeRowScan *scan)
@@ -31,6 +25,9 @@ restart(FlakeRowScan *scan)
 	scan->partition = -1;
 	scan->group = (FlakeRowGroup){0};
 	scan->index = 0;
+	if (scan->bitmap_page != NULL)
+		pfree(scan->bitmap_page);
+	scan->bitmap_page = NULL;
 	if (scan->base.rs_flags & SO_TYPE_SEQSCAN)
 		pgstat_count_heap_scan(scan->base.rs_rd);
 }
@@ -82,11 +79,13 @@ rescan(TableScanDesc base, ScanKey keys, bool set_options, bool allow_strategy, 
 static bool
 next_partition(FlakeRowScan *scan, int step)
 {
-	SharedScan *shared = (SharedScan *) scan->base.rs_parallel;
+	FlakeSharedScan *shared = (FlakeSharedScan *) scan->base.rs_parallel;
 	int count = scan->manifest->count;
 	int next = scan->partition + step;
 
-	if (shared != NULL)
+	if (shared != NULL && shared->leader_only && IsParallelWorker())
+		next = count;
+	else if (shared != NULL)
 		next = (int) pg_atomic_fetch_add_u32(&shared->next_partition, 1);
 	scan->partition = Max(Min(next, count), -1);
 	scan->group = (FlakeRowGroup){0};
@@ -150,27 +149,27 @@ next_row(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 static Size
 shared_size(Relation relation)
 {
-	return sizeof(SharedScan);
+	return sizeof(FlakeSharedScan);
 }
 
 static void
 restart_shared(Relation relation, ParallelTableScanDesc base)
 {
-	pg_atomic_init_u32(&((SharedScan *) base)->next_partition, 0);
+	pg_atomic_init_u32(&((FlakeSharedScan *) base)->next_partition, 0);
+	pg_atomic_init_u64(&((FlakeSharedScan *) base)->next_row, 0);
 }
 
 static Size
 initialize_shared(Relation relation, ParallelTableScanDesc base)
 {
-	const FlakePending *pending = flake_pending_find(flake_store_id(relation));
+	FlakeSharedScan *shared = (FlakeSharedScan *) base;
 
-	/* The executor hook keeps PostgreSQL's own plans from getting here. */
-	if (pending != NULL && pending->span_count > 0)
-		elog(ERROR, "cannot scan a flake table in parallel after inserting rows");
+	shared->oldest_xmin = GetOldestNonRemovableTransactionId(relation);
+	shared->leader_only = flake_table_has_unpublished_rows(relation);
 	flake_parallel_scan_identify(base, relation);
 	base->phs_syncscan = false;
 	restart_shared(relation, base);
-	return sizeof(SharedScan);
+	return sizeof(FlakeSharedScan);
 }
 
 static bool

@@ -110,6 +110,26 @@
 	((void) (start), pgstat_report_vacuum(relation_id, false, rows, 0))
 #endif
 
+/* Indexes */
+
+#if PG_VERSION_NUM >= 160000
+#define flake_index_summarizes(routine) ((routine)->amsummarizing)
+#define flake_tuplesort_getdatum(sort, value, is_null)                                             \
+	tuplesort_getdatum(sort, true, false, value, is_null, NULL)
+#else
+#define flake_index_summarizes(routine) ((routine)->ambuild == brinbuild)
+#define flake_tuplesort_getdatum(sort, value, is_null)                                             \
+	tuplesort_getdatum(sort, true, value, is_null, NULL)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_index_beginscan(table, index, snapshot, keys)                                        \
+	index_beginscan(table, index, snapshot, NULL, keys, 0)
+#else
+#define flake_index_beginscan(table, index, snapshot, keys)                                        \
+	index_beginscan(table, index, snapshot, keys, 0)
+#endif
+
 /* Kernels */
 
 #if PG_VERSION_NUM < 180000

@@ -1,0 +1,212 @@
+/*
+ * VACUUM FULL and CLUSTER copy every row that some snapshot may see into full partitions of a new
+ * store. A row that not all snapshots see takes its inserter and deleter along.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/multixact.h"
+#include "access/relscan.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "commands/progress.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+
+#include "src/am/callbacks.h"
+#include "src/am/table.h"
+#include "src/am/versions.h"
+#include "src/am/walk.h"
+#include "src/am/write.h"
+#include "src/base/compat.h"
+
+typedef struct Rewrite
+{
+	Relation old_table;
+	Relation new_table;
+	FlakeVersions *versions;
+	const FlakeManifest *manifest;
+	CommandId command;
+	int64 scanned_rows;
+	int64 written_rows;
+	int64 deleted_rows; /* among the written ones */
+} Rewrite;
+
+static void
+count_scanned_row(Rewrite *rewrite)
+{
+	pgstat_progress_update_param(PROGRESS_CLUSTER_HEAP_TUPLES_SCANNED, ++rewrite->scanned_rows);
+}
+
+static void
+write_row(Rewrite *rewrite, TupleTableSlot *slot, uint64 old_number)
+{
+	FlakeLife life = flake_versions_life(rewrite->versions, old_number);
+
+	flake_write_rows(rewrite->new_table, &slot, 1, rewrite->command, true);
+	if (life.inserter != 0 || life.deleter != 0)
+		flake_write_inherit(rewrite->new_table, flake_tid_row(&slot->tts_tid), life);
+	rewrite->deleted_rows += life.deleter != 0;
+	pgstat_progress_update_param(PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, ++rewrite->written_rows);
+}
+
+static FlakeWalk *
+begin_walk(const Rewrite *rewrite)
+{
+	FlakeWalk *walk = flake_walk_begin(rewrite->old_table, rewrite->manifest,
+									   flake_live_attributes(rewrite->old_table));
+
+	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_SEQ_SCAN_HEAP);
+	flake_walk_report(walk, PROGRESS_CLUSTER_TOTAL_HEAP_BLKS, PROGRESS_CLUSTER_HEAP_BLKS_SCANNED);
+	return walk;
+}
+
+static void
+copy_in_load_order(Rewrite *rewrite)
+{
+	FlakeWalk *walk = begin_walk(rewrite);
+	uint64 number;
+
+	while (flake_walk_next(walk, &number))
+	{
+		count_scanned_row(rewrite);
+		write_row(rewrite, flake_walk_values(walk), number);
+	}
+	flake_walk_end(walk);
+}
+
+/* The sort keeps a tuple's TID, by which its life is found afterwards. */
+static void
+fill_sort(Rewrite *rewrite, Tuplesortstate *sort)
+{
+	FlakeWalk *walk = begin_walk(rewrite);
+	uint64 number;
+
+	while (flake_walk_next(walk, &number))
+	{
+		HeapTuple tuple = ExecCopySlotHeapTuple(flake_walk_values(walk));
+
+		flake_row_tid(number, &tuple->t_self);
+		tuplesort_putheaptuple(sort, tuple);
+		heap_freetuple(tuple);
+		count_scanned_row(rewrite);
+	}
+	flake_walk_end(walk);
+}
+
+static void
+copy_sorted(Rewrite *rewrite, Relation index)
+{
+	TupleDesc descriptor = RelationGetDescr(rewrite->old_table);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(descriptor, &TTSOpsHeapTuple);
+	Tuplesortstate *sort =
+		tuplesort_begin_cluster(descriptor, index, maintenance_work_mem, NULL, TUPLESORT_NONE);
+	HeapTuple tuple;
+
+	fill_sort(rewrite, sort);
+	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_SORT_TUPLES);
+	tuplesort_performsort(sort);
+	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_WRITE_NEW_HEAP);
+	while ((tuple = tuplesort_getheaptuple(sort, true)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		write_row(rewrite, ExecStoreHeapTuple(tuple, slot, false), flake_tid_row(&tuple->t_self));
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	tuplesort_end(sort);
+}
+
+/* Puts a row into the slot, unless it is dead. */
+static bool
+fetch_version(const Rewrite *rewrite, uint64 number, TupleTableSlot *slot)
+{
+	FlakeRow row = {.number = number};
+	const FlakePartition *partition = flake_manifest_find(rewrite->manifest, number, &row.position);
+
+	if (partition == NULL)
+		return false;
+	if (partition->inlined != NULL)
+	{
+		const FlakeInlineEntry *entry = &partition->inlined->entries[row.position];
+
+		row.inlined =
+			(FlakeString){(const char *) partition->inlined + entry->offset, entry->length};
+	}
+	else
+		row.partition = partition;
+	flake_slot_fetch(slot, rewrite->old_table, &row);
+	return true;
+}
+
+static void
+copy_in_index_order(Rewrite *rewrite, Relation index)
+{
+	TupleTableSlot *slot = table_slot_create(rewrite->old_table, NULL);
+	IndexScanDesc scan = flake_index_beginscan(rewrite->old_table, index, SnapshotAny, 0);
+	ItemPointer tid;
+
+	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_INDEX_SCAN_HEAP);
+	pgstat_progress_update_param(PROGRESS_CLUSTER_INDEX_RELID, RelationGetRelid(index));
+	index_rescan(scan, NULL, 0, NULL, 0);
+	while ((tid = index_getnext_tid(scan, ForwardScanDirection)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!fetch_version(rewrite, flake_tid_row(tid), slot))
+			continue;
+		count_scanned_row(rewrite);
+		write_row(rewrite, slot, flake_tid_row(tid));
+	}
+	index_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+}
+
+static double
+hidden_rows(const FlakeManifest *manifest)
+{
+	double stored_rows = 0;
+
+	for (int i = 0; i < manifest->count; i++)
+		stored_rows += manifest->partitions[i].ref.rows;
+	return stored_rows - (double) manifest->rows;
+}
+
+/* Fetching whole rows in an index's order is slow, so whatever can be sorted is, "sort" or not. */
+static void
+copy_table(Relation old_table, Relation new_table, Relation index, bool sort,
+		   TransactionId oldest_xmin, TransactionId *xid_cutoff, MultiXactId *multi_cutoff,
+		   double *rows, double *removed_rows, double *recently_dead_rows)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "flake rewrite", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Rewrite rewrite = {old_table, new_table, .command = GetCurrentCommandId(true)};
+
+	rewrite.versions = flake_versions_open(old_table, oldest_xmin);
+	rewrite.manifest = flake_versions_manifest(rewrite.versions);
+	if (index == NULL)
+		copy_in_load_order(&rewrite);
+	else if (index->rd_rel->relam == BTREE_AM_OID)
+		copy_sorted(&rewrite, index);
+	else
+		copy_in_index_order(&rewrite, index);
+	flake_write_flush(new_table);
+
+	*rows = (double) rewrite.written_rows;
+	*removed_rows = hidden_rows(rewrite.manifest);
+	*recently_dead_rows = (double) rewrite.deleted_rows;
+
+	/* A store holds no transaction ids. */
+	*xid_cutoff = InvalidTransactionId;
+	*multi_cutoff = InvalidMultiXactId;
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+void
+flake_add_rewrite_callbacks(TableAmRoutine *routine)
+{
+	routine->relation_copy_for_cluster = copy_table;
+}
