@@ -20,6 +20,32 @@
 	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                                               \
 	PG_FUNCTION_INFO_V1(name)
 
+/* Shared memory */
+
+#if PG_VERSION_NUM >= 170000
+#include "storage/dsm_registry.h"
+#define flake_find_shared(name, size, found) GetNamedDSMSegment(name, size, NULL, found)
+#define flake_process_number() MyProcNumber
+#else
+#define flake_find_shared ShmemInitStruct
+#define flake_process_number() (MyProc->pgprocno)
+#endif
+
+/* Locks and privileges */
+
+#if PG_VERSION_NUM >= 170000
+#define flake_lock_is_held(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define flake_lock_is_held LockHeldByMe
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define flake_check_plan_privileges(statement)                                                     \
+	ExecCheckPermissions((statement)->rtable, (statement)->permInfos, true)
+#else
+#define flake_check_plan_privileges(statement) ExecCheckRTPerms((statement)->rtable, true)
+#endif
+
 /* Storage */
 
 #if PG_VERSION_NUM >= 160000
