@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/lock.h"
 #include "src/am/publish.h"
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
@@ -14,6 +15,7 @@
 #include "src/catalog/cache.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
+#include "src/store/claims.h"
 
 PG_MODULE_MAGIC;
 
@@ -36,6 +38,8 @@ end_transaction(bool aborted)
 	flake_pending_end_transaction();
 	flake_publish_end_transaction();
 	flake_anchor_end_transaction(aborted);
+	flake_claims_end_transaction();
+	flake_forget_locks();
 }
 
 static void
@@ -65,8 +69,12 @@ static void
 on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 						SubTransactionId parent, void *argument)
 {
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		flake_claims_end_subtransaction(subtransaction, parent, false);
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
+	flake_claims_end_subtransaction(subtransaction, parent, true);
+	flake_forget_locks();
 	flake_pending_abort_subtransaction(subtransaction);
 	flake_publish_abort_subtransaction(subtransaction);
 	flake_anchor_abort_subtransaction(subtransaction);

@@ -7,7 +7,35 @@
 
 #include "executor/execdesc.h"
 #include "nodes/lockoptions.h"
+#include "storage/lockdefs.h"
 #include "utils/relcache.h"
+
+/* As pg_locks shows them, in objsubid. */
+typedef enum FlakeLock
+{
+	FLAKE_WRITE_LOCK = 1,
+	FLAKE_KEY_LOCK
+} FlakeLock;
+
+typedef struct FlakeLockRequest
+{
+	Oid relation_id;
+	FlakeLock lock;
+	LOCKMODE mode; /* ShareLock or ExclusiveLock */
+	LockWaitPolicy wait;
+	bool acquired; /* set if it was not held before and is now */
+} FlakeLockRequest;
+
+/* What locking a row in this mode needs. */
+extern FlakeLockRequest flake_row_lock_request(Oid relation_id, LockTupleMode mode,
+											   LockWaitPolicy wait);
+
+/*
+ * Takes them all, apart from those that may be skipped. It lets go of the others while it waits for
+ * one, so that the wait cannot close a cycle through them. "before_waiting" may be NULL.
+ */
+extern void flake_take_locks(FlakeLockRequest *requests, int count, void (*before_waiting)(void *),
+							 void *argument);
 
 /*
  * Takes what locking any row in this mode needs. False only under LockWaitSkip. Above READ
@@ -19,11 +47,14 @@ extern bool flake_lock_for_row(Relation relation, LockTupleMode mode, LockWaitPo
 /* The write lock and the exclusive key lock, to delete a row or change its key. */
 extern bool flake_lock_for_removal(Relation relation, LockWaitPolicy wait);
 
-/* In its exclusive mode. */
+/* In its exclusive mode. Always true for a temporary table. */
 extern bool flake_holds_write_lock(Relation relation);
 extern bool flake_holds_key_lock(Relation relation);
 
 /* Before the executor starts: takes the locks that a plan needs, and then a new snapshot. */
 extern void flake_lock_for_plan(QueryDesc *query, int executor_flags);
+
+/* Call when locks may have been released: a subtransaction has aborted or the transaction ended. */
+extern void flake_forget_locks(void);
 
 #endif
