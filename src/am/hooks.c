@@ -4,71 +4,24 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/relation.h"
-#include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
-#include "catalog/pg_constraint.h"
-#include "catalog/pg_index.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "executor/executor.h"
-#include "optimizer/planner.h"
-#include "parser/parsetree.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/lock.h"
 #include "src/am/publish.h"
-#include "src/am/refuse.h"
 #include "src/am/table.h"
 #include "src/am/write.h"
 
 static object_access_hook_type next_object_access_hook;
-static planner_hook_type next_planner;
 static ExecutorStart_hook_type next_executor_start;
-
-/* A copy of a system catalog's row that the current command has just inserted, or NULL. */
-static HeapTuple
-new_catalog_row(Oid catalog_id, Oid index_id, AttrNumber key_column, Oid key_value)
-{
-	Relation catalog = table_open(catalog_id, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple row;
-
-	ScanKeyInit(&key, key_column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key_value));
-	scan = systable_beginscan(catalog, index_id, true, SnapshotSelf, 1, &key);
-	row = heap_copytuple(systable_getnext(scan));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return row;
-}
-
-/* CREATE INDEX CONCURRENTLY would commit an invalid index before it reached a callback. */
-static void
-relation_created(Oid relation_id)
-{
-	HeapTuple index =
-		new_catalog_row(IndexRelationId, IndexRelidIndexId, Anum_pg_index_indexrelid, relation_id);
-
-	if (index != NULL)
-		flake_refuse_if_flake(((Form_pg_index) GETSTRUCT(index))->indrelid, FLAKE_INDEXES);
-}
-
-static void
-constraint_created(Oid constraint_id)
-{
-	HeapTuple row = new_catalog_row(ConstraintRelationId, ConstraintOidIndexId,
-									Anum_pg_constraint_oid, constraint_id);
-
-	if (row != NULL && ((Form_pg_constraint) GETSTRUCT(row))->contype == CONSTRAINT_FOREIGN)
-		flake_refuse_if_flake(((Form_pg_constraint) GETSTRUCT(row))->conrelid, FLAKE_FOREIGN_KEYS);
-}
 
 static void
 relation_dropped(Oid relation_id)
@@ -96,41 +49,16 @@ access_object(ObjectAccessType access, Oid class_id, Oid object_id, int column, 
 	if (next_object_access_hook != NULL)
 		next_object_access_hook(access, class_id, object_id, column, argument);
 
-	if (access == OAT_POST_CREATE && class_id == ConstraintRelationId)
-		constraint_created(object_id);
-	if (class_id != RelationRelationId || column != 0)
-		return;
-	if (access == OAT_POST_CREATE)
-		relation_created(object_id);
-	else if (access == OAT_DROP)
+	if (access == OAT_DROP && class_id == RelationRelationId && column == 0)
 		relation_dropped(object_id);
-}
-
-/* The planner would complain of a missing unique index, which the user could not create. */
-static void
-refuse_on_conflict(const Query *query)
-{
-	ListCell *cell;
-
-	if (query->onConflict != NULL)
-		flake_refuse_if_flake(rt_fetch(query->resultRelation, query->rtable)->relid,
-							  FLAKE_ON_CONFLICT);
-	foreach(cell, query->cteList)
-		refuse_on_conflict(castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery));
-}
-
-static PlannedStmt *
-plan(Query *query, const char *text, int options, ParamListInfo parameters)
-{
-	refuse_on_conflict(query);
-	return (next_planner != NULL ? next_planner : standard_planner)(query, text, options,
-																	parameters);
 }
 
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	/* Gather's workers cannot see unpublished rows, not even from inside a function. */
+	flake_lock_for_plan(query, flags);
+
+	/* Gather's workers cannot see unpublished changes, not even from inside a function. */
 	if (query->plannedstmt->parallelModeNeeded && flake_has_unpublished_rows())
 	{
 		query->plannedstmt =
@@ -139,7 +67,6 @@ start_executor(QueryDesc *query, int flags)
 		query->plannedstmt->parallelModeNeeded = false;
 	}
 	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
-	flake_refuse_plan(query->plannedstmt);
 }
 
 void
@@ -147,8 +74,6 @@ flake_hooks_init(void)
 {
 	next_object_access_hook = object_access_hook;
 	object_access_hook = access_object;
-	next_planner = planner_hook;
-	planner_hook = plan;
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
 }

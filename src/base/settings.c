@@ -19,6 +19,7 @@ int flake_write_memory_kb = 96 * 1024;
 int flake_partition_rows = FLAKE_PARTITION_ROWS;
 int flake_inline_rows = 64;
 bool flake_enable_io_uring = true;
+bool flake_allow_unpublished_writes = false;
 
 static bool enable_avx2 = true;
 
@@ -60,10 +61,9 @@ flake_settings_init(void)
 	DefineCustomIntVariable("flake.partition_rows", "Sets the most rows in a new micro-partition.",
 							NULL, &flake_partition_rows, FLAKE_PARTITION_ROWS, 1,
 							FLAKE_PARTITION_ROWS, PGC_USERSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("flake.inline_rows",
-							"Sets the most rows of a write that is stored in the catalog.", NULL,
-							&flake_inline_rows, 64, 0, FLAKE_BATCH_ROWS, PGC_USERSET, 0, NULL, NULL,
-							NULL);
+	DefineCustomIntVariable(
+		"flake.inline_rows", "Sets the most rows of a write that is stored in the catalog.", NULL,
+		&flake_inline_rows, 64, 0, FLAKE_BATCH_ROWS, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("flake.enable_io_uring",
 							 "Enables reads through io_uring where the system allows them.", NULL,
 							 &flake_enable_io_uring, true, PGC_USERSET, 0, NULL, NULL, NULL);
@@ -76,5 +76,9 @@ flake_settings_init(void)
 	DefineCustomEnumVariable(
 		"flake.anchor_guard", "Sets whether only a statement's owner may commit it.", NULL,
 		&flake_anchor_guard, FLAKE_GUARD_ENFORCE, guard_modes, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("flake.allow_unpublished_writes",
+							 "Allows writes to published flake tables, which subscribers miss.",
+							 NULL, &flake_allow_unpublished_writes, false, PGC_SUSET, 0, NULL, NULL,
+							 NULL);
 	MarkGUCPrefixReserved("flake");
 }

@@ -27,6 +27,7 @@ extern int flake_write_memory_kb;
 extern int flake_partition_rows;
 extern int flake_inline_rows;
 extern bool flake_enable_io_uring;
+extern bool flake_allow_unpublished_writes;
 
 extern void flake_settings_init(void);
 
