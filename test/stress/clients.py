@@ -1,0 +1,245 @@
+"""The connections that work side by side, each in a thread with random numbers of its own."""
+
+import time
+import traceback
+from collections import Counter
+from random import Random
+from threading import Event, Thread
+
+from audit import audit
+from changes import CHANGES, INSERTS
+from definitions import DEFINITIONS
+from errors import (
+    LOCK_TIMEOUT,
+    SERIALIZATION_FAILURE,
+    CheckError,
+    DisconnectedError,
+    RefusedError,
+)
+from ledger import Ledger
+from reads import READS, open_cursor, vary_settings
+from schema import INDEXES, TABLES
+from server import Server
+from session import Session
+from transaction import Actions, Transaction
+
+READ_COMMITTED = "READ COMMITTED"
+SNAPSHOT_LEVELS = ["REPEATABLE READ", "SERIALIZABLE"]
+DEEPEST_NESTING = 3
+
+
+class Client(Thread):
+    def __init__(self, server: Server, name: str, seed: int) -> None:
+        super().__init__(name=name, daemon=True)
+        self.session = Session(server, name)
+        self.random = Random(f"{seed} {name}")
+        self.done: Counter[str] = Counter()
+        self.failure: str | None = None
+        self.last_step = time.monotonic()
+        self.stopping = Event()
+
+    def step(self) -> None:
+        """Starts and ends outside a transaction."""
+        raise NotImplementedError
+
+    def is_finished(self) -> bool:
+        return self.stopping.is_set()
+
+    def pause(self, longest_seconds: float) -> None:
+        self.stopping.wait(longest_seconds * self.random.random() ** 3)
+
+    def run(self) -> None:
+        try:
+            while not self.is_finished():
+                self._try_step()
+                self.last_step = time.monotonic()
+        except CheckError as error:
+            self.failure = str(error)
+        except Exception:
+            self.failure = traceback.format_exc()
+
+    def _try_step(self) -> None:
+        try:
+            # A new process has nothing cached, and may not have loaded the library.
+            if not self.session.is_open or self.random.random() < 0.02:
+                self.session.open()
+            self.step()
+        except RefusedError as error:
+            self.done[f"error {error.sqlstate}"] += 1
+            self.session.roll_back()
+        except DisconnectedError:
+            self.done["disconnection"] += 1
+
+
+class Writer(Client):
+    def __init__(self, server: Server, number: int, seed: int) -> None:
+        super().__init__(server, f"writer{number}", seed)
+        self.number = number
+        self.ledger = Ledger(number)
+
+    def is_finished(self) -> bool:
+        return super().is_finished() and self.ledger.is_settled
+
+    def step(self) -> None:
+        # The previous connection holds this lock for as long as it might still commit.
+        self.session.run(f"SELECT pg_advisory_lock({self.number})")
+        if not self.ledger.is_settled or self.random.random() < 0.05:
+            self.ledger.check(self.session)
+        if not self.ledger.is_settled:
+            self.pause(0.5)
+            self.ledger.finish_prepared(self.session, commit=self.random.random() < 0.8)
+            self.done["prepared"] += 1
+            return
+
+        level = self.random.choice([READ_COMMITTED] * 4 + SNAPSHOT_LEVELS)
+        with self.session.expecting(*([SERIALIZATION_FAILURE] if level != READ_COMMITTED else [])):
+            self._transact(level)
+
+    def _transact(self, level: str) -> None:
+        tx = Transaction(self.session, self.random, self.done, self.number)
+        self.session.run(f"BEGIN ISOLATION LEVEL {level}")
+        if level != READ_COMMITTED:
+            tx.may_be_blind = self.random.random() < 0.5
+            if not tx.may_be_blind:
+                self.session.run("LOCK items, parts IN ACCESS SHARE MODE")
+        vary_settings(tx)
+        self.ledger.enter(self.session)
+        writes = INSERTS if self.random.random() < 0.35 else CHANGES | DEFINITIONS
+        self._block(tx, writes | READS, 0)
+
+        ending = self.random.random()
+        if ending < 0.1:
+            self.session.run("ROLLBACK")
+            self.done["rollback"] += 1
+        elif ending < 0.2:
+            self.ledger.prepare(self.session)
+        else:
+            self.ledger.commit(self.session)
+            self.done[f"commit {level.lower()}"] += 1
+
+    def _block(self, tx: Transaction, actions: Actions, depth: int) -> None:
+        for _ in range(self.random.choice([1, 1, 2, 3, 6])):
+            kind = self.random.random() if depth < DEEPEST_NESTING else 1
+            if kind < 0.15:
+                self._savepoint(tx, actions, depth + 1)
+            elif kind < 0.19:
+                # PostgreSQL allows no DDL on a table that a cursor reads.
+                allowed = {a: weight for a, weight in actions.items() if a not in DEFINITIONS}
+                with open_cursor(tx, f"cursor{depth}"):
+                    self._block(tx, allowed, depth + 1)
+            else:
+                tx.do_one_of(actions)
+
+    def _savepoint(self, tx: Transaction, actions: Actions, depth: int) -> None:
+        self.session.run(f"SAVEPOINT level{depth}")
+        try:
+            self._block(tx, actions, depth)
+            keeps = self.random.random() < 0.6
+        except RefusedError as error:
+            self.done[f"error {error.sqlstate}"] += 1
+            keeps = False
+        if not keeps:
+            self.session.run(f"ROLLBACK TO level{depth}")
+        self.session.run(f"RELEASE level{depth}")
+        self.done["savepoint"] += 1
+
+
+class Reader(Client):
+    """Lets its snapshots and cursors grow old before it reads."""
+
+    def __init__(self, server: Server, seed: int, on_standby: bool) -> None:
+        super().__init__(server, f"{server.name}_reader", seed)
+        self._on_standby = on_standby
+
+    def step(self) -> None:
+        levels = [READ_COMMITTED, *SNAPSHOT_LEVELS]
+        level = self.random.choice(levels[:2] if self._on_standby else levels)
+        may_conflict = self._on_standby or level == "SERIALIZABLE"
+        tx = Transaction(self.session, self.random, self.done)
+        with self.session.expecting(*([SERIALIZATION_FAILURE] if may_conflict else [])):
+            self.session.run(f"BEGIN ISOLATION LEVEL {level}")
+            if self._on_standby and level != READ_COMMITTED:
+                # On heap too, a rewrite or a new index leaves out rows that only a standby sees.
+                self.session.run(f"LOCK {', '.join(TABLES)} IN ACCESS SHARE MODE")
+                tx.may_use_indexes = False
+            # On the primary there is no lock yet, so the snapshot can outlive a rewrite.
+            self.session.run("SELECT 1")
+            self.pause(3)
+            vary_settings(tx)
+            with open_cursor(tx, "old"):
+                for _ in range(3):
+                    self.pause(0.15)
+                    tx.do_one_of(READS)
+            self.session.run("COMMIT")
+        self.done[f"read on {self.session.server.name}"] += 1
+
+
+def _any_table(tx: Transaction) -> str:
+    return tx.random.choice(["items", *TABLES])
+
+
+def compact(tx: Transaction) -> None:
+    tx.session.run(f"SET flake.partition_rows = {tx.random.choice([300, 2000, 131072])}")
+    tx.session.run(f"SELECT flake.compact('{_any_table(tx)}')")
+
+
+def vacuum(tx: Transaction) -> None:
+    options = tx.random.choice(["", "FREEZE", "ANALYZE", "(INDEX_CLEANUP off)"])
+    tx.session.run(f"VACUUM {options} {_any_table(tx)}")
+
+
+def vacuum_catalog(tx: Transaction) -> None:
+    tx.session.run("VACUUM flake.commit_catalog, flake.partition_catalog")
+
+
+def vacuum_full(tx: Transaction) -> None:
+    tx.session.run(f"VACUUM FULL {_any_table(tx)}")
+
+
+def index_concurrently(tx: Transaction) -> None:
+    failed = tx.session.column("SELECT indexrelid::regclass FROM pg_index WHERE NOT indisvalid")
+    for index in failed:
+        tx.session.run(f"DROP INDEX {index}")
+    if tx.random.random() < 0.3:
+        tx.session.run("REINDEX INDEX CONCURRENTLY items_pkey")
+        return
+    definition, _ = tx.random.choice(list(INDEXES.values()))
+    tx.session.run("DROP INDEX CONCURRENTLY IF EXISTS concurrent")
+    tx.session.run(f"CREATE {definition.format(name='CONCURRENTLY concurrent')}")
+
+
+def checkpoint(tx: Transaction) -> None:
+    tx.session.run("CHECKPOINT")
+
+
+def audit_now(tx: Transaction) -> None:
+    audit(tx.session)
+
+
+UPKEEP: Actions = {
+    compact: 12,
+    vacuum: 10,
+    vacuum_catalog: 1,
+    vacuum_full: 1.5,
+    index_concurrently: 1.5,
+    checkpoint: 1,
+    audit_now: 1,
+}
+
+
+class Keeper(Client):
+    """Runs what cannot run in a transaction, and audits after each crash."""
+
+    _must_audit = False
+
+    def step(self) -> None:
+        tx = Transaction(self.session, self.random, self.done)
+        self.pause(0.5)
+        try:
+            with self.session.expecting(LOCK_TIMEOUT):
+                self.session.run("SET lock_timeout = '5s'")
+                tx.do_one_of({audit_now: 1} if self._must_audit else UPKEEP)
+            self._must_audit = False
+        except DisconnectedError:
+            self._must_audit = True
+            raise
