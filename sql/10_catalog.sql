@@ -28,7 +28,10 @@ SELECT NULL::bigint AS store_id,
 	NULL::bigint AS partition_id,
 	NULL::bigint AS first_page,
 	NULL::bigint AS bytes,
-	NULL::bytea AS aborted_rows,
+	NULL::bigint AS first_row,
+	NULL::boolean AS compacted,
+	NULL::bytea AS row_numbers,
+	NULL::bytea AS dead_rows,
 	NULL::bytea AS header
 WHERE flake.refuse_refresh();
 
@@ -41,8 +44,13 @@ SELECT NULL::bigint AS store_id,
 	NULL::bigint AS instance_id,
 	NULL::bigint AS inserted,
 	NULL::bigint AS deleted,
-	NULL::bigint[] AS statement_ids
+	NULL::smallint AS flags,
+	NULL::bigint[] AS statement_ids,
+	NULL::bytea AS changes
 WHERE flake.refuse_refresh();
+
+-- A small write stays in its row, where it is cheapest to write and to read.
+ALTER MATERIALIZED VIEW flake.commit_catalog ALTER changes SET STORAGE MAIN;
 
 CREATE INDEX commit_catalog_index ON flake.commit_catalog (store_id, xid);
 

@@ -10,51 +10,34 @@
 /* Long arrays get one of few sizes, so that malloc() reuses the last one and faults nothing in. */
 #define ARRAY_STEP 1024
 
-/* Works from the end: new partitions mostly belong there, and the rest is then one copy. */
-static void
-merge_partitions(FlakePartition *result, const FlakePartition *base, int base_count,
-				 const FlakePartition *added, int added_count)
-{
-	while (added_count > 0)
-	{
-		FlakePartition *last = &result[base_count + added_count - 1];
-
-		if (base_count > 0 && base[base_count - 1].ref.id > added[added_count - 1].ref.id)
-			*last = base[--base_count];
-		else
-			*last = added[--added_count];
-	}
-	if (base_count > 0)
-		memcpy(result, base, base_count * sizeof(FlakePartition));
-}
-
 FlakeManifest *
-flake_manifest_create(FlakeManifest *parent, const FlakeManifest *base, const FlakePartition *added,
-					  int added_count)
+flake_manifest_create(FlakeManifest *parent, int64 capacity)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "flake manifest", ALLOCSET_START_SMALL_SIZES);
 	FlakeManifest *manifest = MemoryContextAlloc(context, sizeof(FlakeManifest));
-	FlakeManifest old = base != NULL ? *base : (FlakeManifest){0};
-	int count = old.count + added_count;
-	Size capacity = count > ARRAY_STEP ? TYPEALIGN(ARRAY_STEP, count) : (Size) count;
-	FlakePartition *partitions = MemoryContextAllocHuge(context, capacity * sizeof(FlakePartition));
 
-	merge_partitions(partitions, old.partitions, old.count, added, added_count);
-	*manifest = (FlakeManifest){.count = count, .rows = old.rows, .bytes = old.bytes};
-	for (int i = 0; i < added_count; i++)
-	{
-		manifest->rows += added[i].visible_rows;
-		manifest->bytes += added[i].ref.location.bytes;
-	}
-	manifest->partitions = partitions;
-	manifest->context = context;
-	manifest->references = 1;
-	manifest->parent = parent;
+	if (capacity > ARRAY_STEP)
+		capacity = TYPEALIGN(ARRAY_STEP, capacity);
+	*manifest = (FlakeManifest){
+		.partitions = MemoryContextAllocHuge(context, capacity * sizeof(FlakePartition)),
+		.context = context,
+		.references = 1,
+		.parent = parent};
 	if (parent != NULL)
 		parent->references++;
 	MemoryContextSetParent(context, CacheMemoryContext);
 	return manifest;
+}
+
+void
+flake_manifest_add(FlakeManifest *manifest, const FlakePartition *partition)
+{
+	if (partition->visible_rows == 0)
+		return;
+	((FlakePartition *) manifest->partitions)[manifest->count++] = *partition;
+	manifest->rows += partition->visible_rows;
+	manifest->bytes += partition->ref.location.bytes;
 }
 
 static void
@@ -96,22 +79,120 @@ flake_manifest_empty(void)
 	static FlakeManifest *empty;
 
 	if (empty == NULL)
-		empty = flake_manifest_create(NULL, NULL, NULL, 0);
+		empty = flake_manifest_create(NULL, 0);
 	return empty;
 }
 
-static int
-compare_row_to_partition(const void *key, const void *element)
+int
+flake_manifest_seek(const FlakeManifest *manifest, uint64 row_number)
 {
-	uint64 row_number = *(const uint64 *) key;
-	const FlakePartitionRef *ref = &((const FlakePartition *) element)->ref;
-
-	return row_number < ref->id ? -1 : row_number - ref->id >= ref->rows;
+	return (int) flake_seek_partition(manifest->partitions, manifest->count, sizeof(FlakePartition),
+									  row_number);
 }
 
 const FlakePartition *
-flake_manifest_find(const FlakeManifest *manifest, uint64 row_number)
+flake_manifest_find(const FlakeManifest *manifest, uint64 row_number, uint32 *position)
 {
-	return bsearch(&row_number, manifest->partitions, manifest->count, sizeof(FlakePartition),
-				   compare_row_to_partition);
+	const FlakePartition *partition =
+		manifest->partitions + flake_manifest_seek(manifest, row_number);
+
+	if (partition < manifest->partitions + manifest->count &&
+		flake_partition_find(partition, row_number, position) &&
+		!flake_row_is_hidden(partition->hidden, *position))
+		return partition;
+	return NULL;
+}
+
+uint32
+flake_partition_rank(const FlakePartition *partition, uint64 row_number)
+{
+	if (row_number <= partition->range.first)
+		return 0;
+	if (row_number >= partition->range.end)
+		return partition->ref.rows;
+	if (partition->inlined != NULL)
+		return (uint32) flake_seek_number(partition->inlined->entries, partition->ref.rows,
+										  sizeof(FlakeInlineEntry), row_number);
+	if (partition->numbers != NULL)
+		return (uint32) flake_rowset_rank(partition->numbers, row_number);
+	return (uint32) (row_number - partition->range.first);
+}
+
+bool
+flake_partition_find(const FlakePartition *partition, uint64 row_number, uint32 *position)
+{
+	if (row_number < partition->range.first || row_number >= partition->range.end ||
+		(partition->numbers != NULL && !flake_rowset_contains(partition->numbers, row_number)))
+		return false;
+	*position = flake_partition_rank(partition, row_number);
+	return partition->inlined == NULL ||
+		   partition->inlined->entries[*position].number == row_number;
+}
+
+void
+flake_partition_set_numbers(FlakePartition *partition, const FlakeRowSet *numbers)
+{
+	partition->range = flake_rowset_range(numbers);
+	partition->numbers = NULL;
+	if (partition->range.end - partition->range.first != flake_rowset_rows(numbers))
+		partition->numbers = flake_rowset_copy(numbers);
+}
+
+/* Returns how many bits of the word changed. */
+static uint32
+mark_word(uint64 *word, uint64 bits, bool hide)
+{
+	uint64 changed = bits & (hide ? ~*word : *word);
+
+	*word ^= changed;
+	return pg_popcount64(changed);
+}
+
+/* Where numbers have no gaps, a word of them lies across at most two words of positions. */
+static uint32
+mark_adjacent(const FlakePartition *partition, uint64 *hidden, uint64 first, uint64 bits, bool hide)
+{
+	uint64 position;
+	uint32 changed;
+
+	if (partition->range.end - first < 64)
+		bits &= flake_row_bit(partition->range.end) - 1;
+	if (first < partition->range.first)
+	{
+		bits >>= partition->range.first - first;
+		first = partition->range.first;
+	}
+	position = first - partition->range.first;
+	changed = mark_word(&hidden[position / 64], bits << position % 64, hide);
+	bits = position % 64 != 0 ? bits >> (64 - position % 64) : 0;
+	return bits != 0 ? changed + mark_word(&hidden[position / 64 + 1], bits, hide) : changed;
+}
+
+void
+flake_partition_mark(FlakePartition *partition, uint64 first, uint64 bits, bool hide)
+{
+	uint64 *hidden = (uint64 *) partition->hidden;
+	uint32 changed = 0;
+	uint32 position;
+
+	Assert(first < partition->range.end && first + 64 > partition->range.first);
+	if (partition->numbers == NULL)
+		changed = mark_adjacent(partition, hidden, first, bits, hide);
+	else
+		for (; bits != 0; bits &= bits - 1)
+			if (flake_partition_find(partition, first + pg_rightmost_one_pos64(bits), &position))
+				changed += mark_word(&hidden[position / 64], flake_row_bit(position), hide);
+	if (hide)
+		partition->visible_rows -= changed;
+	else
+		partition->visible_rows += changed;
+}
+
+int
+flake_compare_partitions(const void *left, const void *right)
+{
+	uint64 a = ((const FlakePartition *) left)->range.first;
+	uint64 b = ((const FlakePartition *) right)->range.first;
+
+	return (a > b) - (a < b);
 }

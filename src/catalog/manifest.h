@@ -103,6 +103,42 @@ extern uint32 flake_partition_rank(const FlakePartition *partition, uint64 row_n
 extern bool flake_partition_find(const FlakePartition *partition, uint64 row_number,
 								 uint32 *position);
 
+/* Sets its range, and gives it a copy of the numbers in the current context if they have gaps. */
+extern void flake_partition_set_numbers(FlakePartition *partition, const FlakeRowSet *numbers);
+
+/* Hides or shows rows of a word that overlaps its range. The caller owns its bitmap. */
+extern void flake_partition_mark(FlakePartition *partition, uint64 first, uint64 bits, bool hide);
+
+/* Orders structures that begin with a partition, for qsort(). */
+extern int flake_compare_partitions(const void *left, const void *right);
+
+/* Of ascending structures that begin with a number, the first whose number is at least this. */
+static inline int64
+flake_seek_number(const void *items, int64 count, Size item_size, uint64 number)
+{
+	int64 low = 0;
+
+	while (low < count)
+	{
+		int64 middle = (low + count) / 2;
+
+		if (*(const uint64 *) ((const char *) items + middle * item_size) < number)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+/* Of ascending structures that begin with a partition, the first that ends after a row number. */
+static inline int64
+flake_seek_partition(const void *items, int64 count, Size item_size, uint64 row_number)
+{
+	return count == 0 ? 0
+					  : flake_seek_number(&((const FlakePartition *) items)->range.end, count,
+										  item_size, row_number + 1);
+}
+
 static inline uint64
 flake_partition_row_number(const FlakePartition *partition, uint32 position)
 {

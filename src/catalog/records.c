@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -34,7 +35,10 @@ enum
 	PARTITION_ID,
 	PARTITION_FIRST_PAGE,
 	PARTITION_BYTES,
-	PARTITION_ABORTED_ROWS,
+	PARTITION_FIRST_ROW,
+	PARTITION_COMPACTED,
+	PARTITION_ROW_NUMBERS,
+	PARTITION_DEAD_ROWS,
 	PARTITION_HEADER,
 	PARTITION_COLUMNS = PARTITION_HEADER
 };
@@ -47,8 +51,10 @@ enum
 	COMMIT_INSTANCE_ID,
 	COMMIT_INSERTED,
 	COMMIT_DELETED,
+	COMMIT_FLAGS,
 	COMMIT_STATEMENT_IDS,
-	COMMIT_COLUMNS = COMMIT_STATEMENT_IDS
+	COMMIT_CHANGES,
+	COMMIT_COLUMNS = COMMIT_CHANGES
 };
 
 static void
@@ -70,11 +76,33 @@ make_bytea(const void *data, Size length)
 	return PointerGetDatum(result);
 }
 
+static Datum
+make_row_numbers(const FlakeRowSet *numbers)
+{
+	FlakeOutput output;
+
+	flake_output_init(&output);
+	flake_put_rowset(&output, numbers);
+	return make_bytea(output.data, output.length);
+}
+
+/* The cache takes it for granted that a finished transaction gains no row. */
+static void
+forget_if_backdated(uint64 store_id, uint64 xid)
+{
+	if (xid != flake_own_xid())
+		flake_cache_forget(store_id);
+}
+
 void
-flake_record_partition(uint64 store_id, const FlakePartition *partition, const char *header)
+flake_record_partition(uint64 store_id, const FlakePartition *partition, bool compacted)
 {
 	const FlakePartitionRef *ref = &partition->ref;
-	bool nulls[PARTITION_COLUMNS] = {[PARTITION_ABORTED_ROWS - 1] = partition->hidden == NULL};
+	FlakeString header = flake_summary_header(partition->summary);
+	bool nulls[PARTITION_COLUMNS] = {
+		[PARTITION_ROW_NUMBERS - 1] = partition->numbers == NULL,
+		[PARTITION_DEAD_ROWS - 1] = partition->hidden == NULL,
+	};
 	Datum values[PARTITION_COLUMNS] = {
 		[PARTITION_STORE_ID - 1] = UInt64GetDatum(store_id),
 		[PARTITION_XID - 1] = UInt64GetDatum(partition->xid),
@@ -82,17 +110,18 @@ flake_record_partition(uint64 store_id, const FlakePartition *partition, const c
 		[PARTITION_ID - 1] = UInt64GetDatum(ref->id),
 		[PARTITION_FIRST_PAGE - 1] = UInt64GetDatum(ref->location.first_page),
 		[PARTITION_BYTES - 1] = UInt64GetDatum(ref->location.bytes),
-		[PARTITION_HEADER - 1] = make_bytea(header, ref->header_bytes),
+		[PARTITION_FIRST_ROW - 1] = UInt64GetDatum(partition->range.first),
+		[PARTITION_COMPACTED - 1] = BoolGetDatum(compacted),
+		[PARTITION_HEADER - 1] = make_bytea(header.data, header.length),
 	};
 
+	if (partition->numbers != NULL)
+		values[PARTITION_ROW_NUMBERS - 1] = make_row_numbers(partition->numbers);
 	if (partition->hidden != NULL)
-		values[PARTITION_ABORTED_ROWS - 1] =
+		values[PARTITION_DEAD_ROWS - 1] =
 			make_bytea(partition->hidden, flake_hidden_bytes(ref->rows));
 	insert_row("partition_catalog", values, nulls);
-
-	/* The cache takes it for granted that a finished transaction gains no partition. */
-	if (partition->xid != U64FromFullTransactionId(GetTopFullTransactionId()))
-		flake_cache_forget(store_id);
+	forget_if_backdated(store_id, partition->xid);
 }
 
 void
@@ -101,18 +130,22 @@ flake_record_commit(const FlakeCommit *commit)
 	ArrayType *statements =
 		construct_array((Datum *) commit->statement_ids, commit->statement_count, INT8OID,
 						sizeof(int64), true, TYPALIGN_DOUBLE);
-	bool nulls[COMMIT_COLUMNS] = {0};
+	bytea *changes = flake_changes_encode(&commit->changes, commit->store_id, commit->xid);
+	bool nulls[COMMIT_COLUMNS] = {[COMMIT_CHANGES - 1] = changes == NULL};
 	Datum values[COMMIT_COLUMNS] = {
 		[COMMIT_STORE_ID - 1] = UInt64GetDatum(commit->store_id),
-		[COMMIT_XID - 1] = UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId())),
+		[COMMIT_XID - 1] = UInt64GetDatum(commit->xid),
 		[COMMIT_STAMP - 1] = Int64GetDatum(commit->stamp),
 		[COMMIT_INSTANCE_ID - 1] = UInt64GetDatum(flake_instance_id()),
 		[COMMIT_INSERTED - 1] = UInt64GetDatum(commit->inserted),
-		[COMMIT_DELETED - 1] = UInt64GetDatum(0),
+		[COMMIT_DELETED - 1] = UInt64GetDatum(flake_rowset_rows(&commit->changes.deleted)),
+		[COMMIT_FLAGS - 1] = Int16GetDatum((int16) commit->flags),
 		[COMMIT_STATEMENT_IDS - 1] = PointerGetDatum(statements),
+		[COMMIT_CHANGES - 1] = PointerGetDatum(changes),
 	};
 
 	insert_row("commit_catalog", values, nulls);
+	forget_if_backdated(commit->store_id, commit->xid);
 }
 
 static void
@@ -144,7 +177,7 @@ remove_store(FlakeOwnScan *scan)
 	flake_cache_forget(store_id);
 }
 
-void
+bool
 flake_record_store(Oid relation_id, uint64 store_id, bool temporary)
 {
 	bool nulls[STORE_COLUMNS] = {0};
@@ -154,6 +187,7 @@ flake_record_store(Oid relation_id, uint64 store_id, bool temporary)
 		[STORE_TEMPORARY - 1] = BoolGetDatum(temporary),
 	};
 	bool recorded = false;
+	bool committed = false;
 	FlakeOwnScan scan;
 	ScanKeyData key;
 
@@ -164,14 +198,18 @@ flake_record_store(Oid relation_id, uint64 store_id, bool temporary)
 		/* A row that is not committed yet may still vanish, so it does not count. */
 		if (TransactionIdIsValid(scan.dirty.xmin))
 			continue;
-		if (DatumGetUInt64(flake_own_scan_value(&scan, STORE_STORE_ID, NULL)) == store_id)
-			recorded = true;
-		else
+		if (DatumGetUInt64(flake_own_scan_value(&scan, STORE_STORE_ID, NULL)) != store_id)
+		{
 			remove_store(&scan);
+			continue;
+		}
+		recorded = true;
+		committed |= !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.row->t_data));
 	}
 	if (!recorded && store_id != 0)
 		flake_own_table_insert(scan.table, values, nulls);
 	flake_own_scan_end(&scan);
+	return committed;
 }
 
 /* Getting the lock means that whoever created or dropped the relation has finished. */
@@ -202,18 +240,31 @@ flake_remove_orphaned_stores(void)
 	flake_own_scan_end(&scan);
 }
 
-void
-flake_partition_scan_begin(FlakeOwnScan *scan, uint64 store_id, uint64 first_xid, uint64 end_xid)
+/* Both catalogs begin with the store and the transaction. */
+static void
+begin_scan(FlakeOwnScan *scan, const char *table, const char *index, uint64 store_id,
+		   FlakeRange xids, LOCKMODE lock)
 {
 	ScanKeyData keys[3];
 
-	ScanKeyInit(&keys[0], PARTITION_STORE_ID, BTEqualStrategyNumber, F_INT8EQ,
+	ScanKeyInit(&keys[0], COMMIT_STORE_ID, BTEqualStrategyNumber, F_INT8EQ,
 				UInt64GetDatum(store_id));
-	ScanKeyInit(&keys[1], PARTITION_XID, BTGreaterEqualStrategyNumber, F_XID8GE,
-				UInt64GetDatum(first_xid));
-	ScanKeyInit(&keys[2], PARTITION_XID, BTLessStrategyNumber, F_XID8LT, UInt64GetDatum(end_xid));
-	flake_own_scan_begin(scan, "partition_catalog", "partition_catalog_index", AccessShareLock,
-						 keys, lengthof(keys));
+	ScanKeyInit(&keys[1], COMMIT_XID, BTGreaterEqualStrategyNumber, F_XID8GE,
+				UInt64GetDatum(xids.first));
+	ScanKeyInit(&keys[2], COMMIT_XID, BTLessStrategyNumber, F_XID8LT, UInt64GetDatum(xids.end));
+	flake_own_scan_begin(scan, table, index, lock, keys, lengthof(keys));
+}
+
+void
+flake_partition_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
+{
+	begin_scan(scan, "partition_catalog", "partition_catalog_index", store_id, xids, lock);
+}
+
+void
+flake_commit_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
+{
+	begin_scan(scan, "commit_catalog", "commit_catalog_index", store_id, xids, lock);
 }
 
 static uint64
@@ -222,62 +273,120 @@ read_number(FlakeOwnScan *scan, AttrNumber column)
 	return DatumGetUInt64(flake_own_scan_value(scan, column, NULL));
 }
 
-uint64
-flake_partition_scan_xid(FlakeOwnScan *scan)
-{
-	return read_number(scan, PARTITION_XID);
-}
-
-/* An aligned and padded copy of a bytea's contents. */
+/* An aligned and padded copy of a bytea's contents, in the current context. NULL has no data. */
 static FlakeString
-copy_bytea(Datum datum, MemoryContext context)
+read_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
 {
-	bytea *value = DatumGetByteaPP(datum);
-	uint32 length = VARSIZE_ANY_EXHDR(value);
-	char *copy = MemoryContextAllocZero(context, length + FLAKE_PADDING);
+	bool is_null = false;
+	Datum datum = flake_own_scan_value(scan, column, nullable ? &is_null : NULL);
+	bytea *value;
+	uint32 length;
+	char *copy;
 
-	memcpy(copy, VARDATA_ANY(value), length);
+	if (is_null)
+		return (FlakeString){0};
+	value = DatumGetByteaPP(datum);
+	length = VARSIZE_ANY_EXHDR(value);
+	copy = memcpy(palloc0(length + FLAKE_PADDING), VARDATA_ANY(value), length);
 	if (PointerGetDatum(value) != datum)
 		pfree(value);
 	return (FlakeString){copy, length};
 }
 
-static void
-hide_aborted_rows(FlakePartition *partition, FlakeString bitmap, const char *table_name)
+FlakePartitionKey
+flake_partition_scan_key(FlakeOwnScan *scan)
 {
-	uint64 aborted = pg_popcount(bitmap.data, (int) bitmap.length);
+	return (FlakePartitionKey){read_number(scan, PARTITION_XID), read_number(scan, PARTITION_ID)};
+}
 
-	if (bitmap.length != flake_hidden_bytes(partition->ref.rows) || aborted >= partition->ref.rows)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("catalog row of partition " UINT64_FORMAT " of table \"%s\" is damaged",
-						partition->ref.id, table_name)));
+FlakeLocation
+flake_partition_scan_location(FlakeOwnScan *scan)
+{
+	return (FlakeLocation){(BlockNumber) read_number(scan, PARTITION_FIRST_PAGE),
+						   read_number(scan, PARTITION_BYTES)};
+}
+
+bool
+flake_partition_scan_is_compacted(FlakeOwnScan *scan)
+{
+	return DatumGetBool(flake_own_scan_value(scan, PARTITION_COMPACTED, NULL));
+}
+
+static void
+read_row_numbers(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition *partition)
+{
+	FlakeString bytes = read_bytes(scan, PARTITION_ROW_NUMBERS, true);
+	FlakeCursor cursor;
+	FlakeRowSet numbers;
+
+	partition->range.first = read_number(scan, PARTITION_FIRST_ROW);
+	partition->range.end = partition->range.first + partition->ref.rows;
+	if (bytes.data == NULL)
+		return;
+	cursor = flake_cursor(identity, bytes);
+	numbers = flake_take_rowset(&cursor);
+	flake_require(&cursor, flake_rowset_rows(&numbers) == partition->ref.rows,
+				  "too few or too many row numbers in its catalog row");
+	flake_partition_set_numbers(partition, &numbers);
+	flake_rowset_free(&numbers);
+	pfree((char *) bytes.data);
+}
+
+static void
+read_dead_rows(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition *partition)
+{
+	FlakeString bitmap = read_bytes(scan, PARTITION_DEAD_ROWS, true);
+	uint32 rows = partition->ref.rows;
+
+	partition->visible_rows = rows;
+	if (bitmap.data == NULL)
+		return;
 	partition->hidden = (const uint64 *) bitmap.data;
-	partition->visible_rows -= aborted;
+	if (bitmap.length != flake_hidden_bytes(rows) ||
+		(rows % 64 != 0 && partition->hidden[rows / 64] >> rows % 64 != 0))
+		flake_damaged(identity, "a malformed bitmap of dead rows in its catalog row");
+	partition->visible_rows -= pg_popcount(bitmap.data, (int) bitmap.length);
 }
 
 FlakePartition
 flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name, MemoryContext context)
 {
-	FlakeString header = copy_bytea(flake_own_scan_value(scan, PARTITION_HEADER, NULL), context);
-	bool none_aborted;
-	Datum aborted = flake_own_scan_value(scan, PARTITION_ABORTED_ROWS, &none_aborted);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	FlakeString header = read_bytes(scan, PARTITION_HEADER, false);
 	FlakePartition partition = {
 		.ref.store_id = read_number(scan, PARTITION_HOME_STORE_ID),
 		.ref.id = read_number(scan, PARTITION_ID),
-		.ref.location.first_page = (BlockNumber) read_number(scan, PARTITION_FIRST_PAGE),
-		.ref.location.bytes = read_number(scan, PARTITION_BYTES),
+		.ref.location = flake_partition_scan_location(scan),
 		.ref.header_bytes = header.length,
 		.xid = read_number(scan, PARTITION_XID),
 	};
 	FlakeIdentity identity = {partition.ref.store_id, partition.ref.id, table_name};
-	MemoryContext caller = MemoryContextSwitchTo(context);
 
 	partition.summary = flake_summary_open(&identity, header.data, header.length);
-	MemoryContextSwitchTo(caller);
 	partition.ref.rows = flake_summary_rows(partition.summary);
-	partition.visible_rows = partition.ref.rows;
-	if (!none_aborted)
-		hide_aborted_rows(&partition, copy_bytea(aborted, context), table_name);
+	read_row_numbers(scan, &identity, &partition);
+	read_dead_rows(scan, &identity, &partition);
+	MemoryContextSwitchTo(caller);
 	return partition;
+}
+
+FlakeCommit
+flake_commit_scan_read(FlakeOwnScan *scan)
+{
+	return (FlakeCommit){.store_id = read_number(scan, COMMIT_STORE_ID),
+						 .xid = read_number(scan, COMMIT_XID),
+						 .stamp = (TimestampTz) read_number(scan, COMMIT_STAMP),
+						 .flags = DatumGetInt16(flake_own_scan_value(scan, COMMIT_FLAGS, NULL)),
+						 .inserted = read_number(scan, COMMIT_INSERTED)};
+}
+
+FlakeChanges
+flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name)
+{
+	FlakeString bytes = read_bytes(scan, COMMIT_CHANGES, true);
+
+	if (bytes.data == NULL)
+		return (FlakeChanges){0};
+	return flake_changes_decode(bytes, read_number(scan, COMMIT_STORE_ID),
+								read_number(scan, COMMIT_XID), table_name);
 }

@@ -32,6 +32,33 @@ typedef struct FlakeStored
 extern FlakeState *flake_state_load(Relation relation, uint64 store_id, const FlakeFinished *seen,
 									uint64 horizon);
 
+/*
+ * Reads the commits in "seen" that it has not read yet. If a checkpoint is among them, it returns
+ * false and is as it was. After an error it must not be used again.
+ */
+extern bool flake_state_catch_up(FlakeState *state, Relation relation, const FlakeFinished *seen);
+
+/* Forgets what no snapshot needs any more, when enough of that may have piled up. */
+extern void flake_state_prune(FlakeState *state, Relation relation);
+
+/* The transaction of its checkpoint, or 0. */
+extern uint64 flake_state_checkpoint(const FlakeState *state);
+
+/* Rows that it lacks were rolled back, are not read yet, or were gone by this transaction. */
+extern uint64 flake_state_forgotten(const FlakeState *state);
+
+extern Size flake_state_bytes(const FlakeState *state);
+
+/* Finds a row, deleted or not. */
+extern bool flake_state_find(const FlakeState *state, uint64 number, FlakeRow *row,
+							 FlakeLife *life);
+
+/* All rows that were not deleted before "horizon", with one reference. */
+extern FlakeManifest *flake_state_versions(FlakeState *state, uint64 horizon);
+
+/* As flake_table_planning_manifest() describes. Valid until the next call, unless lent. */
+extern FlakeManifest *flake_state_planning_manifest(FlakeState *state, uint64 *inline_rows);
+
 /* The table for transactions that the state has read. Valid until the next call, unless lent. */
 extern FlakeManifest *flake_state_manifest(FlakeState *state, const FlakeFinished *seen);
 

@@ -17,9 +17,14 @@ extern int flake_unseen_flags(uint64 store_id, const FlakeFinished *seen);
 extern int64 flake_unseen_rows(Relation relation, uint64 store_id, const FlakeFinished *seen,
 							   FlakeRange **ranges);
 
-/* Is a prepared transaction inserting this row, or deleting it? Returns its id or an invalid one. */
-extern TransactionId flake_prepared_inserter(Relation relation, uint64 store_id, uint64 row);
-extern TransactionId flake_prepared_deleter(Relation relation, uint64 store_id, uint64 row);
+/*
+ * A transaction that was prepared at "moment" and inserts this row, or deletes it; or an invalid
+ * id. It may also be one that has committed since.
+ */
+extern TransactionId flake_prepared_inserter(Relation relation, uint64 store_id,
+											 const FlakeMoment *moment, uint64 row);
+extern TransactionId flake_prepared_deleter(Relation relation, uint64 store_id,
+											const FlakeMoment *moment, uint64 row);
 
 /* Under SERIALIZABLE, records that the transaction reads the whole table. */
 extern void flake_note_serializable_read(Relation relation, Snapshot snapshot);

@@ -1,0 +1,271 @@
+/*
+ * Reading the catalog into a state.
+ *
+ * A purge may commit at any point of this. It removes only what a checkpoint that we see has
+ * superseded, and commits are read before partitions: so a retired partition is either gone, or
+ * the checkpoint that retired it was still there to say so.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "src/base/array.h"
+#include "src/catalog/contents.h"
+#include "src/catalog/records.h"
+
+typedef struct Commits
+{
+	FlakeCommit *items;
+	int64 count;
+	int64 capacity;
+} Commits;
+
+/* What a state starts from. */
+typedef struct Base
+{
+	FlakeFinished covered;
+	FlakePartitionKey *retired; /* sorted */
+	int64 retired_count;
+	const FlakeCommit *later; /* the checkpoints that are disregarded */
+	int64 later_count;
+} Base;
+
+static void
+append_commit(Commits *commits, FlakeCommit commit, FlakeOwnScan *scan, Relation relation)
+{
+	commit.changes = flake_commit_scan_changes(scan, RelationGetRelationName(relation));
+	commits->items = flake_array_grow(CurrentMemoryContext, commits->items, commits->count,
+									  &commits->capacity, sizeof(FlakeCommit));
+	commits->items[commits->count++] = commit;
+}
+
+static int
+compare_stamps(const void *left, const void *right)
+{
+	TimestampTz a = ((const FlakeCommit *) left)->stamp;
+	TimestampTz b = ((const FlakeCommit *) right)->stamp;
+
+	return (a > b) - (a < b);
+}
+
+static Commits
+read_checkpoints(Relation relation, uint64 store_id, const FlakeFinished *seen)
+{
+	Commits checkpoints = {0};
+	FlakeOwnScan scan;
+
+	flake_commit_scan_begin(&scan, store_id, (FlakeRange){0, seen->end}, AccessShareLock);
+	while (flake_own_scan_next(&scan))
+	{
+		FlakeCommit commit = flake_commit_scan_read(&scan);
+
+		if ((commit.flags & FLAKE_COMMIT_CHECKPOINT) && flake_finished_contains(seen, commit.xid))
+			append_commit(&checkpoints, commit, &scan, relation);
+	}
+	flake_own_scan_end(&scan);
+	qsort(checkpoints.items, checkpoints.count, sizeof(FlakeCommit), compare_stamps);
+	return checkpoints;
+}
+
+/* How many of the checkpoints count. A horizon can move back, but not past what was settled. */
+static int64
+choose_checkpoints(Relation relation, const Commits *checkpoints, uint64 horizon)
+{
+	TimestampTz settled = flake_store_settled(relation);
+	int64 count = checkpoints->count;
+
+	while (horizon != 0 && count > 0 && checkpoints->items[count - 1].xid >= horizon &&
+		   checkpoints->items[count - 1].stamp > settled)
+		count--;
+	if (settled > (count > 0 ? checkpoints->items[count - 1].stamp : 0))
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("snapshot is too old for table \"%s\"",
+							   RelationGetRelationName(relation)),
+						errdetail("Compaction has reused the space of rows that it might see."),
+						errhint("Run the transaction again.")));
+	return count;
+}
+
+static Base
+read_base(FlakeState *state, Relation relation, const FlakeFinished *seen, uint64 horizon)
+{
+	Commits checkpoints = read_checkpoints(relation, state->store_id, seen);
+	int64 count = choose_checkpoints(relation, &checkpoints, horizon);
+	Base base = {.later = checkpoints.items + count, .later_count = checkpoints.count - count};
+	int64 capacity = 0;
+
+	for (const FlakeCommit *checkpoint = checkpoints.items; checkpoint < base.later; checkpoint++)
+	{
+		state->checkpoint = state->newest_xid = checkpoint->xid;
+		base.covered = checkpoint->changes.covered;
+		for (int64 i = 0; i < checkpoint->changes.retired_count; i++)
+		{
+			base.retired = flake_array_grow(CurrentMemoryContext, base.retired, base.retired_count,
+											&capacity, sizeof(FlakePartitionKey));
+			base.retired[base.retired_count++] = checkpoint->changes.retired[i];
+		}
+	}
+	qsort(base.retired, base.retired_count, sizeof(FlakePartitionKey), flake_compare_partition_keys);
+	return base;
+}
+
+/* Adds the ordinary commits in "seen" and not in "skipped". Returns whether it met a checkpoint. */
+static bool
+read_commits(Relation relation, uint64 store_id, FlakeRange xids, const FlakeFinished *seen,
+			 const FlakeFinished *skipped, Commits *commits)
+{
+	bool met_checkpoint = false;
+	FlakeOwnScan scan;
+
+	flake_commit_scan_begin(&scan, store_id, xids, AccessShareLock);
+	while (flake_own_scan_next(&scan))
+	{
+		FlakeCommit commit = flake_commit_scan_read(&scan);
+
+		if (!flake_finished_contains(seen, commit.xid) ||
+			flake_finished_contains(skipped, commit.xid))
+			continue;
+		if (commit.flags & FLAKE_COMMIT_CHECKPOINT)
+			met_checkpoint = true;
+		else
+			append_commit(commits, commit, &scan, relation);
+	}
+	flake_own_scan_end(&scan);
+	return met_checkpoint;
+}
+
+static bool
+belongs_to_base(FlakeOwnScan *scan, const Base *base, FlakePartitionKey key)
+{
+	if (base->retired_count > 0 && bsearch(&key, base->retired, base->retired_count, sizeof(key),
+										   flake_compare_partition_keys) != NULL)
+		return false;
+	for (int64 i = 0; i < base->later_count; i++)
+		if (base->later[i].xid == key.xid && flake_partition_scan_is_compacted(scan))
+			return false;
+	return true;
+}
+
+static void
+read_partitions(FlakeState *state, Relation relation, FlakeRange xids, const FlakeFinished *seen,
+				const Base *base)
+{
+	FlakeOwnScan scan;
+
+	flake_partition_scan_begin(&scan, state->store_id, xids, AccessShareLock);
+	while (flake_own_scan_next(&scan))
+	{
+		FlakePartitionKey key = flake_partition_scan_key(&scan);
+
+		if (flake_finished_contains(seen, key.xid) && belongs_to_base(&scan, base, key))
+			flake_state_add_partition(
+				state, flake_partition_scan_read(&scan, RelationGetRelationName(relation),
+												 state->root->context));
+	}
+	flake_own_scan_end(&scan);
+}
+
+static void
+apply_commits(FlakeState *state, const Commits *commits, const FlakeFinished *seen)
+{
+	FlakeFinished known = flake_finished_union(&state->known, seen, state->root->context);
+
+	for (int64 i = 0; i < commits->count; i++)
+		flake_state_apply_inserts(state, commits->items[i].xid, &commits->items[i].changes);
+	for (int64 i = 0; i < commits->count; i++)
+		flake_state_apply_deletions(state, commits->items[i].xid,
+									&commits->items[i].changes.deleted);
+	flake_finished_free(&state->known);
+	state->known = known;
+}
+
+static MemoryContext
+enter_scratch(void)
+{
+	return MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "flake replay", ALLOCSET_DEFAULT_SIZES));
+}
+
+FlakeState *
+flake_state_load(Relation relation, uint64 store_id, const FlakeFinished *seen, uint64 horizon)
+{
+	FlakeState *state = flake_state_create(store_id);
+	MemoryContext caller = enter_scratch();
+	Base base = read_base(state, relation, seen, horizon);
+	FlakeRange uncovered = {flake_finished_first_missing(&base.covered), seen->end};
+	Commits commits = {0};
+
+	read_commits(relation, store_id, uncovered, seen, &base.covered, &commits);
+	read_partitions(state, relation, (FlakeRange){0, seen->end}, seen, &base);
+	flake_state_sort_partitions(state);
+	apply_commits(state, &commits, seen);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return state;
+}
+
+/*
+ * Costs an index probe only for transactions that have finished since the last time, however long
+ * others stay open. Returns whether it met a checkpoint.
+ */
+static bool
+read_unknown(FlakeState *state, Relation relation, const FlakeFinished *seen, Commits *commits)
+{
+	const FlakeFinished *known = &state->known;
+	FlakeRange rest = {known->end, seen->end};
+
+	for (int i = 0; i < known->running_count; i++)
+	{
+		uint64 xid = known->running[i];
+
+		if (!flake_finished_contains(seen, xid))
+			continue;
+
+		/* From here on, one range covers the rest and meets no known commit. */
+		if (xid > state->newest_xid)
+		{
+			rest.first = xid;
+			break;
+		}
+		if (read_commits(relation, state->store_id, (FlakeRange){xid, xid + 1}, seen, known,
+						 commits))
+			return true;
+	}
+	return rest.first < rest.end &&
+		   read_commits(relation, state->store_id, rest, seen, known, commits);
+}
+
+static void
+read_partitions_of(FlakeState *state, Relation relation, const Commits *commits,
+				   const FlakeFinished *seen)
+{
+	int64 before = state->stored_count;
+
+	for (const FlakeCommit *commit = commits->items; commit < commits->items + commits->count;
+		 commit++)
+		if (commit->flags & FLAKE_COMMIT_PARTITIONS)
+			read_partitions(state, relation, (FlakeRange){commit->xid, commit->xid + 1}, seen,
+							&(Base){0});
+	if (state->stored_count > before)
+		flake_state_sort_partitions(state);
+}
+
+bool
+flake_state_catch_up(FlakeState *state, Relation relation, const FlakeFinished *seen)
+{
+	Commits commits = {0};
+	MemoryContext caller;
+	bool met_checkpoint;
+
+	if (flake_finished_includes(&state->known, seen))
+		return true;
+	caller = enter_scratch();
+	met_checkpoint = read_unknown(state, relation, seen, &commits);
+	if (!met_checkpoint)
+	{
+		read_partitions_of(state, relation, &commits, seen);
+		apply_commits(state, &commits, seen);
+	}
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return !met_checkpoint;
+}
