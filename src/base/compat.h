@@ -67,6 +67,14 @@
 #define flake_smgr_path(smgr) relpath((smgr)->smgr_rlocator, MAIN_FORKNUM)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define flake_reuse_record_locator(record) ((record).locator)
+#define flake_reuse_record_horizon(record) ((record).snapshotConflictHorizon)
+#else
+#define flake_reuse_record_locator(record) ((record).node)
+#define flake_reuse_record_horizon(record) ((record).latestRemovedFullXid)
+#endif
+
 /* Adds pages, and the time since "start" if that is tracked, to the statistics of reads. */
 #if PG_VERSION_NUM >= 180000
 #define flake_count_read(start, pages)                                                             \

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/generic_xlog.h"
 #include "access/xloginsert.h"
 #include "miscadmin.h"
 #include "storage/buf_internals.h"
@@ -81,4 +82,28 @@ flake_page_write(Relation relation, Buffer buffer, const void *payload, uint32 b
 	if (RelationNeedsWAL(relation))
 		log_newpage_buffer(buffer, true);
 	END_CRIT_SECTION();
+}
+
+void
+flake_page_patch(Relation relation, Buffer buffer, uint32 offset, const void *bytes, uint32 length)
+{
+	GenericXLogState *change = GenericXLogStart(relation);
+	Page page = GenericXLogRegisterBuffer(change, buffer, 0);
+	PageHeader header = (PageHeader) page;
+
+	Assert(offset + length <= FLAKE_PAGE_PAYLOAD);
+	memcpy(PageGetContents(page) + offset, bytes, length);
+	header->pd_lower = (LocationIndex) Max(header->pd_lower, FLAKE_PAGE_HEADER + offset + length);
+	GenericXLogFinish(change);
+}
+
+pg_crc32c
+flake_page_crc(const void *bytes, Size length)
+{
+	pg_crc32c checksum;
+
+	INIT_CRC32C(checksum);
+	COMP_CRC32C(checksum, bytes, length);
+	FIN_CRC32C(checksum);
+	return checksum;
 }

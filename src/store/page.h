@@ -5,6 +5,7 @@
 #ifndef FLAKE_PAGE_H
 #define FLAKE_PAGE_H
 
+#include "port/pg_crc32c.h"
 #include "storage/bufmgr.h"
 #include "storage/smgr.h"
 
@@ -22,5 +23,11 @@ extern BlockNumber flake_page_extend(Relation relation, uint64 count);
 
 /* Gives a buffer, which the caller has locked exclusively, a new payload and logs its image. */
 extern void flake_page_write(Relation relation, Buffer buffer, const void *payload, uint32 bytes);
+
+/* Changes part of such a buffer's payload, which may grow by it, and logs only the difference. */
+extern void flake_page_patch(Relation relation, Buffer buffer, uint32 offset, const void *bytes,
+							 uint32 length);
+
+extern pg_crc32c flake_page_crc(const void *bytes, Size length);
 
 #endif

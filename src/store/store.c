@@ -1,120 +1,42 @@
 /*
- * A store's first page, and writing partitions. docs/storage.md argues why crashes are harmless.
+ * A store's id and row numbers, and writing partitions. docs/storage.md argues why crashes are
+ * harmless.
  */
 #include "postgres.h"
 
+#include "access/nbtxlog.h"
 #include "access/xlog.h"
+#include "access/xloginsert.h"
 #include "miscadmin.h"
-#include "port/pg_crc32c.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "src/store/page.h"
+#include "src/store/claims.h"
+#include "src/store/first_page.h"
+#include "src/store/space.h"
 #include "src/store/store.h"
-
-#define FIRST_PAGE 0
-#define STORE_MAGIC 0x534B4C46 /* "FLKS" */
-#define STORE_VERSION 1
 
 /* A TID holds 256 row numbers a block, and the greatest block number is not valid. */
 #define ROW_NUMBER_LIMIT ((uint64) MaxBlockNumber * 256)
 
-/* The payload of the first page. The rest of that page is free for tracking space. */
-typedef struct StoreHeader
+/* A copied file skips this part of the numbers that it has left: four billion at first. */
+#define SKIPPED_SHARE 256
+
+/* In rd_amcache. A relation can get another file before its cache entry is invalidated. */
+typedef struct CachedId
 {
-	uint32 magic;
-	uint32 version;
+	RelFileLocator file;
 	uint64 id;
-	uint64 next_row;
-	uint32 reserved; /* zero */
-	pg_crc32c checksum;
-} StoreHeader;
+} CachedId;
 
-static pg_crc32c
-header_checksum(const StoreHeader *header)
+static FlakeStoreHeader
+read_header(Relation relation)
 {
-	pg_crc32c checksum;
+	FlakeStoreHeader header;
 
-	INIT_CRC32C(checksum);
-	COMP_CRC32C(checksum, header, offsetof(StoreHeader, checksum));
-	FIN_CRC32C(checksum);
-	return checksum;
-}
-
-static StoreHeader
-page_header(Page page)
-{
-	return *(const StoreHeader *) PageGetContents(page);
-}
-
-static bool
-header_is_intact(const StoreHeader *header)
-{
-	return header->magic == STORE_MAGIC && header->checksum == header_checksum(header);
-}
-
-static void
-report_damaged_first_page(Relation relation, const char *detail)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("first page of table \"%s\" is corrupted", RelationGetRelationName(relation)),
-			 errdetail_internal("%s", detail),
-			 errhint("Check the storage, and restore the table from a backup.")));
-}
-
-/* The header in a locked buffer. Its id is 0 if the page was never written. */
-static StoreHeader
-checked_header(Relation relation, Buffer buffer)
-{
-	Page page = BufferGetPage(buffer);
-	StoreHeader header = page_header(page);
-
-	if (PageIsNew(page) && header.magic == 0 && header.id == 0)
-		return header;
-	if (!header_is_intact(&header))
-		report_damaged_first_page(relation, "Its magic number or checksum is wrong.");
-	if (header.version != STORE_VERSION)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("table \"%s\" has unsupported storage version %u",
-						RelationGetRelationName(relation), header.version),
-				 errdetail("This release of flake reads storage version %d.", STORE_VERSION),
-				 errhint("Install the release of flake that wrote the table, or a later one.")));
+	UnlockReleaseBuffer(flake_first_page_lock(relation, BUFFER_LOCK_SHARE, &header));
 	return header;
-}
-
-static void
-write_header(Relation relation, Buffer buffer, StoreHeader *header)
-{
-	header->checksum = header_checksum(header);
-	flake_page_write(relation, buffer, header, sizeof(StoreHeader));
-}
-
-static Buffer
-lock_page(Relation relation, BlockNumber block, int mode)
-{
-	Buffer buffer = ReadBuffer(relation, block);
-
-	LockBuffer(buffer, mode);
-	return buffer;
-}
-
-static uint64
-read_id(Relation relation)
-{
-	Buffer buffer = lock_page(relation, FIRST_PAGE, BUFFER_LOCK_SHARE);
-	uint64 id = checked_header(relation, buffer).id;
-
-	UnlockReleaseBuffer(buffer);
-	return id;
-}
-
-static BlockNumber
-page_count(Relation relation)
-{
-	return smgrnblocks(RelationGetSmgr(relation), MAIN_FORKNUM);
 }
 
 static bool
@@ -122,20 +44,21 @@ has_partition_pages(Relation relation, BlockNumber pages)
 {
 	bool found = false;
 
-	for (BlockNumber block = FIRST_PAGE + 1; block < pages && !found; block++)
+	for (BlockNumber block = FLAKE_FIRST_PAGE + 1; block < pages && !found; block++)
 	{
 		Buffer buffer;
 
 		CHECK_FOR_INTERRUPTS();
-		buffer = lock_page(relation, block, BUFFER_LOCK_SHARE);
+		buffer = ReadBuffer(relation, block);
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
 		found = !PageIsNew(BufferGetPage(buffer));
 		UnlockReleaseBuffer(buffer);
 	}
 	return found;
 }
 
-uint64
-flake_store_id(Relation relation)
+static uint64
+read_id(Relation relation)
 {
 	BlockNumber pages;
 	uint64 id;
@@ -143,10 +66,10 @@ flake_store_id(Relation relation)
 	/* A standby has no file for an unlogged table. */
 	if (!RelationIsPermanent(relation) && RecoveryInProgress())
 		return 0;
-	pages = page_count(relation);
+	pages = flake_space_length(relation);
 	if (pages == 0)
 		return 0;
-	id = read_id(relation);
+	id = read_header(relation).id;
 	if (id != 0 || !has_partition_pages(relation, pages))
 		return id;
 
@@ -154,35 +77,59 @@ flake_store_id(Relation relation)
 	 * A crash can leave the first page zeroed, but then all pages are. So a writer has just begun,
 	 * or the page was wiped, and the table must not pass for an empty one.
 	 */
-	id = read_id(relation);
+	id = read_header(relation).id;
 	if (id == 0)
-		report_damaged_first_page(relation, "It is zeroed, but later pages hold data.");
+		flake_first_page_damaged(relation, "It is zeroed, but later pages hold data.");
 	return id;
+}
+
+/* A file keeps its id unless it is emptied in place, and then no other process can have read it. */
+uint64
+flake_store_id(Relation relation)
+{
+	CachedId *cached = relation->rd_amcache;
+	uint64 id;
+
+	if (likely(cached != NULL && RelFileLocatorEquals(cached->file, relation->rd_locator)))
+		return cached->id;
+	id = read_id(relation);
+	flake_store_forget_id(relation);
+	if (id != 0)
+	{
+		cached = MemoryContextAlloc(CacheMemoryContext, sizeof(CachedId));
+		*cached = (CachedId){relation->rd_locator, id};
+		relation->rd_amcache = cached;
+	}
+	return id;
+}
+
+void
+flake_store_forget_id(Relation relation)
+{
+	if (relation->rd_amcache != NULL)
+		pfree(relation->rd_amcache);
+	relation->rd_amcache = NULL;
 }
 
 uint64
 flake_store_id_of_file(SMgrRelation file)
 {
-	StoreHeader header;
+	PGIOAlignedBlock page;
 	Buffer buffer;
+	uint64 id;
 
 	if (!smgrexists(file, MAIN_FORKNUM) || smgrnblocks(file, MAIN_FORKNUM) == 0)
 		return 0;
-	buffer = flake_page_pin_cached(file, FIRST_PAGE);
-	if (BufferIsValid(buffer))
+	buffer = flake_page_pin_cached(file, FLAKE_FIRST_PAGE);
+	if (!BufferIsValid(buffer))
 	{
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		header = page_header(BufferGetPage(buffer));
-		UnlockReleaseBuffer(buffer);
+		smgrread(file, MAIN_FORKNUM, FLAKE_FIRST_PAGE, page.data);
+		return flake_first_page_id(page.data);
 	}
-	else
-	{
-		PGIOAlignedBlock page;
-
-		smgrread(file, MAIN_FORKNUM, FIRST_PAGE, page.data);
-		header = page_header(page.data);
-	}
-	return header_is_intact(&header) ? header.id : 0;
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	id = flake_first_page_id(BufferGetPage(buffer));
+	UnlockReleaseBuffer(buffer);
+	return id;
 }
 
 static uint64
@@ -204,7 +151,7 @@ uint64
 flake_store_ensure(Relation relation)
 {
 	uint64 id = flake_store_id(relation);
-	StoreHeader header;
+	FlakeStoreHeader header;
 	Buffer buffer;
 
 	if (id != 0)
@@ -212,42 +159,145 @@ flake_store_ensure(Relation relation)
 	id = random_id();
 
 	LockRelationForExtension(relation, ExclusiveLock);
-	if (page_count(relation) == 0)
+	if (flake_space_length(relation) == 0)
 		flake_page_extend(relation, 1);
 	UnlockRelationForExtension(relation, ExclusiveLock);
 
 	/* Of concurrent first writers, the one that locks the page first names the store. */
-	buffer = lock_page(relation, FIRST_PAGE, BUFFER_LOCK_EXCLUSIVE);
-	header = checked_header(relation, buffer);
+	buffer = flake_first_page_lock(relation, BUFFER_LOCK_EXCLUSIVE, &header);
 	if (header.id == 0)
-	{
-		header = (StoreHeader){.magic = STORE_MAGIC, .version = STORE_VERSION, .id = id};
-		write_header(relation, buffer, &header);
-	}
+		flake_first_page_init(relation, buffer, id);
 	UnlockReleaseBuffer(buffer);
-	return header.id;
+	return header.id != 0 ? header.id : id;
 }
 
 uint64
 flake_store_reserve_rows(Relation relation, uint32 count)
 {
-	StoreHeader header;
+	FlakeStoreHeader header;
+	FlakeRange rows;
 	Buffer buffer;
-	uint64 first;
 
 	flake_store_ensure(relation);
-	buffer = lock_page(relation, FIRST_PAGE, BUFFER_LOCK_EXCLUSIVE);
-	header = checked_header(relation, buffer);
-	first = header.next_row;
-	if (first + count > ROW_NUMBER_LIMIT)
+	buffer = flake_first_page_lock(relation, BUFFER_LOCK_EXCLUSIVE, &header);
+	rows = (FlakeRange){header.next_row, header.next_row + count};
+	if (rows.end > ROW_NUMBER_LIMIT)
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 						errmsg("table \"%s\" has run out of row numbers",
 							   RelationGetRelationName(relation)),
-						errhint("Copy its rows into a new table.")));
-	header.next_row += count;
-	write_header(relation, buffer, &header);
+						errhint("Run VACUUM FULL, which numbers its rows anew.")));
+
+	/* In this order, an error cannot leave us a claim on numbers that another will get. */
+	header.next_row = rows.end;
+	flake_first_page_update(relation, buffer, &header);
+	flake_claim(header.id, FLAKE_CLAIM_ROWS, rows);
 	UnlockReleaseBuffer(buffer);
-	return first;
+	return rows.first;
+}
+
+void
+flake_store_return_rows(Relation relation, FlakeRange unused)
+{
+	FlakeStoreHeader header;
+	Buffer buffer;
+
+	if (unused.first == unused.end)
+		return;
+	buffer = flake_first_page_lock(relation, BUFFER_LOCK_EXCLUSIVE, &header);
+	if (header.next_row == unused.end)
+	{
+		flake_unclaim_rows(header.id, unused);
+		header.next_row = unused.first;
+		flake_first_page_update(relation, buffer, &header);
+	}
+	UnlockReleaseBuffer(buffer);
+}
+
+void
+flake_store_skip_rows(Relation relation)
+{
+	FlakeStoreHeader header;
+	Buffer buffer = flake_first_page_lock(relation, BUFFER_LOCK_EXCLUSIVE, &header);
+
+	header.next_row += (ROW_NUMBER_LIMIT - header.next_row) / SKIPPED_SHARE;
+	flake_first_page_update(relation, buffer, &header);
+	UnlockReleaseBuffer(buffer);
+}
+
+int64
+flake_store_open_rows(Relation relation, FlakeRange **ranges)
+{
+	FlakeStoreHeader header = {0};
+	FlakeRange *claimed = NULL;
+	int64 count = 0;
+
+	if (flake_store_id(relation) != 0)
+	{
+		Buffer buffer = flake_first_page_lock(relation, BUFFER_LOCK_SHARE, &header);
+
+		count = flake_claimed_ranges(header.id, FLAKE_CLAIM_ROWS, &claimed);
+		UnlockReleaseBuffer(buffer);
+	}
+	*ranges = palloc((count + 1) * sizeof(FlakeRange));
+	if (count > 0)
+	{
+		memcpy(*ranges, claimed, count * sizeof(FlakeRange));
+		pfree(claimed);
+	}
+	(*ranges)[count] = (FlakeRange){header.next_row, PG_UINT64_MAX};
+	return flake_ranges_normalize(*ranges, count + 1);
+}
+
+TimestampTz
+flake_store_settled(Relation relation)
+{
+	return flake_store_id(relation) != 0 ? read_header(relation).settled : 0;
+}
+
+/* Replay of this record does nothing but cancel the queries whose snapshots may not see "xid". */
+static void
+log_standby_conflict(Relation relation, uint64 xid)
+{
+	xl_btree_reuse_page record;
+
+	memset(&record, 0, sizeof(record));
+	flake_reuse_record_locator(record) = relation->rd_locator;
+	flake_reuse_record_horizon(record) = FullTransactionIdFromU64(xid);
+	XLogBeginInsert();
+	XLogRegisterData((char *) &record, SizeOfBtreeReusePage);
+	XLogInsert(RM_BTREE_ID, XLOG_BTREE_REUSE_PAGE);
+}
+
+void
+flake_store_settle(Relation relation, TimestampTz stamp, uint64 xid)
+{
+	FlakeStoreHeader header;
+	Buffer buffer;
+
+	if (RelationNeedsWAL(relation) && XLogStandbyInfoActive())
+		log_standby_conflict(relation, xid);
+	buffer = flake_first_page_lock(relation, BUFFER_LOCK_EXCLUSIVE, &header);
+	Assert(stamp > header.settled);
+	header.settled = stamp;
+	flake_first_page_update(relation, buffer, &header);
+	UnlockReleaseBuffer(buffer);
+}
+
+uint64
+flake_store_swept_rows(Relation relation)
+{
+	return read_header(relation).swept_rows;
+}
+
+void
+flake_store_set_swept_rows(Relation relation, uint64 count)
+{
+	FlakeStoreHeader header;
+	Buffer buffer = flake_first_page_lock(relation, BUFFER_LOCK_EXCLUSIVE, &header);
+
+	header.swept_rows = count;
+	flake_first_page_update(relation, buffer, &header);
+	UnlockReleaseBuffer(buffer);
 }
 
 BlockNumber
@@ -292,9 +342,7 @@ flake_store_write(Relation relation, const FlakeImage *image)
 	BlockNumber block;
 
 	flake_store_ensure(relation);
-	LockRelationForExtension(relation, ExclusiveLock);
-	block = location.first_page = flake_page_extend(relation, flake_store_pages(image->bytes));
-	UnlockRelationForExtension(relation, ExclusiveLock);
+	block = location.first_page = flake_space_allocate(relation, flake_store_pages(image->bytes));
 
 	for (int index = 0; index < image->piece_count; index++)
 	{

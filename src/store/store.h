@@ -23,7 +23,10 @@ typedef struct FlakeLocation
 /* The id of the relation's current file, or 0 while nothing was ever written to it. */
 extern uint64 flake_store_id(Relation relation);
 
-/* The same, but gives an empty file its first page. Works in parallel mode. */
+/* Call this after emptying the file in place: the id is cached with the relation. */
+extern void flake_store_forget_id(Relation relation);
+
+/* Like flake_store_id(), but gives an empty file its first page. Works in parallel mode. */
 extern uint64 flake_store_ensure(Relation relation);
 
 /*
@@ -33,8 +36,8 @@ extern uint64 flake_store_ensure(Relation relation);
 extern uint64 flake_store_id_of_file(SMgrRelation file);
 
 /*
- * Reserves and claims "count" row numbers and returns the first. They are never handed out again once anything
- * written afterwards is durable. Never waits for a transaction.
+ * Reserves and claims "count" row numbers and returns the first. They are never handed out again
+ * once anything written afterwards is durable. Never waits for a transaction.
  */
 extern uint64 flake_store_reserve_rows(Relation relation, uint32 count);
 
@@ -42,15 +45,30 @@ extern uint64 flake_store_reserve_rows(Relation relation, uint32 count);
 extern void flake_store_return_rows(Relation relation, FlakeRange unused);
 
 /*
+ * The file has been copied, and the copy will hand out the next row numbers. Indexes keep their
+ * entries for those after a rollback has brought this file back, so it skips them.
+ */
+extern void flake_store_skip_rows(Relation relation);
+
+/*
  * The row numbers that a running transaction may still use: those that are claimed, and all that
- * are not reserved yet. They are normalized and in the current memory context. Returns their number.
+ * are not reserved yet. They are normalized and in the current memory context. Returns their
+ * number.
  */
 extern int64 flake_store_open_rows(Relation relation, FlakeRange **ranges);
 
 /* The stamp of the last checkpoint whose predecessors may have lost their pages, or 0. */
 extern TimestampTz flake_store_settled(Relation relation);
 
-/* Writes a partition to free or new pages, which it claims, and logs them if the relation needs it. */
+/* Advances it to a committed checkpoint, after logging what cancels older queries on standbys. */
+extern void flake_store_settle(Relation relation, TimestampTz stamp, uint64 xid);
+
+/* How many row numbers were dead when the indexes were last cleaned. */
+extern uint64 flake_store_swept_rows(Relation relation);
+extern void flake_store_set_swept_rows(Relation relation, uint64 count);
+
+/* Writes a partition to free or new pages, which it claims, and logs them if the relation needs it.
+ */
 extern FlakeLocation flake_store_write(Relation relation, const FlakeImage *image);
 
 extern BlockNumber flake_store_pages(uint64 bytes);
