@@ -25,6 +25,7 @@ typedef struct FlakeRowScan
 	TableScanDescData base;
 	MemoryContext context;
 	FlakeManifest *manifest; /* or NULL until the first row is asked for */
+	FlakeRange range;		 /* of the row numbers that are wanted */
 
 	/* -1 is before the first partition, and manifest->count after the last. */
 	int partition;

@@ -61,8 +61,14 @@ struct FlakeReader
 	uint64 wanted;
 	const FlakeSummary *summary; /* or NULL until the header is read */
 	MemoryContext summary_context;
-	FlakeArena *arena; /* columns and chunks */
+	FlakeArena *arena; /* columns, chunks and cursors */
+
+	const FlakeInlineImage *image;	/* or NULL unless the partition is inline */
+	FlakeInlineCursor *inline_rows; /* or NULL until a column is decoded */
 };
+
+/* Finding an inline partition's bounds would cost as much as scanning it. */
+static const FlakeZone unknown_zone = {.has_nulls = true, .has_values = true};
 
 static uint64
 block_bit(int block)
@@ -112,7 +118,7 @@ is_most(uint64 some, uint64 all)
 }
 
 static void
-forget_partition(FlakeReader *reader)
+forget_columns(FlakeReader *reader)
 {
 	for (int number = 1; number <= reader->descriptor->natts; number++)
 	{
@@ -125,7 +131,19 @@ forget_partition(FlakeReader *reader)
 	}
 	reader->summary = NULL;
 	MemoryContextReset(reader->summary_context);
+}
+
+static void
+turn_to_partition(FlakeReader *reader, const FlakePartitionRef *partition)
+{
+	if (reader->summary != NULL)
+		forget_columns(reader);
 	flake_arena_reset(reader->arena);
+	reader->image = NULL;
+	reader->inline_rows = NULL;
+	reader->partition = *partition;
+	reader->identity.store_id = partition->store_id;
+	reader->identity.partition_id = partition->id;
 }
 
 void
@@ -135,14 +153,17 @@ flake_reader_open(FlakeReader *reader, const FlakePartitionRef *partition, uint6
 	if (reader->summary == NULL || partition->store_id != reader->partition.store_id ||
 		partition->id != reader->partition.id ||
 		partition->location.first_page != reader->partition.location.first_page)
-	{
-		if (reader->summary != NULL)
-			forget_partition(reader);
-		reader->partition = *partition;
-		reader->identity.store_id = partition->store_id;
-		reader->identity.partition_id = partition->id;
-	}
+		turn_to_partition(reader, partition);
 	reader->wanted = blocks & flake_all_blocks(partition->rows);
+}
+
+void
+flake_reader_open_inline(FlakeReader *reader, const FlakePartitionRef *partition,
+						 const FlakeInlineImage *image)
+{
+	turn_to_partition(reader, partition);
+	reader->image = image;
+	reader->wanted = 0;
 }
 
 void
@@ -151,11 +172,22 @@ flake_reader_narrow(FlakeReader *reader, uint64 blocks)
 	reader->wanted &= blocks;
 }
 
+const FlakeSummary *
+flake_open_stored_summary(const FlakeIdentity *identity, const FlakePartitionRef *partition,
+						  const char *header)
+{
+	const FlakeSummary *summary = flake_summary_open(identity, header, partition->header_bytes);
+
+	if (flake_summary_rows(summary) != partition->rows)
+		flake_damaged(identity, psprintf("%u rows where the catalog counts %u",
+										 flake_summary_rows(summary), partition->rows));
+	return summary;
+}
+
 static void
 read_summary(FlakeReader *reader)
 {
 	const FlakePartitionRef *partition = &reader->partition;
-	const FlakeSummary *summary;
 	const char *header;
 	MemoryContext caller;
 
@@ -164,12 +196,8 @@ read_summary(FlakeReader *reader)
 	flake_fetcher_wait(reader->fetcher);
 
 	caller = MemoryContextSwitchTo(reader->summary_context);
-	summary = flake_summary_open(&reader->identity, header, partition->header_bytes);
+	reader->summary = flake_open_stored_summary(&reader->identity, partition, header);
 	MemoryContextSwitchTo(caller);
-	if (flake_summary_rows(summary) != partition->rows)
-		flake_damaged(&reader->identity, psprintf("%u rows where the catalog counts %u",
-												  flake_summary_rows(summary), partition->rows));
-	reader->summary = summary;
 }
 
 static Column *
@@ -333,38 +361,53 @@ attribute_type(FlakeReader *reader, AttrNumber number)
 	FlakeType *type = &reader->attributes[number].type;
 
 	if (unlikely(!OidIsValid(type->oid)))
-		*type = flake_type(TupleDescAttr(reader->descriptor, number - 1)->atttypid);
+		*type = flake_attribute_type(TupleDescAttr(reader->descriptor, number - 1));
 	return type;
 }
 
-/* Values of another kind would be taken for pointers, or pointers for values. */
+void
+flake_report_wrong_kind(const FlakeIdentity *identity, TupleDesc descriptor, AttrNumber attribute)
+{
+	flake_damaged(identity, psprintf("values that do not fit the type of column \"%s\"",
+									 NameStr(TupleDescAttr(descriptor, attribute - 1)->attname)));
+}
+
 static void
 check_kind(FlakeReader *reader, AttrNumber number, FlakeKind stored)
 {
-	FlakeKind expected = attribute_type(reader, number)->kind;
+	if (unlikely(!flake_kind_fits(attribute_type(reader, number), stored)))
+		flake_report_wrong_kind(&reader->identity, reader->descriptor, number);
+}
 
-	if (unlikely(stored != expected) && !(expected == FLAKE_DECIMAL && stored == FLAKE_BYTES))
-		flake_damaged(&reader->identity,
-					  psprintf("values that do not fit the type of column \"%s\"",
-							   NameStr(TupleDescAttr(reader->descriptor, number - 1)->attname)));
+static FlakeVector
+decode_inline(FlakeReader *reader, AttrNumber attribute, const FlakePosition *positions, int count,
+			  FlakeArena *arena)
+{
+	if (reader->inline_rows == NULL)
+		reader->inline_rows = flake_inline_cursors(&reader->identity, reader->image, reader->arena);
+	return flake_inline_decode(
+		reader->inline_rows, flake_column_id(attribute), attribute_type(reader, attribute),
+		flake_missing_value(reader->descriptor, attribute), positions, count, arena);
 }
 
 FlakeVector
 flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
 					const FlakePosition *positions, int count, FlakeArena *arena)
 {
-	Column *column = find_column(reader, attribute);
+	Column *column;
 	const char *bytes;
 	FlakeVector vector;
 
 	Assert(block >= 0 && block < flake_block_count(reader->partition.rows));
+	if (reader->image != NULL)
+		return decode_inline(reader, attribute, positions, count, arena);
+	column = find_column(reader, attribute);
 	if (column->index < 0)
 	{
-		bool is_null;
-		Datum value = getmissingattr(reader->descriptor, attribute, &is_null);
+		NullableDatum missing = flake_missing_value(reader->descriptor, attribute);
 
-		return flake_vector_constant(attribute_type(reader, attribute), value, is_null, count,
-									 arena);
+		return flake_vector_constant(attribute_type(reader, attribute), missing.value,
+									 missing.isnull, count, arena);
 	}
 	bytes = block_bytes(reader, attribute, block);
 	vector = flake_chunk_decode(column->chunk, block, bytes, positions, count, arena);
@@ -384,7 +427,7 @@ default_zone(TupleDesc descriptor, AttrNumber attribute, FlakeZone *zone)
 	*zone = (FlakeZone){.has_nulls = is_null, .has_values = !is_null, .has_bounds = !is_null};
 	if (is_null)
 		return;
-	type = flake_type(TupleDescAttr(descriptor, attribute - 1)->atttypid);
+	type = flake_attribute_type(TupleDescAttr(descriptor, attribute - 1));
 	if (type.kind == FLAKE_INT)
 		zone->min.integer = flake_datum_int(&type, value);
 	else if (type.kind == FLAKE_FLOAT)
@@ -409,8 +452,14 @@ default_zone(TupleDesc descriptor, AttrNumber attribute, FlakeZone *zone)
 void
 flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, int block, FlakeZone *zone)
 {
-	Column *column = find_column(reader, attribute);
+	Column *column;
 
+	if (reader->image != NULL)
+	{
+		*zone = unknown_zone;
+		return;
+	}
+	column = find_column(reader, attribute);
 	if (column->index < 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reader->summary_context);
@@ -429,9 +478,15 @@ void
 flake_partition_zone(Relation relation, const FlakePartition *partition, AttrNumber attribute,
 					 FlakeZone *zone)
 {
-	int index = flake_summary_find(partition->summary, flake_column_id(attribute));
 	FlakeChunkInfo info;
+	int index;
 
+	if (partition->summary == NULL)
+	{
+		*zone = unknown_zone;
+		return;
+	}
+	index = flake_summary_find(partition->summary, flake_column_id(attribute));
 	if (index < 0)
 	{
 		default_zone(RelationGetDescr(relation), attribute, zone);
@@ -439,34 +494,4 @@ flake_partition_zone(Relation relation, const FlakePartition *partition, AttrNum
 	}
 	flake_summary_chunk(partition->summary, index, &info);
 	*zone = info.zone;
-}
-
-int
-flake_block_visible_rows(uint32 partition_rows, const uint64 *hidden, int block, FlakeArena *arena,
-						 const FlakePosition **positions)
-{
-	uint32 first_row = (uint32) block * FLAKE_BATCH_ROWS;
-	int rows = (int) Min(partition_rows - first_row, FLAKE_BATCH_ROWS);
-	FlakePosition *visible;
-	uint64 any_hidden = 0;
-	int count = 0;
-
-	*positions = NULL;
-	if (hidden == NULL)
-		return rows;
-	hidden += first_row / 64;
-	for (int word = 0; word * 64 < rows; word++)
-		any_hidden |= hidden[word];
-	if (any_hidden == 0)
-		return rows;
-
-	visible = flake_arena_array(arena, FlakePosition, rows);
-	for (int row = 0; row < rows; row++)
-	{
-		visible[count] = (FlakePosition) row;
-		count += (int) (~hidden[row / 64] >> (row % 64) & 1);
-	}
-	if (count < rows)
-		*positions = visible;
-	return count;
 }

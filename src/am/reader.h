@@ -5,6 +5,7 @@
 #ifndef FLAKE_READER_H
 #define FLAKE_READER_H
 
+#include "access/htup_details.h"
 #include "nodes/bitmapset.h"
 
 #include "src/catalog/manifest.h"
@@ -63,6 +64,31 @@ extern void flake_reader_close(FlakeReader *reader);
 extern void flake_partition_zone(Relation relation, const FlakePartition *partition,
 								 AttrNumber attribute, FlakeZone *zone);
 
+/* Checks a header that was read from the store. The result is in the current memory context. */
+extern const FlakeSummary *flake_open_stored_summary(const FlakeIdentity *identity,
+													 const FlakePartitionRef *partition,
+													 const char *header);
+
+/* Values of another kind would be taken for pointers, or pointers for values. */
+static inline bool
+flake_kind_fits(const FlakeType *type, FlakeKind stored)
+{
+	return stored == type->kind || (type->kind == FLAKE_DECIMAL && stored == FLAKE_BYTES);
+}
+
+extern void flake_report_wrong_kind(const FlakeIdentity *identity, TupleDesc descriptor,
+									AttrNumber attribute) __attribute__((noreturn, cold));
+
+/* What an attribute reads as in rows that were written before it was added. */
+static inline NullableDatum
+flake_missing_value(TupleDesc descriptor, AttrNumber attribute)
+{
+	NullableDatum missing;
+
+	missing.value = getmissingattr(descriptor, attribute, &missing.isnull);
+	return missing;
+}
+
 static inline int
 flake_block_count(uint32 rows)
 {
@@ -81,5 +107,9 @@ flake_all_blocks(uint32 rows)
  */
 extern int flake_block_visible_rows(uint32 partition_rows, const uint64 *hidden, int block,
 									FlakeArena *arena, const FlakePosition **positions);
+
+/* Sets the numbers of the rows at "positions" of a block. */
+extern void flake_block_row_numbers(const FlakePartition *partition, int block,
+									const FlakePosition *positions, int count, uint64 *numbers);
 
 #endif

@@ -1,6 +1,5 @@
 /*
- * Reading a row at a time, for what does not run in the engine: sequential scans and fetches by
- * TID.
+ * Reading a row at a time, for what does not run in the engine: sequential and TID range scans.
  */
 #include "postgres.h"
 
@@ -15,9 +14,8 @@
 
 #include "src/am/callbacks.h"
 #include "src/am/reader.h"
-#include "src/am/refuse.h"
 #include "src/am/table.h"
-#include "src/catalog/cache.h"
+#include "src/catalog/unseen.h"
 
 static void
 restart(FlakeRowScan *scan)
@@ -32,6 +30,13 @@ restart(FlakeRowScan *scan)
 		pgstat_count_heap_scan(scan->base.rs_rd);
 }
 
+static void
+set_keys(FlakeRowScan *scan, ScanKey keys)
+{
+	if (keys != NULL && scan->base.rs_nkeys > 0)
+		memcpy(scan->base.rs_key, keys, scan->base.rs_nkeys * sizeof(ScanKeyData));
+}
+
 static TableScanDesc
 begin_scan(Relation relation, Snapshot snapshot, int key_count, ScanKey keys,
 		   ParallelTableScanDesc shared, uint32 flags)
@@ -39,11 +44,7 @@ begin_scan(Relation relation, Snapshot snapshot, int key_count, ScanKey keys,
 	MemoryContext context;
 	FlakeRowScan *scan;
 
-	if (key_count > 0)
-		flake_refuse(relation, FLAKE_SCAN_KEYS);
-	if (flags & SO_TYPE_SAMPLESCAN)
-		flake_refuse(relation, FLAKE_TABLESAMPLE);
-	if (flags & (SO_TYPE_SEQSCAN | SO_TYPE_TIDSCAN))
+	if (flags & (SO_TYPE_SEQSCAN | SO_TYPE_SAMPLESCAN | SO_TYPE_TIDRANGESCAN))
 		flake_note_serializable_read(relation, snapshot);
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "flake row scan", ALLOCSET_SMALL_SIZES);
@@ -53,6 +54,13 @@ begin_scan(Relation relation, Snapshot snapshot, int key_count, ScanKey keys,
 	scan->base.rs_flags = flags;
 	scan->base.rs_parallel = shared;
 	scan->context = context;
+	scan->range = (FlakeRange){0, PG_UINT64_MAX};
+	if (key_count > 0)
+	{
+		scan->base.rs_nkeys = key_count;
+		scan->base.rs_key = MemoryContextAlloc(context, key_count * sizeof(ScanKeyData));
+		set_keys(scan, keys);
+	}
 	scan->arena = flake_arena_create(context);
 	RelationIncrementReferenceCount(relation);
 	restart(scan);
@@ -72,29 +80,130 @@ static void
 rescan(TableScanDesc base, ScanKey keys, bool set_options, bool allow_strategy, bool allow_sync,
 	   bool allow_page_mode)
 {
+	set_keys((FlakeRowScan *) base, keys);
 	restart((FlakeRowScan *) base);
 }
 
-/* Moves to the next partition in the direction of "step", which is 1 or -1. */
-static bool
-next_partition(FlakeRowScan *scan, int step)
+/* How many row numbers have a TID below this one, or below or at it. */
+static uint64
+rows_below(ItemPointer tid, bool inclusive)
+{
+	int offsets = ItemPointerGetOffsetNumberNoCheck(tid) - FirstOffsetNumber + inclusive;
+
+	return (uint64) ItemPointerGetBlockNumberNoCheck(tid) * FLAKE_ROWS_PER_TID_BLOCK +
+		   Max(Min(offsets, FLAKE_ROWS_PER_TID_BLOCK), 0);
+}
+
+static void
+set_tid_range(TableScanDesc base, ItemPointer least, ItemPointer greatest)
+{
+	((FlakeRowScan *) base)->range =
+		(FlakeRange){rows_below(least, false), rows_below(greatest, true)};
+}
+
+/* The positions of a partition's rows that are in the scan's range. */
+static FlakeRange
+positions_in_range(const FlakeRowScan *scan, const FlakePartition *partition)
+{
+	FlakeRange positions = {0, partition->ref.rows};
+
+	if (scan->range.first > partition->range.first)
+		positions.first = flake_partition_rank(partition, scan->range.first);
+	if (scan->range.end < partition->range.end)
+		positions.end = flake_partition_rank(partition, scan->range.end);
+	return positions;
+}
+
+static uint64
+blocks_in_range(const FlakeRowScan *scan, const FlakePartition *partition)
+{
+	FlakeRange positions = positions_in_range(scan, partition);
+
+	if (positions.first >= positions.end)
+		return 0;
+	return flake_all_blocks((uint32) positions.end) & PG_UINT64_MAX
+														  << (positions.first / FLAKE_BATCH_ROWS);
+}
+
+/* The index of the next partition in the direction of "step", which is 1 or -1. */
+static int
+choose_partition(FlakeRowScan *scan, int step)
 {
 	FlakeSharedScan *shared = (FlakeSharedScan *) scan->base.rs_parallel;
-	int count = scan->manifest->count;
+	const FlakeManifest *manifest = scan->manifest;
 	int next = scan->partition + step;
 
 	if (shared != NULL && shared->leader_only && IsParallelWorker())
-		next = count;
-	else if (shared != NULL)
-		next = (int) pg_atomic_fetch_add_u32(&shared->next_partition, 1);
+		return manifest->count;
+	if (shared != NULL)
+		return (int) pg_atomic_fetch_add_u32(&shared->next_partition, 1);
+	if (step > 0)
+	{
+		if (next == 0)
+			next = flake_manifest_seek(manifest, scan->range.first);
+		if (next < manifest->count && manifest->partitions[next].range.first >= scan->range.end)
+			return manifest->count;
+		return next;
+	}
+	if (next == manifest->count - 1)
+		next = Min(next, flake_manifest_seek(manifest, scan->range.end));
+	return next >= 0 && manifest->partitions[next].range.end <= scan->range.first ? -1 : next;
+}
+
+static bool
+next_partition(FlakeRowScan *scan, int step)
+{
+	int count = scan->manifest->count;
+	int next = choose_partition(scan, step);
+
 	scan->partition = Max(Min(next, count), -1);
 	scan->group = (FlakeRowGroup){0};
 	if (next < 0 || next >= count)
 		return false;
 	scan->group.partition = &scan->manifest->partitions[next];
-	scan->group.blocks = flake_all_blocks(scan->group.partition->ref.rows);
+	scan->group.blocks = blocks_in_range(scan, scan->group.partition);
 	scan->group.block = step > 0 ? 0 : flake_block_count(scan->group.partition->ref.rows) - 1;
 	return true;
+}
+
+/* Leaves out the group's rows that are not in the scan's range. */
+static void
+clip_group(FlakeRowScan *scan)
+{
+	FlakeRowGroup *group = &scan->group;
+	FlakeRange wanted = positions_in_range(scan, group->partition);
+	uint64 first_row = (uint64) group->block * FLAKE_BATCH_ROWS;
+	FlakePosition *kept;
+	int count = 0;
+
+	if (wanted.first <= first_row &&
+		wanted.end >= Min(first_row + FLAKE_BATCH_ROWS, group->partition->ref.rows))
+		return;
+	kept = flake_arena_array(scan->arena, FlakePosition, group->count);
+	for (int i = 0; i < group->count; i++)
+	{
+		FlakePosition position = group->positions != NULL ? group->positions[i] : (FlakePosition) i;
+
+		if (first_row + position >= wanted.first && first_row + position < wanted.end)
+			kept[count++] = position;
+	}
+	group->positions = kept;
+	group->count = count;
+}
+
+static void
+fill_group(FlakeRowScan *scan)
+{
+	FlakeRowGroup *group = &scan->group;
+
+	group->serial = 0;
+	group->count = 0;
+	if ((group->blocks >> group->block & 1) == 0)
+		return;
+	flake_arena_reset(scan->arena);
+	group->count = flake_block_visible_rows(group->partition->ref.rows, group->partition->hidden,
+											group->block, scan->arena, &group->positions);
+	clip_group(scan);
 }
 
 /* Moves to the next block that has visible rows, and to the first of them in that direction. */
@@ -119,13 +228,25 @@ next_group(FlakeRowScan *scan, int step)
 			 group->block >= flake_block_count(group->partition->ref.rows)) &&
 			!next_partition(scan, step))
 			return false;
-		flake_arena_reset(scan->arena);
-		group->count =
-			flake_block_visible_rows(group->partition->ref.rows, group->partition->hidden,
-									 group->block, scan->arena, &group->positions);
-		group->serial = 0;
+		fill_group(scan);
 	} while (group->count == 0);
 	scan->index = step > 0 ? 0 : group->count - 1;
+	return true;
+}
+
+static bool
+passes_keys(TableScanDesc scan, TupleTableSlot *slot)
+{
+	for (ScanKey key = scan->rs_key; key < scan->rs_key + scan->rs_nkeys; key++)
+	{
+		bool is_null;
+		Datum value = slot_getattr(slot, key->sk_attno, &is_null);
+
+		if (is_null || (key->sk_flags & SK_ISNULL) ||
+			!DatumGetBool(
+				FunctionCall2Coll(&key->sk_func, key->sk_collation, value, key->sk_argument)))
+			return false;
+	}
 	return true;
 }
 
@@ -134,14 +255,17 @@ next_row(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 {
 	FlakeRowScan *scan = (FlakeRowScan *) base;
 
-	scan->index += direction;
-	if ((scan->index < 0 || scan->index >= scan->group.count) &&
-		(ScanDirectionIsNoMovement(direction) || !next_group(scan, direction)))
+	do
 	{
-		ExecClearTuple(slot);
-		return false;
-	}
-	flake_slot_store(slot, base->rs_rd, &scan->group, scan->index);
+		scan->index += direction;
+		if (ScanDirectionIsNoMovement(direction) ||
+			((scan->index < 0 || scan->index >= scan->group.count) && !next_group(scan, direction)))
+		{
+			ExecClearTuple(slot);
+			return false;
+		}
+		flake_slot_store(slot, base->rs_rd, &scan->group, scan->index);
+	} while (unlikely(base->rs_nkeys > 0) && !passes_keys(base, slot));
 	pgstat_count_heap_getnext(base->rs_rd);
 	return true;
 }
@@ -175,47 +299,7 @@ initialize_shared(Relation relation, ParallelTableScanDesc base)
 static bool
 tid_is_valid(TableScanDesc base, ItemPointer tid)
 {
-	return ItemPointerIsValid(tid) && ItemPointerGetOffsetNumber(tid) <= FLAKE_ROWS_PER_TID_BLOCK;
-}
-
-static uint64
-row_number(ItemPointer tid)
-{
-	return (uint64) ItemPointerGetBlockNumber(tid) * FLAKE_ROWS_PER_TID_BLOCK +
-		   (ItemPointerGetOffsetNumber(tid) - FirstOffsetNumber);
-}
-
-static const FlakePartition *
-find_row(Relation relation, ItemPointer tid, Snapshot snapshot)
-{
-	return tid_is_valid(NULL, tid) ? flake_table_find_row(relation, row_number(tid), snapshot)
-								   : NULL;
-}
-
-static bool
-fetch_row(Relation relation, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
-{
-	const FlakePartition *partition = find_row(relation, tid, snapshot);
-
-	if (partition == NULL)
-	{
-		ExecClearTuple(slot);
-		return false;
-	}
-	flake_slot_fetch(slot, relation, partition, (uint32) (row_number(tid) - partition->ref.id));
-	return true;
-}
-
-static bool
-row_is_visible(Relation relation, TupleTableSlot *slot, Snapshot snapshot)
-{
-	return find_row(relation, &slot->tts_tid, snapshot) != NULL;
-}
-
-/* A row has one version, so its TID is already the latest. */
-static void
-find_latest_version(TableScanDesc base, ItemPointer tid)
-{
+	return flake_tid_is_valid(tid);
 }
 
 void
@@ -225,11 +309,10 @@ flake_add_scan_callbacks(TableAmRoutine *routine)
 	routine->scan_end = end_scan;
 	routine->scan_rescan = rescan;
 	routine->scan_getnextslot = next_row;
+	routine->scan_set_tidrange = set_tid_range;
+	routine->scan_getnextslot_tidrange = next_row;
 	routine->parallelscan_estimate = shared_size;
 	routine->parallelscan_initialize = initialize_shared;
 	routine->parallelscan_reinitialize = restart_shared;
 	routine->tuple_tid_valid = tid_is_valid;
-	routine->tuple_fetch_row_version = fetch_row;
-	routine->tuple_satisfies_snapshot = row_is_visible;
-	routine->tuple_get_latest_tid = find_latest_version;
 }

@@ -62,11 +62,31 @@ describe_table(FunctionCallInfo fcinfo, Describe describe)
 	return (Datum) 0;
 }
 
+static uint64
+partition_bytes(const FlakePartition *partition)
+{
+	uint64 bytes = partition->ref.location.bytes;
+
+	for (uint32 row = 0; partition->inlined != NULL && row < partition->ref.rows; row++)
+		bytes += partition->inlined->entries[row].length;
+	return bytes;
+}
+
+static uint64
+manifest_bytes(const FlakeManifest *manifest)
+{
+	uint64 bytes = 0;
+
+	for (int i = 0; i < manifest->count; i++)
+		bytes += partition_bytes(&manifest->partitions[i]);
+	return bytes;
+}
+
 static void
 describe_totals(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result)
 {
 	Datum values[] = {UInt64GetDatum(manifest->rows), Int64GetDatum(manifest->count),
-					  UInt64GetDatum(manifest->bytes)};
+					  UInt64GetDatum(manifest_bytes(manifest))};
 	bool nulls[lengthof(values)] = {0};
 
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
@@ -80,9 +100,10 @@ describe_partitions(Relation relation, const FlakeManifest *manifest, ReturnSetI
 		const FlakePartition *partition = &manifest->partitions[i];
 		FlakeLocation location = partition->ref.location;
 		Datum values[] = {UInt64GetDatum(partition->ref.id), Int64GetDatum(partition->visible_rows),
-						  UInt64GetDatum(location.bytes), Int64GetDatum(location.first_page),
+						  UInt64GetDatum(partition_bytes(partition)),
+						  Int64GetDatum(location.first_page),
 						  Int64GetDatum(flake_store_pages(location.bytes))};
-		bool nulls[lengthof(values)] = {0};
+		bool nulls[lengthof(values)] = {false, false, false, partition->inlined != NULL};
 
 		CHECK_FOR_INTERRUPTS();
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
@@ -164,7 +185,8 @@ print_bound(const Column *column, const FlakeZone *zone, FlakeBound bound)
 }
 
 static void
-describe_chunk(const FlakePartition *partition, const Column *column, ReturnSetInfo *result)
+put_chunk(const FlakePartition *partition, const Column *column, const char *encoding,
+		  FlakeChunkInfo chunk, ReturnSetInfo *result)
 {
 	enum
 	{
@@ -178,17 +200,12 @@ describe_chunk(const FlakePartition *partition, const Column *column, ReturnSetI
 		MAX_IS_PREFIX,
 		COLUMNS
 	};
-	int index = flake_summary_find(partition->summary, flake_column_id(column->attribute->attnum));
 	Datum values[COLUMNS] = {0};
 	bool nulls[COLUMNS] = {0};
-	FlakeChunkInfo chunk;
 
-	if (index < 0)
-		return;
-	flake_summary_chunk(partition->summary, index, &chunk);
 	values[PARTITION] = UInt64GetDatum(partition->ref.id);
 	values[COLUMN_NAME] = NameGetDatum(&column->attribute->attname);
-	values[ENCODING] = CStringGetTextDatum(flake_summary_encoding_name(partition->summary, index));
+	values[ENCODING] = CStringGetTextDatum(encoding);
 	values[BYTES] = UInt64GetDatum(chunk.bytes);
 	values[NULLS] = Int64GetDatum(chunk.null_count);
 	if (order_as_column(column, &chunk.zone))
@@ -203,20 +220,78 @@ describe_chunk(const FlakePartition *partition, const Column *column, ReturnSetI
 }
 
 static void
+describe_stored_chunk(const FlakePartition *partition, const Column *column, ReturnSetInfo *result)
+{
+	int index = flake_summary_find(partition->summary, flake_column_id(column->attribute->attnum));
+	FlakeChunkInfo chunk;
+
+	if (index < 0)
+		return;
+	flake_summary_chunk(partition->summary, index, &chunk);
+	put_chunk(partition, column, flake_summary_encoding_name(partition->summary, index), chunk,
+			  result);
+}
+
+/* The statistics are those that the values would get in a chunk. Rows without one do not count. */
+static void
+describe_inline_chunk(const FlakePartition *partition, FlakeInlineCursor *rows,
+					  const Column *column, ReturnSetInfo *result)
+{
+	FlakeColumnSpec spec = {.column_id = flake_column_id(column->attribute->attnum),
+							.type = column->type,
+							.collation = column->attribute->attcollation,
+							.collation_fingerprint = column->collation};
+	FlakeBuilder *builder = flake_builder_create(&spec, 1);
+	FlakeArena *arena = flake_arena_create(CurrentMemoryContext);
+	FlakeChunkInfo chunk;
+	FlakeString header;
+	Size bytes = 0;
+
+	for (uint32 row = 0; row < partition->ref.rows; row++)
+	{
+		FlakeInlineCursor again = rows[row];
+		NullableDatum datum;
+
+		bytes += flake_inline_field_bytes(&again, spec.column_id);
+		if (flake_inline_datum(&rows[row], spec.column_id, &spec.type, arena, &datum))
+			flake_builder_append(builder, &datum.value, &datum.isnull);
+	}
+	if (bytes == 0)
+		return;
+	header = flake_builder_encode(builder, rows->rest.identity).pieces[0];
+	flake_summary_chunk(flake_summary_open(rows->rest.identity, header.data, header.length), 0,
+						&chunk);
+	chunk.bytes = bytes;
+	put_chunk(partition, column, "inline", chunk, result);
+}
+
+static void
 describe_chunks(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result)
 {
 	Column *columns = palloc(RelationGetNumberOfAttributes(relation) * sizeof(Column));
 	int count = readable_columns(relation, columns);
+	FlakeArena *cursors = flake_arena_create(CurrentMemoryContext);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "flake chunk", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 	for (int i = 0; i < manifest->count; i++)
 	{
-		CHECK_FOR_INTERRUPTS();
+		const FlakePartition *partition = &manifest->partitions[i];
+		FlakeIdentity identity = {partition->ref.store_id, partition->ref.id,
+								  RelationGetRelationName(relation)};
+		FlakeInlineCursor *rows = NULL;
+
+		flake_arena_reset(cursors);
+		if (partition->inlined != NULL)
+			rows = flake_inline_cursors(&identity, partition->inlined, cursors);
 		for (int j = 0; j < count; j++)
 		{
-			describe_chunk(&manifest->partitions[i], &columns[j], result);
+			CHECK_FOR_INTERRUPTS();
+			if (rows != NULL)
+				describe_inline_chunk(partition, rows, &columns[j], result);
+			else
+				describe_stored_chunk(partition, &columns[j], result);
 			MemoryContextReset(scratch);
 		}
 	}

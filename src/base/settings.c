@@ -14,6 +14,7 @@
 int flake_engine = FLAKE_ENGINE_AUTO;
 int flake_anchor_guard = FLAKE_GUARD_ENFORCE;
 int flake_catalog_cache_kb = 128 * 1024;
+int flake_lookup_cache_kb = 256 * 1024;
 int flake_query_memory_kb = 1024 * 1024;
 int flake_write_memory_kb = 96 * 1024;
 int flake_partition_rows = FLAKE_PARTITION_ROWS;
@@ -73,6 +74,10 @@ flake_settings_init(void)
 							"Sets the memory in which a connection keeps partitions' statistics.",
 							NULL, &flake_catalog_cache_kb, 128 * 1024, 0, MAX_KILOBYTES,
 							PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("flake.lookup_cache",
+							"Sets the memory in which a connection keeps blocks for index lookups.",
+							NULL, &flake_lookup_cache_kb, 256 * 1024, 0, MAX_KILOBYTES, PGC_USERSET,
+							GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomEnumVariable(
 		"flake.anchor_guard", "Sets whether only a statement's owner may commit it.", NULL,
 		&flake_anchor_guard, FLAKE_GUARD_ENFORCE, guard_modes, PGC_SUSET, 0, NULL, NULL, NULL);

@@ -22,6 +22,7 @@ typedef enum FlakeGuardMode
 extern int flake_engine;
 extern int flake_anchor_guard;
 extern int flake_catalog_cache_kb;
+extern int flake_lookup_cache_kb;
 extern int flake_query_memory_kb;
 extern int flake_write_memory_kb;
 extern int flake_partition_rows;

@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_attribute.h"
 #include "catalog/pg_type_d.h"
 #include "utils/lsyscache.h"
 
@@ -11,6 +13,16 @@
 static const char empty_bytes[FLAKE_PADDING] = {0};
 const FlakeString flake_empty_string = {empty_bytes, 0};
 
+static FlakeKind
+kind_of(Oid base_type, bool by_value)
+{
+	if (base_type == NUMERICOID)
+		return FLAKE_DECIMAL;
+	if (base_type == FLOAT4OID || base_type == FLOAT8OID)
+		return FLAKE_FLOAT;
+	return by_value ? FLAKE_INT : FLAKE_BYTES;
+}
+
 FlakeType
 flake_type(Oid type_oid)
 {
@@ -18,13 +30,19 @@ flake_type(Oid type_oid)
 	bool by_value;
 
 	get_typlenbyval(type.oid, &type.length, &by_value);
-	if (type.oid == NUMERICOID)
-		type.kind = FLAKE_DECIMAL;
-	else if (type.oid == FLOAT4OID || type.oid == FLOAT8OID)
-		type.kind = FLAKE_FLOAT;
-	else
-		type.kind = by_value ? FLAKE_INT : FLAKE_BYTES;
+	type.kind = kind_of(type.oid, by_value);
 	return type;
+}
+
+/* No type with a hand-assigned OID is a domain. */
+FlakeType
+flake_attribute_type(const FormData_pg_attribute *attribute)
+{
+	Oid oid = attribute->atttypid;
+
+	if (oid >= FirstGenbkiObjectId)
+		oid = getBaseType(oid);
+	return (FlakeType){oid, attribute->attlen, kind_of(oid, attribute->attbyval)};
 }
 
 bool

@@ -88,6 +88,10 @@ extern const FlakeString flake_empty_string;
 
 extern FlakeType flake_type(Oid type_oid);
 
+/* The same for a column that is not dropped, mostly without a look at the catalog. */
+struct FormData_pg_attribute;
+extern FlakeType flake_attribute_type(const struct FormData_pg_attribute *attribute);
+
 /* Does the type sort, by default, as the numbers in its vectors and zones do? */
 extern bool flake_has_numeric_order(Oid type);
 

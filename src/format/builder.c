@@ -195,6 +195,13 @@ flake_builder_rows(const FlakeBuilder *builder)
 	return builder->rows;
 }
 
+const FlakeStagedColumn *
+flake_builder_columns(const FlakeBuilder *builder, int *count)
+{
+	*count = builder->column_count;
+	return builder->columns;
+}
+
 Size
 flake_builder_staged_bytes(const FlakeBuilder *builder)
 {

@@ -127,8 +127,8 @@ lane_width(const FlakeChunk *chunk)
 	return chunk->info.zone.kind == FLAKE_BYTES ? sizeof(FlakeString) : sizeof(int64);
 }
 
-static const FlakeSymbols *
-symbols_of(FlakeChunk *chunk)
+const FlakeSymbols *
+flake_chunk_symbols(FlakeChunk *chunk)
 {
 	FlakeString table = chunk->sections[FLAKE_SECTION_SYMBOLS];
 
@@ -141,7 +141,7 @@ symbols_of(FlakeChunk *chunk)
 static bool
 decode_lanes(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, void *lanes, FlakeArena *arena)
 {
-	FlakeTextSource source = {symbols_of(chunk), arena};
+	FlakeTextSource source = {flake_chunk_symbols(chunk), arena};
 
 	switch (chunk->info.zone.kind)
 	{
@@ -176,8 +176,8 @@ has_string_dictionary(const FlakeChunk *chunk)
 		   chunk->sections[FLAKE_SECTION_DICTIONARY].data != NULL;
 }
 
-static const FlakeDictionary *
-dictionary_of(FlakeChunk *chunk)
+const FlakeDictionary *
+flake_chunk_dictionary(FlakeChunk *chunk)
 {
 	if (chunk->dictionary.count == 0)
 		load_dictionary(chunk);
@@ -197,7 +197,7 @@ decode_all_null(FlakeChunk *chunk, int count, FlakeVector *vector, FlakeArena *a
 	void *lanes = flake_arena_zeroed(arena, lane_width(chunk) * count);
 
 	if (has_string_dictionary(chunk))
-		vector->dictionary = dictionary_of(chunk);
+		vector->dictionary = flake_chunk_dictionary(chunk);
 	else if (vector->kind == FLAKE_BYTES)
 		for (int index = 0; index < count; index++)
 			((FlakeString *) lanes)[index] = flake_empty_string;
@@ -206,8 +206,8 @@ decode_all_null(FlakeChunk *chunk, int count, FlakeVector *vector, FlakeArena *a
 	vector->constant = true;
 }
 
-static bool
-decode_row_scales(FlakeCursor *cursor, FlakePick pick, FlakeVector *vector, FlakeArena *arena)
+bool
+flake_decode_row_scales(FlakeCursor *cursor, FlakePick pick, FlakeVector *vector, FlakeArena *arena)
 {
 	uint32 wide[FLAKE_BATCH_ROWS];
 	uint8 *scales = flake_arena_array(arena, uint8, pick.count);
@@ -223,7 +223,7 @@ static bool
 look_up_numbers(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, int64 *restrict values)
 {
 	uint32 codes[FLAKE_BATCH_ROWS];
-	bool constant = flake_codes_decode(cursor, pick, dictionary_of(chunk)->count, codes);
+	bool constant = flake_codes_decode(cursor, pick, flake_chunk_dictionary(chunk)->count, codes);
 	const int64 *numbers = chunk->numbers;
 
 #pragma GCC unroll 8
@@ -246,12 +246,12 @@ decode_values(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, FlakeVecto
 		return decode_lanes(chunk, cursor, pick, lanes, arena);
 	if (!keep_codes)
 		return look_up_numbers(chunk, cursor, pick, lanes);
-	vector->dictionary = dictionary_of(chunk);
+	vector->dictionary = flake_chunk_dictionary(chunk);
 	return flake_codes_decode(cursor, pick, vector->dictionary->count, lanes);
 }
 
-static FlakeCursor
-open_block(const FlakeChunk *chunk, int block, const char *bytes)
+FlakeOpenBlock
+flake_chunk_open_block(const FlakeChunk *chunk, int block, const char *bytes)
 {
 	uint32 length = block_start(chunk, block + 1) - block_start(chunk, block);
 
@@ -260,17 +260,22 @@ open_block(const FlakeChunk *chunk, int block, const char *bytes)
 					   length))
 		flake_damaged(chunk->identity, psprintf("a wrong checksum in block %d of column %u", block,
 												chunk->info.column_id));
-	return flake_cursor(chunk->identity, (FlakeString){bytes, length});
+	return (FlakeOpenBlock){.cursor = flake_cursor(chunk->identity, (FlakeString){bytes, length}),
+							.rows = flake_rows_in_block(chunk->rows, block),
+							.flags = (uint8) directory_entry(chunk, block)[FLAKE_BLOCK_FLAGS_AT],
+							.kind = chunk->info.zone.kind,
+							.scale = chunk->info.zone.scale};
 }
 
 FlakeVector
 flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes, const FlakePosition *positions,
 				   int count, FlakeArena *arena)
 {
-	FlakeVector vector = {.kind = chunk->info.zone.kind, .scale = chunk->info.zone.scale};
-	FlakePick pick = {flake_rows_in_block(chunk->rows, block), count, positions};
-	FlakeCursor cursor = open_block(chunk, block, bytes);
-	uint8 flags = (uint8) directory_entry(chunk, block)[FLAKE_BLOCK_FLAGS_AT];
+	FlakeOpenBlock open = flake_chunk_open_block(chunk, block, bytes);
+	FlakeVector vector = {.kind = open.kind, .scale = open.scale};
+	FlakePick pick = {open.rows, count, positions};
+	FlakeCursor cursor = open.cursor;
+	uint8 flags = open.flags;
 
 	if (count == 0 || !(flags & FLAKE_HAS_VALUES))
 	{
@@ -291,7 +296,7 @@ flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes, const FlakeP
 		vector.nulls = memchr(nulls, true, count) ? nulls : NULL;
 	}
 	if (flags & FLAKE_HAS_ROW_SCALES)
-		vector.constant &= decode_row_scales(&cursor, pick, &vector, arena);
+		vector.constant &= flake_decode_row_scales(&cursor, pick, &vector, arena);
 	vector.constant &= decode_values(chunk, &cursor, pick, &vector, arena);
 	return vector;
 }

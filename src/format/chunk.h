@@ -6,7 +6,7 @@
 #ifndef FLAKE_CHUNK_H
 #define FLAKE_CHUNK_H
 
-#include "src/format/summary.h"
+#include "src/format/texts.h"
 
 typedef struct FlakeChunk FlakeChunk;
 
@@ -29,5 +29,27 @@ extern void flake_chunk_block_zone(const FlakeChunk *chunk, int block, FlakeZone
  */
 extern FlakeVector flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes,
 									  const FlakePosition *positions, int count, FlakeArena *arena);
+
+/* A block whose checksum was right, for decoders other than the one above. */
+typedef struct FlakeOpenBlock
+{
+	FlakeCursor cursor; /* at its first byte */
+	int rows;
+	uint8 flags; /* from the directory */
+	FlakeKind kind;
+	uint8 scale;
+} FlakeOpenBlock;
+
+extern FlakeOpenBlock flake_chunk_open_block(const FlakeChunk *chunk, int block, const char *bytes);
+
+/* Sets the display scales of a vector that has its scale. Returns whether they are constant. */
+extern bool flake_decode_row_scales(FlakeCursor *cursor, FlakePick pick, FlakeVector *vector,
+									FlakeArena *arena);
+
+/* Unless the chunk's kind is FLAKE_BYTES, the entries are 64-bit numbers and not strings. */
+extern const FlakeDictionary *flake_chunk_dictionary(FlakeChunk *chunk);
+
+/* NULL if it has no symbol table. */
+extern const FlakeSymbols *flake_chunk_symbols(FlakeChunk *chunk);
 
 #endif

@@ -19,6 +19,9 @@ typedef struct FlakeStagedColumn
 	Size byte_capacity;
 } FlakeStagedColumn;
 
+/* A builder's columns, by ascending id. */
+extern const FlakeStagedColumn *flake_builder_columns(const FlakeBuilder *builder, int *count);
+
 typedef struct FlakeDraftBlock
 {
 	uint32 end;

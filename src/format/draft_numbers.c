@@ -188,7 +188,7 @@ static void
 write_values(FlakeDraft *draft, const int64 *values, const uint16 *codes, int count,
 			 FlakeZone *zone)
 {
-	FlakeRange range;
+	FlakeIntRange range;
 
 	zone->has_bounds = true;
 	if (codes != NULL)

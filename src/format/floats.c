@@ -53,7 +53,7 @@ bits_to_digits(int64 bits, Decimals form, int64 *digits)
 static int
 sample_cost(const int64 *bits, int count, Decimals form)
 {
-	FlakeRange range = {PG_INT64_MAX, PG_INT64_MIN};
+	FlakeIntRange range = {PG_INT64_MAX, PG_INT64_MIN};
 	int samples = Min(count, SAMPLE_VALUES);
 	int exceptions = 0;
 

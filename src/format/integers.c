@@ -38,7 +38,7 @@ divide(uint64 value, Divisor divisor)
 }
 
 static uint64
-common_step(const int64 *values, int count, FlakeRange range)
+common_step(const int64 *values, int count, FlakeIntRange range)
 {
 	uint64 step = (uint64) range.max - range.min;
 	int row = 0;
@@ -64,7 +64,7 @@ common_step(const int64 *values, int count, FlakeRange range)
 	return Max(step, 1);
 }
 
-static FLAKE_INLINE FlakeRange
+static FLAKE_INLINE FlakeIntRange
 range_loop(const int64 *values, int count)
 {
 	int64 min = values[0];
@@ -75,13 +75,13 @@ range_loop(const int64 *values, int count)
 		min = Min(min, values[row]);
 		max = Max(max, values[row]);
 	}
-	return (FlakeRange){min, max};
+	return (FlakeIntRange){min, max};
 }
 
-FLAKE_DISPATCH(FlakeRange, find_range, (const int64 *values, int count), (values, count),
+FLAKE_DISPATCH(FlakeIntRange, find_range, (const int64 *values, int count), (values, count),
 			   range_loop(values, count))
 
-FlakeRange
+FlakeIntRange
 flake_integers_range(const int64 *values, int count)
 {
 	return find_range(values, count);
@@ -92,8 +92,8 @@ static FLAKE_INLINE uint64
 survey_loop(FlakeIntFacts *facts)
 {
 	const int64 *values = facts->values;
-	FlakeRange range = {values[0], values[0]};
-	FlakeRange deltas = {PG_INT64_MAX, PG_INT64_MIN};
+	FlakeIntRange range = {values[0], values[0]};
+	FlakeIntRange deltas = {PG_INT64_MAX, PG_INT64_MIN};
 	int64 runs = 1;
 
 	for (int row = 1; row < facts->count; row++)
@@ -210,6 +210,15 @@ take_packed(FlakeCursor *cursor, int rows)
 	return packed;
 }
 
+bool
+flake_take_packed_if(FlakeCursor *cursor, int rows, FlakePacked *packed)
+{
+	if (!flake_take_encoding_if(cursor, FLAKE_ENCODING_PACKED))
+		return false;
+	*packed = take_packed(cursor, rows);
+	return true;
+}
+
 static void
 packed_decode(FlakeCursor *cursor, FlakePick pick, int64 *values)
 {
@@ -270,7 +279,7 @@ static const FlakeIntCodec *const codecs[FLAKE_ENCODING_COUNT] = {
 	[FLAKE_ENCODING_PATCHED] = &flake_patched_codec,
 };
 
-FlakeRange
+FlakeIntRange
 flake_int_stream_encode(const int64 *values, int count, uint32 allowed, FlakeOutput *buffer)
 {
 	FlakeIntFacts facts = {.values = values, .count = count};
@@ -314,7 +323,7 @@ flake_int_stream_decode(FlakeCursor *cursor, FlakePick pick, uint32 allowed, int
 	return encoding == FLAKE_ENCODING_CONSTANT;
 }
 
-FlakeRange
+FlakeIntRange
 flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer)
 {
 	return flake_int_stream_encode(values, count, FLAKE_ALL_ENCODINGS, buffer);
@@ -342,18 +351,15 @@ flake_codes_decode(FlakeCursor *cursor, FlakePick pick, uint32 entries, uint32 *
 {
 	FlakeCursor ahead = *cursor;
 	int64 values[FLAKE_BATCH_ROWS];
+	FlakePacked packed;
 	bool constant;
 
-	if (flake_take_encoding_if(&ahead, FLAKE_ENCODING_PACKED))
+	if (flake_take_packed_if(&ahead, pick.rows, &packed) && packed.step == 1 &&
+		packed.width <= FLAKE_MAX_NARROW_WIDTH)
 	{
-		FlakePacked packed = take_packed(&ahead, pick.rows);
-
-		if (packed.step == 1 && packed.width <= FLAKE_MAX_NARROW_WIDTH)
-		{
-			flake_unpack_codes(packed, pick, entries - 1, codes);
-			*cursor = ahead;
-			return false;
-		}
+		flake_unpack_codes(packed, pick, entries - 1, codes);
+		*cursor = ahead;
+		return false;
 	}
 	constant = flake_integers_decode(cursor, pick, values);
 	narrow(values, pick.count, entries - 1, codes);

@@ -5,21 +5,24 @@
 #ifndef FLAKE_INTEGERS_H
 #define FLAKE_INTEGERS_H
 
-#include "src/format/stream.h"
+#include "src/format/bitpack.h"
 
-typedef struct FlakeRange
+typedef struct FlakeIntRange
 {
 	int64 min;
 	int64 max;
-} FlakeRange;
+} FlakeIntRange;
 
-extern FlakeRange flake_integers_range(const int64 *values, int count);
+extern FlakeIntRange flake_integers_range(const int64 *values, int count);
 
 /* Writes the values in the encoding that suits them, and returns their range. */
-extern FlakeRange flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer);
+extern FlakeIntRange flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer);
 
 /* Both decoders return whether the stream is constant. */
 extern bool flake_integers_decode(FlakeCursor *cursor, FlakePick pick, int64 *values);
+
+/* Takes a stream only if it is bit-packed, which needs no decoding to be read at any row. */
+extern bool flake_take_packed_if(FlakeCursor *cursor, int rows, FlakePacked *packed);
 
 /* Whatever the bytes are, the codes are below "entries". */
 extern bool flake_codes_decode(FlakeCursor *cursor, FlakePick pick, uint32 entries, uint32 *codes);

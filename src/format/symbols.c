@@ -14,14 +14,6 @@
 /* From one row in so many on, decoding all of them beats a mispredicted loop for each. */
 #define DENSE_ONE_IN 3
 
-typedef struct Block
-{
-	const FlakeSymbols *symbols;
-	const char *bits;
-	uint32 bytes;						  /* of all strings */
-	uint32 offsets[FLAKE_BATCH_ROWS + 1]; /* of each string's first code */
-} Block;
-
 FlakeSymbols *
 flake_symbols_open(FlakeCursor cursor, FlakeArena *arena)
 {
@@ -81,8 +73,8 @@ copy_symbol(const FlakeSymbols *symbols, uint32 code, char *to)
 
 /* Decodes every code up to the last picked row's, noting where the bytes of each start. */
 static void
-decode_dense(const FlakeCursor *cursor, const Block *block, FlakePick pick, FlakeString *strings,
-			 FlakeArena *arena)
+decode_dense(const FlakeCursor *cursor, const FlakeCodedTexts *block, FlakePick pick,
+			 FlakeString *strings, FlakeArena *arena)
 {
 	FlakeSymbols symbols = *block->symbols;
 	uint32 count = block->offsets[flake_pick_span(pick).count];
@@ -119,8 +111,30 @@ decode_dense(const FlakeCursor *cursor, const Block *block, FlakePick pick, Flak
 	}
 }
 
+static FLAKE_INLINE FlakeString
+expand(const FlakeSymbols *symbols, const char *bits, Size first, Size end, char *start)
+{
+	char *to = start;
+
+	for (Size at = first; at < end; at++)
+	{
+		uint32 code = (uint32) flake_read_bits(bits, symbols->code_width, at);
+
+		to += copy_symbol(symbols, Min(code, symbols->count - 1), to);
+	}
+	return (FlakeString){start, (uint32) (to - start)};
+}
+
+FlakeString
+flake_symbols_expand(const FlakeSymbols *symbols, const char *bits, Size first, Size end,
+					 FlakeArena *arena)
+{
+	return expand(symbols, bits, first, end,
+				  flake_arena_alloc(arena, (end - first) * FLAKE_SYMBOL_BYTES + 1));
+}
+
 static void
-decode_sparse(const Block *block, FlakePick pick, FlakeString *strings, FlakeArena *arena)
+decode_sparse(const FlakeCodedTexts *block, FlakePick pick, FlakeString *strings, FlakeArena *arena)
 {
 	FlakeSymbols symbols = *block->symbols;
 	Size count = 0;
@@ -131,33 +145,35 @@ decode_sparse(const Block *block, FlakePick pick, FlakeString *strings, FlakeAre
 	to = flake_arena_alloc(arena, count * FLAKE_SYMBOL_BYTES + 1);
 	for (int index = 0; index < pick.count; index++)
 	{
-		Size end = block->offsets[pick.positions[index] + 1];
-		char *start = to;
+		const uint32 *offset = block->offsets + pick.positions[index];
 
-		for (Size at = block->offsets[pick.positions[index]]; at < end; at++)
-		{
-			uint32 code = (uint32) flake_read_bits(block->bits, symbols.code_width, at);
-
-			to += copy_symbol(&symbols, Min(code, symbols.count - 1), to);
-		}
-		strings[index] = (FlakeString){start, (uint32) (to - start)};
+		strings[index] = expand(&symbols, block->bits, offset[0], offset[1], to);
+		to += strings[index].length;
 	}
+}
+
+void
+flake_take_coded_texts(FlakeCursor *cursor, FlakePick pick, const FlakeSymbols *symbols,
+					   FlakeCodedTexts *block)
+{
+	uint64 codes;
+
+	flake_require(cursor, symbols != NULL, "codes without a symbol table");
+	block->symbols = symbols;
+	block->bytes = (uint32) flake_take_between(cursor, 0, FLAKE_MAX_CHUNK_BYTES);
+	codes = flake_offsets_decode(cursor, pick, block->offsets);
+	block->bits = flake_take_bytes(cursor, flake_packed_bytes(codes, symbols->code_width));
+	flake_require(cursor, block->bytes <= codes * FLAKE_SYMBOL_BYTES,
+				  "symbols shorter than their block");
 }
 
 void
 flake_symbols_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
 					 FlakeString *strings)
 {
-	Block block;
-	uint64 codes;
+	FlakeCodedTexts block;
 
-	flake_require(cursor, source->symbols != NULL, "codes without a symbol table");
-	block.symbols = source->symbols;
-	block.bytes = (uint32) flake_take_between(cursor, 0, FLAKE_MAX_CHUNK_BYTES);
-	codes = flake_offsets_decode(cursor, pick, block.offsets);
-	block.bits = flake_take_bytes(cursor, flake_packed_bytes(codes, block.symbols->code_width));
-	flake_require(cursor, block.bytes <= codes * FLAKE_SYMBOL_BYTES,
-				  "symbols shorter than their block");
+	flake_take_coded_texts(cursor, pick, source->symbols, &block);
 	if (pick.count * DENSE_ONE_IN >= flake_pick_span(pick).count)
 		decode_dense(cursor, &block, pick, strings, source->arena);
 	else

@@ -34,6 +34,22 @@ extern void flake_symbols_encode(FlakeTexts texts, const FlakeTextPlan *plan, Fl
 extern void flake_symbols_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
 								 FlakeString *strings);
 
+/* A stream whose codes are located and not yet expanded. */
+typedef struct FlakeCodedTexts
+{
+	const FlakeSymbols *symbols;
+	const char *bits;
+	uint32 bytes;						  /* of all strings */
+	uint32 offsets[FLAKE_BATCH_ROWS + 1]; /* of each string's first code, as far as picked */
+} FlakeCodedTexts;
+
+extern void flake_take_coded_texts(FlakeCursor *cursor, FlakePick pick, const FlakeSymbols *symbols,
+								   FlakeCodedTexts *block);
+
+/* The string of the codes from "first" to below "end". */
+extern FlakeString flake_symbols_expand(const FlakeSymbols *symbols, const char *bits, Size first,
+										Size end, FlakeArena *arena);
+
 /* Learns a table from a sample, and appends it to "table". */
 extern void flake_symbols_train(FlakeTexts texts, FlakeOutput *table, FlakeArena *arena);
 
