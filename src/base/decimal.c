@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
+
 #include "src/base/decimal.h"
 
 #define DIGIT_BASE 10000
@@ -22,6 +24,8 @@
 #define SHORT_SCALE_MASK 0x3F
 #define SHORT_WEIGHT_NEGATIVE 0x40
 #define SHORT_WEIGHT_MASK 0x3F
+
+const FlakeType flake_numeric_type = {NUMERICOID, -1, FLAKE_DECIMAL};
 
 const int64 flake_powers_of_ten[FLAKE_MAX_SCALE + 1] = {
 	1,

@@ -11,6 +11,7 @@
 /* Enough for the bytes of any scaled 128-bit integer as a numeric. */
 #define FLAKE_NUMERIC_BYTES 32
 
+extern const FlakeType flake_numeric_type;
 extern const int64 flake_powers_of_ten[FLAKE_MAX_SCALE + 1];
 
 /*

@@ -125,10 +125,24 @@ flake_string_compare(FlakeString left, FlakeString right)
 	return order != 0 ? order : (left.length > right.length) - (left.length < right.length);
 }
 
+/* Up to 16 bytes need no call. Both strings must be followed by padding. */
+static inline bool
+flake_bytes_equal(const char *left, const char *right, Size length)
+{
+	uint64 first = flake_load64(left) ^ flake_load64(right);
+	Size last = length - sizeof(uint64);
+
+	if (length <= sizeof(uint64))
+		return flake_load_short((const char *) &first, (uint32) length) == 0;
+	if (length > 2 * sizeof(uint64))
+		return first == 0 && memcmp(left, right, length) == 0;
+	return (first | (flake_load64(left + last) ^ flake_load64(right + last))) == 0;
+}
+
 static inline bool
 flake_string_equal(FlakeString left, FlakeString right)
 {
-	return left.length == right.length && memcmp(left.data, right.data, left.length) == 0;
+	return left.length == right.length && flake_bytes_equal(left.data, right.data, left.length);
 }
 
 static inline FlakeString
@@ -142,6 +156,18 @@ flake_string_copy(FlakeString string, FlakeArena *arena)
 static inline FlakeString
 flake_string_unpadded(FlakeString string)
 {
+	const uint64 blanks = UINT64CONST(0x2020202020202020);
+
+	for (; string.length >= sizeof(uint64); string.length -= sizeof(uint64))
+	{
+		uint64 others = flake_load64(string.data + string.length - sizeof(uint64)) ^ blanks;
+
+		if (others != 0)
+		{
+			string.length -= __builtin_clzll(others) / BITS_PER_BYTE;
+			return string;
+		}
+	}
 	while (string.length > 0 && string.data[string.length - 1] == ' ')
 		string.length--;
 	return string;

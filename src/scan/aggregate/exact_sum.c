@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type_d.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
@@ -40,8 +39,6 @@ typedef struct Sum
 	};
 	uint64 tally;
 } Sum;
-
-static const FlakeType numeric_type = {NUMERICOID, -1, FLAKE_DECIMAL};
 
 static inline bool
 is_wide(const Sum *state)
@@ -146,7 +143,7 @@ add_numeric(FlakeAccumulator *self, Sum *state, FlakeString numeric, uint64 rows
 		return;
 	}
 	wide = widened(state);
-	add_to_rest(self, &wide, flake_bytes_datum(&numeric_type, numeric, arena));
+	add_to_rest(self, &wide, flake_bytes_datum(&flake_numeric_type, numeric, arena));
 	store(self, state, &wide, rows);
 }
 
@@ -258,7 +255,8 @@ export_wide_sums(FlakeAccumulator *self, FlakeRows rows)
 		sums[row] = flake_empty_string;
 		if (is_wide(state))
 			sums[row] = flake_string_copy(
-				flake_datum_bytes(&numeric_type, sum_as_numeric(state, rows.arena)), rows.arena);
+				flake_datum_bytes(&flake_numeric_type, sum_as_numeric(state, rows.arena)),
+				rows.arena);
 	}
 	return (FlakeVector){.kind = FLAKE_BYTES, .strings = sums};
 }
@@ -304,8 +302,8 @@ finish_through_numeric(FlakeAccumulator *self, FlakeRows rows, bool average)
 				DirectFunctionCall2(numeric_div, values[row],
 									flake_decimal_datum(state->tally / ONE_ROW, 0, 0, rows.arena));
 	}
-	return flake_vector_from_datums(&numeric_type, values, empty_groups(self, rows), rows.count,
-									rows.arena);
+	return flake_vector_from_datums(&flake_numeric_type, values, empty_groups(self, rows),
+									rows.count, rows.arena);
 }
 
 static FlakeVector

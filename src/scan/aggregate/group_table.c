@@ -353,7 +353,7 @@ has_keys(FlakeGroupTable *table, FlakeGroup group, int row, FlakeArena *arena)
 		if (key->is_word)
 			same = *(const int64 *) cell == key->normal.ints[row];
 		else
-			same = flake_short_string_equal(*(const FlakeString *) cell, key->normal.strings[row]);
+			same = flake_string_equal(*(const FlakeString *) cell, key->normal.strings[row]);
 		if (!same && (key->spec.equality != FLAKE_EQUALITY_OTHER ||
 					  !equal_by_function(key, group, row, arena)))
 			return false;

@@ -5,7 +5,6 @@
 
 #include <math.h>
 
-#include "catalog/pg_type_d.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
@@ -75,7 +74,6 @@ normal_decimal(int64 value, int scale, FlakeArena *arena)
 static FlakeString
 normal_numeric(FlakeString numeric, FlakeArena *arena)
 {
-	static const FlakeType type = {NUMERICOID, -1, FLAKE_DECIMAL};
 	FlakeString normal;
 	Datum trimmed;
 	int64 value;
@@ -85,8 +83,9 @@ normal_numeric(FlakeString numeric, FlakeArena *arena)
 		return normal_decimal(value, scale, arena);
 
 	/* It may fit once its trailing zeros are gone. */
-	trimmed = DirectFunctionCall1(numeric_trim_scale, flake_bytes_datum(&type, numeric, arena));
-	numeric = flake_datum_bytes(&type, trimmed);
+	trimmed = DirectFunctionCall1(numeric_trim_scale,
+								  flake_bytes_datum(&flake_numeric_type, numeric, arena));
+	numeric = flake_datum_bytes(&flake_numeric_type, trimmed);
 	normal = flake_decimal_parse(numeric, &value, &scale) ? normal_decimal(value, scale, arena)
 														  : flake_string_copy(numeric, arena);
 	pfree(DatumGetPointer(trimmed));

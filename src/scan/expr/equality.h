@@ -46,21 +46,4 @@ flake_hash_string(FlakeString string, uint64 seed)
 						   hash);
 }
 
-/* As flake_string_equal(), without a call. */
-static inline bool
-flake_short_string_equal(FlakeString left, FlakeString right)
-{
-	uint32 offset = 0;
-
-	if (left.length != right.length)
-		return false;
-	for (; offset + sizeof(uint64) <= left.length; offset += sizeof(uint64))
-	{
-		if (flake_load64(left.data + offset) != flake_load64(right.data + offset))
-			return false;
-	}
-	return flake_load_short(left.data + offset, left.length - offset) ==
-		   flake_load_short(right.data + offset, left.length - offset);
-}
-
 #endif

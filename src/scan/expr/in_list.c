@@ -59,9 +59,9 @@ find_slot(const InList *list, const FlakeVector *values, int row)
 	{
 		uint32 member = list->slots[index];
 
-		if (member == 0 || (words ? list->members.ints[member - 1] == values->ints[row]
-								  : flake_short_string_equal(list->members.strings[member - 1],
-															 values->strings[row])))
+		if (member == 0 ||
+			(words ? list->members.ints[member - 1] == values->ints[row]
+				   : flake_string_equal(list->members.strings[member - 1], values->strings[row])))
 			return &list->slots[index];
 	}
 }

@@ -37,8 +37,8 @@ length_body(FlakeKernelCall *call, bool padded)
 	int64 *restrict result = flake_result_ints(call);
 
 	for (int row = 0; row < count; row++)
-		result[row] =
-			flake_count_characters(padded ? flake_trim_blanks(strings[row]) : strings[row], utf8);
+		result[row] = flake_count_characters(
+			padded ? flake_string_unpadded(strings[row]) : strings[row], utf8);
 	return true;
 }
 
@@ -142,7 +142,7 @@ trim_blanks(FlakeKernelCall *call)
 
 	for (int row = 0; row < count; row++)
 	{
-		FlakeString string = ends & TRAILING ? flake_trim_blanks(strings[row]) : strings[row];
+		FlakeString string = ends & TRAILING ? flake_string_unpadded(strings[row]) : strings[row];
 
 		for (; (ends & LEADING) && string.length > 0 && *string.data == ' '; string.length--)
 			string.data++;
@@ -253,7 +253,7 @@ cut_to_limit(FlakeKernelCall *call)
 		bool is_explicit = call->args[2].ints[row];
 
 		result[row] = limit < 0 ? string : take_characters(string, limit, utf8);
-		if (!is_explicit && flake_trim_blanks(string).length > result[row].length)
+		if (!is_explicit && flake_string_unpadded(string).length > result[row].length)
 			return false;
 	}
 	return true;

@@ -56,17 +56,6 @@ flake_first_bytes(Size length)
 	return (uint32) ((UINT64CONST(1) << Min(length, FLAKE_BLOCK_BYTES)) - 1);
 }
 
-static FLAKE_INLINE bool
-flake_bytes_equal(const char *left, const char *right, Size length)
-{
-	uint32 same;
-
-	if (length > FLAKE_CHUNK_BYTES)
-		return flake_load64(left) == flake_load64(right) && memcmp(left, right, length) == 0;
-	same = flake_chunk_mask(flake_load_chunk(left) == flake_load_chunk(right));
-	return (~same & flake_first_bytes(length)) == 0;
-}
-
 /* Returns the end of the copy, after which it may overwrite a block. */
 static FLAKE_INLINE char *
 flake_append(char *to, FlakeString string)
@@ -109,25 +98,6 @@ static FLAKE_INLINE const char *
 flake_string_end(FlakeString string)
 {
 	return string.data + string.length;
-}
-
-/* flake_string_unpadded(), a word at a time. */
-static FLAKE_INLINE FlakeString
-flake_trim_blanks(FlakeString string)
-{
-	const uint64 blanks = UINT64CONST(0x2020202020202020);
-
-	for (; string.length >= sizeof(uint64); string.length -= sizeof(uint64))
-	{
-		uint64 others = flake_load64(flake_string_end(string) - sizeof(uint64)) ^ blanks;
-
-		if (others != 0)
-		{
-			string.length -= __builtin_clzll(others) / BITS_PER_BYTE;
-			return string;
-		}
-	}
-	return flake_string_unpadded(string);
 }
 
 /* The kernels know UTF-8 and the encodings of one byte a character. */

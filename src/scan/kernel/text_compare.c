@@ -14,7 +14,7 @@
 static FLAKE_INLINE FlakeString
 string_at(const FlakeString *strings, int row, bool padded)
 {
-	return padded ? flake_trim_blanks(strings[row]) : strings[row];
+	return padded ? flake_string_unpadded(strings[row]) : strings[row];
 }
 
 /* Has no branch on the data unless it is padded, and then only for rows that start alike. */
