@@ -35,6 +35,10 @@ typedef struct FlakeRowScan
 
 	struct FlakeSample *sample; /* for ANALYZE */
 	struct FlakeBitmapPage *bitmap_page;
+
+	/* For TABLESAMPLE: the current block of TIDs, and how many there are. */
+	BlockNumber tid_block;
+	BlockNumber tid_blocks;
 } FlakeRowScan;
 
 extern void flake_add_scan_callbacks(TableAmRoutine *routine);
