@@ -172,6 +172,18 @@
 
 /* Planner and executor */
 
+/* Before 18, a path that a setting discourages carries a huge cost. These need optimizer/cost.h. */
+#if PG_VERSION_NUM >= 180000
+#define flake_path_is_disabled(path) ((path)->disabled_nodes > 0)
+#define flake_disabled_cost(path) 0.0
+#define flake_disable_path(path) ((path)->disabled_nodes++)
+#else
+#define flake_path_is_disabled(path) ((path)->startup_cost >= disable_cost)
+#define flake_disabled_cost(path) (flake_path_is_disabled(path) ? disable_cost : 0.0)
+#define flake_disable_path(path)                                                                   \
+	((path)->startup_cost += disable_cost, (path)->total_cost += disable_cost)
+#endif
+
 /* 18 adds an entry for GROUP BY to the range table. */
 #if PG_VERSION_NUM >= 180000
 #define flake_explained_tables(es) ((es)->rtable_size)

@@ -12,10 +12,7 @@
 typedef struct Listing
 {
 	FlakeEngine *engine;
-	uint64 all_proven;
-	FlakeCandidate *candidates;
-	int count;
-	int capacity;
+	FlakeScanList *list;
 } Listing;
 
 /* The columns that the scan will surely read: the first condition's, or else all that are used. */
@@ -28,7 +25,12 @@ first_columns(FlakeProgram *program, const FlakeQuery *query)
 
 	foreach(cell, flake_compile_columns(program, query->conditions ? linitial(query->conditions)
 																   : (Node *) exprs))
-		columns = bms_add_member(columns, ((FlakeExpr *) lfirst(cell))->column);
+	{
+		AttrNumber column = ((FlakeExpr *) lfirst(cell))->column;
+
+		if (column > 0)
+			columns = bms_add_member(columns, column);
+	}
 	return columns;
 }
 
@@ -51,9 +53,8 @@ create_group_pipeline(FlakeEngine *engine, PlanState *parent)
 		flake_aggregation_create(engine->input->program, query->keys, query->key_operators,
 								 query->aggregates, &engine->profile);
 	flake_pipeline_append(engine->input, &engine->aggregation->sink);
-	pipeline =
-		flake_pipeline_create(&engine->aggregation->source, FLAKE_STEP_AGGREGATE,
-							  flake_program_create(columns, InvalidOid, parent), &engine->profile);
+	pipeline = flake_pipeline_create(&engine->aggregation->source, FLAKE_STEP_AGGREGATE,
+									 flake_program_create(columns, NULL, parent), &engine->profile);
 	append_filter(pipeline, query->having, FLAKE_STEP_HAVING);
 	return pipeline;
 }
@@ -62,8 +63,7 @@ FlakeEngine *
 flake_engine_create(FlakeQuery query, Relation relation, PlanState *parent)
 {
 	FlakeEngine *engine = palloc0(sizeof(FlakeEngine));
-	FlakeProgram *program =
-		flake_program_create(RelationGetDescr(relation), RelationGetRelid(relation), parent);
+	FlakeProgram *program = flake_program_create(RelationGetDescr(relation), relation, parent);
 	List *targets;
 
 	engine->query = query;
@@ -87,7 +87,7 @@ flake_engine_create(FlakeQuery query, Relation relation, PlanState *parent)
 							   query.facts.top_n_descending, query.facts.top_n_nulls_first);
 		flake_pipeline_append(engine->results, engine->top_n);
 	}
-	engine->output = flake_output_create(targets);
+	engine->output = flake_outlet_create(targets);
 	flake_pipeline_append(engine->results, &engine->output->base);
 	return engine;
 }
@@ -112,41 +112,28 @@ list_partition(const FlakePartition *partition, uint64 proven, void *state)
 	Listing *listing = state;
 	FlakeAggregation *aggregation = listing->engine->aggregation;
 
-	if (aggregation != NULL && proven == listing->all_proven &&
-		list_length(listing->engine->query.conditions) < 64 &&
+	if (aggregation != NULL &&
+		flake_all_are_proven(proven, list_length(listing->engine->query.conditions)) &&
 		flake_aggregation_can_summarize(aggregation, partition))
 	{
 		flake_aggregation_summarize(aggregation, partition);
 		listing->engine->profile.counters.partitions_summarized++;
-		return;
 	}
-	if (listing->count == listing->capacity)
-	{
-		listing->capacity *= 2;
-		listing->candidates =
-			repalloc_huge(listing->candidates, sizeof(FlakeCandidate) * listing->capacity);
-	}
-	listing->candidates[listing->count++] = (FlakeCandidate){partition, proven};
+	else
+		flake_scan_list_add(listing->list, partition, proven);
 }
 
 FlakeScanList *
 flake_engine_list_partitions(FlakeEngine *engine, FlakeManifest *manifest)
 {
 	FlakeStep caller = flake_profile_switch(&engine->profile, FLAKE_STEP_SCAN);
-	Listing listing = {.engine = engine,
-					   .all_proven =
-						   (UINT64CONST(1) << Min(list_length(engine->query.conditions), 63)) - 1,
-					   .capacity = 16};
-	FlakeScanList *list;
+	Listing listing = {.engine = engine, .list = flake_scan_list_create()};
 
-	listing.candidates = palloc(sizeof(FlakeCandidate) * listing.capacity);
 	flake_prune_partitions(engine->pruner, engine->relation, manifest, list_partition, &listing);
-	list = flake_scan_list_create(listing.candidates, listing.count);
-	pfree(listing.candidates);
 	engine->profile.counters.partitions_total += manifest->count;
-	engine->profile.counters.partitions_scanned += list->count;
+	engine->profile.counters.partitions_scanned += listing.list->count;
 	flake_profile_switch(&engine->profile, caller);
-	return list;
+	return listing.list;
 }
 
 void

@@ -18,7 +18,7 @@ typedef struct FlakeEngine
 	FlakeAggregation *aggregation; /* or NULL */
 	FlakePipeline *input;		   /* starts at the table */
 	FlakePipeline *results;		   /* ends in "output"; the same as "input" without grouping */
-	FlakeOutput *output;
+	FlakeOutlet *output;
 	FlakeOperator *top_n; /* or NULL */
 } FlakeEngine;
 

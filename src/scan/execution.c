@@ -78,7 +78,7 @@ workers_are_possible(const FlakeEngine *engine)
 }
 
 static void
-launch_workers(FlakeExecution *execution, const FlakeScanList *list, FlakeTeamPlan plan)
+launch_workers(FlakeExecution *execution, FlakeScanList *list, FlakeTeamPlan plan)
 {
 	/* This runs the subqueries behind parameters, which may be unsafe in parallel mode. */
 	plan.query = flake_query_serialize(&execution->engine->query, plan.workers_return_rows,
@@ -287,4 +287,17 @@ flake_execution_next(FlakeExecution *execution)
 		slot = execution->columns ? vector_row(execution, row) : declined_row(execution, row);
 	}
 	return slot;
+}
+
+ItemPointerData
+flake_execution_tid(const FlakeExecution *execution)
+{
+	int last = list_length(execution->engine->query.targets) - 1;
+	ItemPointerData tid;
+
+	if (execution->columns == NULL)
+		return execution->engine->results->program->row->tts_tid;
+	memcpy(&tid, flake_vector_string(&execution->columns[last], execution->next_row - 1).data,
+		   sizeof(tid));
+	return tid;
 }

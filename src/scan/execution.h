@@ -20,6 +20,9 @@ extern void flake_execution_start(FlakeExecution *execution, bool uninterrupted)
 /* NULL at the end. */
 extern TupleTableSlot *flake_execution_next(FlakeExecution *execution);
 
+/* Of the row just returned, if the query has ctid as an extra target after the node's own. */
+extern ItemPointerData flake_execution_tid(const FlakeExecution *execution);
+
 /* Ends the workers. It can be started again. */
 extern void flake_execution_stop(FlakeExecution *execution);
 

@@ -1,36 +1,64 @@
 /*
- * The executor's flake node: its callbacks, sorting, and going backwards.
+ * The executor's flake node: its callbacks, sorting, and what cursors need.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "pgstat.h"
+#include "tcop/pquery.h"
 #include "utils/rel.h"
 
 #include "src/scan/node.h"
+
+/* WHERE CURRENT OF finds a cursor by its name, which the portal of a plain statement lacks. */
+static bool
+may_be_in_cursor(const EState *estate)
+{
+	return estate->es_plannedstmt->commandType == CMD_SELECT && ActivePortal != NULL &&
+		   ActivePortal->name[0] != '\0';
+}
 
 static void
 begin_node(CustomScanState *state, EState *estate, int eflags)
 {
 	FlakeNode *node = (FlakeNode *) state;
 	const CustomScan *plan = (const CustomScan *) state->ss.ps.plan;
+	FlakeQuery query = flake_query_from_plan(plan);
+	Relation relation = state->ss.ss_currentRelation;
 
-	node->engine = flake_engine_create(flake_query_from_plan(plan), state->ss.ss_currentRelation,
-									   &state->ss.ps);
+	node->sort = list_nth(plan->custom_private, FLAKE_PRIVATE_SORT);
+	node->is_updatable = node->sort == NULL && !query.facts.groups && may_be_in_cursor(estate) &&
+						 list_length(query.targets) < MaxTupleAttributeNumber;
+
+	/* Without a relation, WHERE CURRENT OF fails as it does for a Sort or an Agg. */
+	if (node->is_updatable)
+		query.targets = lappend(query.targets,
+								makeVar((int) plan->scan.scanrelid, SelfItemPointerAttributeNumber,
+										TIDOID, -1, InvalidOid, 0));
+	else
+		state->ss.ss_currentRelation = NULL;
+
+	node->engine = flake_engine_create(query, relation, &state->ss.ps);
 	node->engine->profile.timed = (estate->es_instrument & INSTRUMENT_TIMER) != 0;
 	node->execution = flake_execution_create(node->engine, &state->ss);
 	node->may_revisit = (eflags & (EXEC_FLAG_BACKWARD | EXEC_FLAG_REWIND)) != 0;
-	node->sort = list_nth(plan->custom_private, FLAKE_PRIVATE_SORT);
 	node->limits =
 		ExecInitExprList(list_nth(plan->custom_private, FLAKE_PRIVATE_LIMIT), &state->ss.ps);
-	if (node->sort == NULL && !(eflags & EXEC_FLAG_BACKWARD))
-		return;
-
-	/* Stored rows come in another kind of slot, which the parent must be ready for. */
-	node->stored_row =
-		ExecInitExtraTupleSlot(estate, ExecGetResultType(&state->ss.ps), &TTSOpsMinimalTuple);
-	state->ss.ps.resultopsfixed = false;
+	if (node->sort != NULL)
+	{
+		/* Sorted rows come in another kind of slot, which the parent must be ready for. */
+		node->stored_row =
+			ExecInitExtraTupleSlot(estate, ExecGetResultType(&state->ss.ps), &TTSOpsMinimalTuple);
+		state->ss.ps.resultopsfixed = false;
+	}
+	else if (eflags & EXEC_FLAG_BACKWARD)
+		node->stored_row = ExecInitExtraTupleSlot(estate, ExecTypeFromExprList(query.targets),
+												  &TTSOpsMinimalTuple);
 }
 
 /* 0 if there is none. The Limit node above has rejected a negative count already. */
@@ -94,13 +122,66 @@ next_sorted_row(FlakeNode *node, bool forward)
 	return node->stored_row;
 }
 
+static void
+stand_on(FlakeNode *node, ItemPointerData tid)
+{
+	TupleTableSlot *slot = node->base.ss.ss_ScanTupleSlot;
+
+	if (TTS_EMPTY(slot))
+		ExecStoreAllNullTuple(slot);
+	slot->tts_tableOid = RelationGetRelid(node->engine->relation);
+	slot->tts_tid = tid;
+}
+
 static TupleTableSlot *
 next_new_row(FlakeNode *node)
 {
+	TupleTableSlot *row;
+
 	if (!node->started)
 		flake_execution_start(node->execution, false);
 	node->started = true;
-	return flake_execution_next(node->execution);
+	row = flake_execution_next(node->execution);
+	if (node->is_updatable && row != NULL)
+		stand_on(node, flake_execution_tid(node->execution));
+	return row;
+}
+
+static void
+copy_columns(TupleTableSlot *to, TupleTableSlot *from, int count)
+{
+	slot_getallattrs(from);
+	ExecClearTuple(to);
+	memcpy(to->tts_values, from->tts_values, sizeof(Datum) * count);
+	memcpy(to->tts_isnull, from->tts_isnull, sizeof(bool) * count);
+}
+
+static void
+remember_row(FlakeNode *node, TupleTableSlot *row)
+{
+	TupleTableSlot *stored = node->stored_row;
+	int count = row->tts_tupleDescriptor->natts;
+
+	copy_columns(stored, row, count);
+	if (node->is_updatable)
+	{
+		stored->tts_values[count] = PointerGetDatum(&node->base.ss.ss_ScanTupleSlot->tts_tid);
+		stored->tts_isnull[count] = false;
+	}
+	tuplestore_putvalues(node->history, stored->tts_tupleDescriptor, stored->tts_values,
+						 stored->tts_isnull);
+}
+
+static TupleTableSlot *
+recall_row(FlakeNode *node)
+{
+	TupleTableSlot *row = node->base.ss.ps.ps_ResultTupleSlot;
+	int count = row->tts_tupleDescriptor->natts;
+
+	copy_columns(row, node->stored_row, count);
+	if (node->is_updatable)
+		stand_on(node, *(ItemPointer) DatumGetPointer(node->stored_row->tts_values[count]));
+	return ExecStoreVirtualTuple(row);
 }
 
 /* As a Material node does it. */
@@ -115,14 +196,14 @@ next_remembered_row(FlakeNode *node, bool forward)
 		return NULL;
 	if ((!forward || !tuplestore_ateof(history)) &&
 		tuplestore_gettupleslot(history, forward, false, node->stored_row))
-		return node->stored_row;
+		return recall_row(node);
 	if (!forward || node->history_is_complete)
 		return NULL;
 
 	row = next_new_row(node);
 	node->history_is_complete = row == NULL;
 	if (row != NULL)
-		tuplestore_puttupleslot(history, row);
+		remember_row(node, row);
 	return row;
 }
 
@@ -142,14 +223,8 @@ replay_into_history(FlakeNode *node)
 }
 
 static TupleTableSlot *
-execute_node(CustomScanState *state)
+next_unsorted_row(FlakeNode *node, bool forward)
 {
-	FlakeNode *node = (FlakeNode *) state;
-	bool forward = !ScanDirectionIsBackward(state->ss.ps.state->es_direction);
-
-	if (node->sort != NULL)
-		return next_sorted_row(node, forward);
-
 	/* Running again would repeat the effects of volatile calls, so their rows are kept at once. */
 	if (node->history == NULL &&
 		(!forward || (node->stored_row != NULL && node->engine->results->program->has_volatile)))
@@ -158,6 +233,24 @@ execute_node(CustomScanState *state)
 		return next_remembered_row(node, forward);
 	node->fetches++;
 	return next_new_row(node);
+}
+
+static TupleTableSlot *
+execute_node(CustomScanState *state)
+{
+	FlakeNode *node = (FlakeNode *) state;
+	EState *estate = state->ss.ps.state;
+	bool forward = !ScanDirectionIsBackward(estate->es_direction);
+	TupleTableSlot *row;
+
+	if (unlikely(estate->es_epq_active != NULL) && flake_is_rechecking(node))
+		return flake_recheck(node);
+	if (node->sort != NULL)
+		return next_sorted_row(node, forward);
+	row = next_unsorted_row(node, forward);
+	if (row == NULL)
+		ExecClearTuple(state->ss.ss_ScanTupleSlot);
+	return row;
 }
 
 static void
@@ -181,6 +274,7 @@ rescan_node(CustomScanState *state)
 {
 	FlakeNode *node = (FlakeNode *) state;
 
+	ExecScanReScan(&state->ss);
 	if (node->sorter != NULL && node->may_revisit && node->limits == NIL &&
 		state->ss.ps.chgParam == NULL)
 		tuplesort_rescan(node->sorter);

@@ -46,7 +46,8 @@ typedef struct FlakePlanFacts
 	bool parallel_plan_is_safe; /* the executor may run the whole plan in parallel mode */
 
 	/* Estimates. */
-	double scanned_rows;
+	double unpruned_rows;
+	double scanned_rows;   /* those that metadata does not answer for */
 	double returned_share; /* that pass the filter */
 	double expected_groups;
 

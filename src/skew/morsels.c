@@ -9,39 +9,145 @@
 /* A claim takes this fraction of a process's share of what is left, so that all end together. */
 #define CLAIMS_PER_SHARE 4
 
-static Size
-hidden_bytes(const FlakePartition *partition)
+/* Offsets count from the start of the list, and are 0 for what the partition lacks. */
+typedef struct SharedItem
 {
-	return partition->hidden ? (partition->ref.rows + 63) / 64 * sizeof(uint64) : 0;
+	FlakePartition partition; /* its pointers are the leader's */
+	uint64 proven;
+	Size hidden_offset;
+	Size image_offset;
+	Size words_offset;
+	int64 word_count;
+} SharedItem;
+
+struct FlakeSharedList
+{
+	FlakeBlockCursor cursor;
+	int count;
+	SharedItem items[FLEXIBLE_ARRAY_MEMBER];
+};
+
+static void
+start_cursor(FlakeBlockCursor *cursor, int processes)
+{
+	cursor->processes = processes;
+	pg_atomic_init_u64(&cursor->next_block, 0);
 }
 
 FlakeScanList *
-flake_scan_list_create(const FlakeCandidate *candidates, int count)
+flake_scan_list_create(void)
 {
-	Size offset = offsetof(FlakeScanList, items) + sizeof(FlakeScanItem) * count;
-	Size bytes = offset;
-	FlakeScanList *list;
+	FlakeScanList *list = palloc0(sizeof(FlakeScanList));
 
-	for (int index = 0; index < count; index++)
-		bytes += hidden_bytes(candidates[index].partition);
-	list = MemoryContextAllocHuge(CurrentMemoryContext, bytes);
-	*list = (FlakeScanList){.bytes = bytes, .count = count, .processes = 1};
-	pg_atomic_init_u64(&list->next_block, 0);
+	list->capacity = 16;
+	list->items = palloc(sizeof(FlakeScanItem) * list->capacity);
+	list->cursor = palloc(sizeof(FlakeBlockCursor));
+	start_cursor(list->cursor, 1);
+	return list;
+}
 
-	for (int index = 0; index < count; index++)
+void
+flake_scan_list_add(FlakeScanList *list, const FlakePartition *partition, uint64 proven)
+{
+	if (list->count == list->capacity)
 	{
-		const FlakePartition *partition = candidates[index].partition;
-
-		list->items[index] = (FlakeScanItem){.ref = partition->ref,
-											 .proven = candidates[index].proven,
-											 .hidden_offset = partition->hidden ? offset : 0,
-											 .blocks_before = list->blocks};
-		if (partition->hidden != NULL)
-			memcpy((char *) list + offset, partition->hidden, hidden_bytes(partition));
-		offset += hidden_bytes(partition);
-		list->rows += partition->visible_rows;
-		list->blocks += flake_block_count(partition->ref.rows);
+		list->capacity *= 2;
+		list->items = repalloc_huge(list->items, sizeof(FlakeScanItem) * list->capacity);
 	}
+	list->items[list->count++] = (FlakeScanItem){partition, proven, list->blocks};
+	list->rows += partition->visible_rows;
+	list->blocks += flake_block_count(partition->ref.rows);
+}
+
+/* Takes room at "*end", and returns its offset. Copies nothing if "shared" is NULL. */
+static Size
+place(FlakeSharedList *shared, Size *end, const void *bytes, Size length)
+{
+	Size offset = *end;
+
+	if (shared != NULL)
+		memcpy((char *) shared + offset, bytes, length);
+	*end += MAXALIGN(length);
+	return offset;
+}
+
+/* Returns the size of the shared list, and writes its items unless it is NULL. */
+static Size
+lay_out(FlakeSharedList *shared, const FlakeScanList *list)
+{
+	Size end = offsetof(FlakeSharedList, items) + sizeof(SharedItem) * list->count;
+
+	for (int index = 0; index < list->count; index++)
+	{
+		const FlakePartition *partition = list->items[index].partition;
+		SharedItem item = {.partition = *partition, .proven = list->items[index].proven};
+
+		if (partition->hidden != NULL)
+			item.hidden_offset =
+				place(shared, &end, partition->hidden, flake_hidden_bytes(partition->ref.rows));
+		if (partition->inlined != NULL)
+			item.image_offset = place(shared, &end, partition->inlined, partition->inlined->bytes);
+		if (partition->numbers != NULL)
+		{
+			item.word_count = partition->numbers->count;
+			item.words_offset = place(shared, &end, partition->numbers->words,
+									  sizeof(FlakeRowWord) * item.word_count);
+		}
+		if (shared != NULL)
+			shared->items[index] = item;
+	}
+	return end;
+}
+
+Size
+flake_shared_list_size(const FlakeScanList *list)
+{
+	return lay_out(NULL, list);
+}
+
+void
+flake_shared_list_fill(FlakeSharedList *shared, const FlakeScanList *list, int processes)
+{
+	start_cursor(&shared->cursor, processes);
+	shared->count = list->count;
+	lay_out(shared, list);
+}
+
+void
+flake_shared_list_join(FlakeSharedList *shared, FlakeScanList *list)
+{
+	list->cursor = &shared->cursor;
+}
+
+static void *
+locate(FlakeSharedList *shared, Size offset)
+{
+	return offset != 0 ? (char *) shared + offset : NULL;
+}
+
+FlakeScanList *
+flake_shared_list_attach(FlakeSharedList *shared)
+{
+	FlakeScanList *list = flake_scan_list_create();
+
+	for (const SharedItem *item = shared->items; item < shared->items + shared->count; item++)
+	{
+		FlakePartition *partition = palloc(sizeof(FlakePartition));
+
+		*partition = item->partition;
+		partition->summary = NULL;
+		partition->hidden = locate(shared, item->hidden_offset);
+		partition->inlined = locate(shared, item->image_offset);
+		if (partition->numbers != NULL)
+		{
+			FlakeRowSet *numbers = palloc(sizeof(FlakeRowSet));
+
+			*numbers = (FlakeRowSet){locate(shared, item->words_offset), item->word_count};
+			partition->numbers = numbers;
+		}
+		flake_scan_list_add(list, partition, item->proven);
+	}
+	flake_shared_list_join(shared, list);
 	return list;
 }
 
@@ -66,7 +172,8 @@ item_of_block(const FlakeScanList *list, uint64 block)
 bool
 flake_morsel_claim(FlakeScanList *list, int most_blocks, FlakeMorsel *morsel)
 {
-	uint64 next = pg_atomic_read_u64(&list->next_block);
+	FlakeBlockCursor *cursor = list->cursor;
+	uint64 next = pg_atomic_read_u64(&cursor->next_block);
 	uint64 first;
 	uint64 count;
 
@@ -76,14 +183,12 @@ flake_morsel_claim(FlakeScanList *list, int most_blocks, FlakeMorsel *morsel)
 			return false;
 		morsel->item = item_of_block(list, next);
 		first = next - morsel->item->blocks_before;
-		count = Min(flake_block_count(morsel->item->ref.rows) - first, (uint64) most_blocks);
-		if (list->processes > 1)
-			count = Min(count, (list->blocks - next) / list->processes / CLAIMS_PER_SHARE + 1);
-	} while (!pg_atomic_compare_exchange_u64(&list->next_block, &next, next + count));
+		count =
+			Min(flake_block_count(morsel->item->partition->ref.rows) - first, (uint64) most_blocks);
+		if (cursor->processes > 1)
+			count = Min(count, (list->blocks - next) / cursor->processes / CLAIMS_PER_SHARE + 1);
+	} while (!pg_atomic_compare_exchange_u64(&cursor->next_block, &next, next + count));
 
 	morsel->blocks = PG_UINT64_MAX >> (FLAKE_PARTITION_BLOCKS - count) << first;
-	morsel->hidden = morsel->item->hidden_offset
-						 ? (const uint64 *) ((const char *) list + morsel->item->hidden_offset)
-						 : NULL;
 	return true;
 }

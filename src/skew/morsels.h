@@ -1,6 +1,6 @@
 /*
  * The partitions that a scan must read, and the cursor from which processes claim runs of their
- * blocks (file stealing). It holds no pointer, so a copy works in shared memory.
+ * blocks (file stealing).
  */
 #ifndef FLAKE_MORSELS_H
 #define FLAKE_MORSELS_H
@@ -11,38 +11,51 @@
 
 typedef struct FlakeScanItem
 {
-	FlakePartitionRef ref;
+	const FlakePartition *partition; /* a worker's has no summary */
 	uint64 proven;
-	Size hidden_offset;	  /* from the start of the list; 0 if no row is hidden */
 	uint64 blocks_before; /* in earlier items */
 } FlakeScanItem;
 
-typedef struct FlakeScanList
+typedef struct FlakeBlockCursor
 {
-	Size bytes;
-	int count;
-	uint64 rows;
-	uint64 blocks;
 	int processes;
 	pg_atomic_uint64 next_block; /* counts over all items */
-	FlakeScanItem items[FLEXIBLE_ARRAY_MEMBER];
+} FlakeBlockCursor;
+
+typedef struct FlakeScanList
+{
+	FlakeScanItem *items;
+	int count;
+	int capacity;
+	uint64 rows;
+	uint64 blocks;
+	FlakeBlockCursor *cursor;
 } FlakeScanList;
 
 typedef struct FlakeMorsel
 {
 	const FlakeScanItem *item;
-	const uint64 *hidden;
 	uint64 blocks; /* a bit each */
 } FlakeMorsel;
 
-/* A partition that pruning has left. */
-typedef struct FlakeCandidate
-{
-	const FlakePartition *partition;
-	uint64 proven;
-} FlakeCandidate;
+/* A copy of a list that holds no pointer, with a cursor for all processes. */
+typedef struct FlakeSharedList FlakeSharedList;
 
-extern FlakeScanList *flake_scan_list_create(const FlakeCandidate *candidates, int count);
+extern FlakeScanList *flake_scan_list_create(void);
+
+/* The partition must stay as long as the list. */
+extern void flake_scan_list_add(FlakeScanList *list, const FlakePartition *partition,
+								uint64 proven);
+
+extern Size flake_shared_list_size(const FlakeScanList *list);
+extern void flake_shared_list_fill(FlakeSharedList *shared, const FlakeScanList *list,
+								   int processes);
+
+/* For the leader: makes its own list claim from the shared cursor. */
+extern void flake_shared_list_join(FlakeSharedList *shared, FlakeScanList *list);
+
+/* For a worker: a list that points into the shared one. */
+extern FlakeScanList *flake_shared_list_attach(FlakeSharedList *shared);
 
 /* Claims at most "most_blocks" blocks of one partition. False when none are left. */
 extern bool flake_morsel_claim(FlakeScanList *list, int most_blocks, FlakeMorsel *morsel);

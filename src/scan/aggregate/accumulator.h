@@ -41,9 +41,10 @@ typedef struct FlakeAccumulatorMethods
 
 	/*
 	 * Optional: takes in a whole partition from its chunk's statistics. "chunk" is NULL if there is
-	 * no argument, and "can_summarize" has agreed to it.
+	 * no argument, and "can_summarize" has agreed to it. Its statistics include hidden rows,
+	 * and "row_count" does not.
 	 */
-	bool (*can_summarize)(const FlakeChunkInfo *chunk);
+	bool (*can_summarize)(const FlakeChunkInfo *chunk, bool has_hidden_rows);
 	void (*summarize)(FlakeAccumulator *self, FlakeGroup group, uint32 row_count,
 					  const FlakeChunkInfo *chunk);
 

@@ -285,17 +285,50 @@ flake_aggregation_create(FlakeProgram *program, List *keys, List *key_operators,
 	return aggregation;
 }
 
-/* False unless the argument is a plain column that the partition stores. */
+/* False unless the argument is a plain column of which the partition has statistics. */
 static bool
-argument_chunk(const FlakeAccumulator *accumulator, const FlakePartition *partition,
-			   FlakeChunkInfo *chunk)
+argument_chunk(const Aggref *aggregate, const FlakePartition *partition, FlakeChunkInfo *chunk)
 {
-	AttrNumber column = ((FlakeExpr *) linitial(accumulator->args))->column;
-	int index = column > 0 ? flake_summary_find(partition->summary, flake_column_id(column)) : -1;
+	const Expr *argument = linitial_node(TargetEntry, aggregate->args)->expr;
+	const Var *column =
+		(const Var *) (IsA(argument, RelabelType) ? ((const RelabelType *) argument)->arg
+												  : argument);
+	int index;
 
+	if (partition->summary == NULL || !IsA(column, Var) || column->varattno <= 0)
+		return false;
+	index = flake_summary_find(partition->summary, flake_column_id(column->varattno));
 	if (index >= 0)
 		flake_summary_chunk(partition->summary, index, chunk);
 	return index >= 0;
+}
+
+static bool
+can_summarize(const FlakeAccumulatorMethods *methods, const Aggref *aggregate,
+			  const FlakePartition *partition)
+{
+	FlakeChunkInfo chunk;
+
+	if (methods->summarize == NULL || aggregate->aggfilter != NULL)
+		return false;
+	return aggregate->args == NIL ||
+		   (argument_chunk(aggregate, partition, &chunk) &&
+			methods->can_summarize(&chunk, partition->visible_rows < partition->ref.rows));
+}
+
+bool
+flake_metadata_may_answer(List *aggregates, const FlakePartition *partition)
+{
+	ListCell *cell;
+
+	foreach(cell, aggregates)
+	{
+		const Aggref *aggregate = lfirst_node(Aggref, cell);
+
+		if (!can_summarize(find_function(aggregate->aggfnoid)->methods, aggregate, partition))
+			return false;
+	}
+	return true;
 }
 
 bool
@@ -309,15 +342,8 @@ flake_aggregation_can_summarize(const FlakeAggregation *aggregation,
 	foreach(cell, aggregation->accumulators)
 	{
 		const FlakeAccumulator *accumulator = lfirst(cell);
-		FlakeChunkInfo chunk;
 
-		if (accumulator->methods->summarize == NULL || accumulator->filter != NULL)
-			return false;
-
-		/* A chunk's statistics include its hidden rows. */
-		if (accumulator->args != NIL &&
-			(partition->hidden != NULL || !argument_chunk(accumulator, partition, &chunk) ||
-			 !accumulator->methods->can_summarize(&chunk)))
+		if (!can_summarize(accumulator->methods, accumulator->source, partition))
 			return false;
 	}
 	return true;
@@ -333,7 +359,8 @@ flake_aggregation_summarize(FlakeAggregation *aggregation, const FlakePartition 
 	{
 		FlakeAccumulator *accumulator = lfirst(cell);
 		FlakeChunkInfo chunk;
-		bool has_chunk = accumulator->args != NIL && argument_chunk(accumulator, partition, &chunk);
+		bool has_chunk =
+			accumulator->args != NIL && argument_chunk(accumulator->source, partition, &chunk);
 
 		accumulator->methods->summarize(accumulator, group, partition->visible_rows,
 										has_chunk ? &chunk : NULL);

@@ -37,4 +37,7 @@ extern bool flake_aggregation_can_summarize(const FlakeAggregation *aggregation,
 extern void flake_aggregation_summarize(FlakeAggregation *aggregation,
 										const FlakePartition *partition);
 
+/* The same test for the planner, of a list of Aggrefs without GROUP BY. */
+extern bool flake_metadata_may_answer(List *aggregates, const FlakePartition *partition);
+
 #endif

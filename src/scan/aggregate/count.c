@@ -24,9 +24,9 @@ update_one_count(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args
 }
 
 static bool
-can_summarize_count(const FlakeChunkInfo *chunk)
+can_summarize_count(const FlakeChunkInfo *chunk, bool has_hidden_rows)
 {
-	return true;
+	return !has_hidden_rows || chunk->null_count == 0;
 }
 
 static void

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type_d.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
@@ -45,8 +44,6 @@ typedef struct NumericState
 	bool in_bytes; /* the value is too long for the members above */
 	BytesState bytes;
 } NumericState;
-
-static const FlakeType numeric_type = {NUMERICOID, -1, FLAKE_DECIMAL};
 
 /* Inverting the bits reverses the order, so one loop serves both. */
 static inline int64
@@ -96,9 +93,9 @@ update_one_integer(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *in
 }
 
 static bool
-can_summarize_integers(const FlakeChunkInfo *chunk)
+can_summarize_integers(const FlakeChunkInfo *chunk, bool has_hidden_rows)
 {
-	return !chunk->zone.has_values || chunk->zone.has_bounds;
+	return !chunk->zone.has_values || (chunk->zone.has_bounds && !has_hidden_rows);
 }
 
 static void
@@ -245,7 +242,7 @@ static Datum
 held_numeric(const NumericState *state, FlakeArena *arena)
 {
 	if (state->in_bytes)
-		return flake_bytes_datum(&numeric_type, held_bytes(&state->bytes), arena);
+		return flake_bytes_datum(&flake_numeric_type, held_bytes(&state->bytes), arena);
 	return flake_decimal_datum(state->value, state->scale, state->display_scale, arena);
 }
 
@@ -256,9 +253,9 @@ compare_numeric(const FlakeVector *input, int row, const NumericState *state, Fl
 	int128 right;
 
 	if (unlikely(input->kind == FLAKE_BYTES || state->in_bytes))
-		return DatumGetInt32(
-			DirectFunctionCall2(numeric_cmp, flake_vector_datum(&numeric_type, input, row, arena),
-								held_numeric(state, arena)));
+		return DatumGetInt32(DirectFunctionCall2(
+			numeric_cmp, flake_vector_datum(&flake_numeric_type, input, row, arena),
+			held_numeric(state, arena)));
 	if (likely(input->scale == state->scale))
 		return (input->ints[row] > state->value) - (input->ints[row] < state->value);
 	left = (int128) input->ints[row] * flake_powers_of_ten[state->scale];
@@ -322,7 +319,7 @@ finish_numerics(FlakeAccumulator *self, FlakeRows rows)
 		values[row] = held_numeric(state, rows.arena);
 		nulls[row] = !state->has_value;
 	}
-	return flake_vector_from_datums(&numeric_type, values, nulls, rows.count, rows.arena);
+	return flake_vector_from_datums(&flake_numeric_type, values, nulls, rows.count, rows.arena);
 }
 
 static const FlakeAccumulatorMethods integers = {

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/heap.h"
 #include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -11,7 +12,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "utils/rel.h"
 
+#include "src/am/slot.h"
 #include "src/scan/expr/nodes.h"
 
 /* Bounds the search for an equal subexpression, which would make compiling quadratic. */
@@ -21,20 +24,24 @@
 #define MOST_ARMS 100
 
 FlakeProgram *
-flake_program_create(TupleDesc columns, Oid table, PlanState *parent)
+flake_program_create(TupleDesc columns, Relation table, PlanState *parent)
 {
 	FlakeProgram *program = palloc0(sizeof(FlakeProgram));
+	const TupleTableSlotOps *slot_type = table ? &flake_slot_ops : &TTSOpsVirtual;
+	FlakeExpr **all_columns =
+		palloc0(sizeof(FlakeExpr *) * (columns->natts + 1 - FirstLowInvalidHeapAttributeNumber));
 
 	program->context = CurrentMemoryContext;
 	program->parent = parent;
+	program->table = table;
 	program->econtext = parent ? CreateExprContext(parent->state) : CreateStandaloneExprContext();
-	program->row = parent ? ExecInitExtraTupleSlot(parent->state, columns, &TTSOpsVirtual)
-						  : MakeSingleTupleTableSlot(CreateTupleDescCopy(columns), &TTSOpsVirtual);
+	program->row = parent ? ExecInitExtraTupleSlot(parent->state, columns, slot_type)
+						  : MakeSingleTupleTableSlot(CreateTupleDescCopy(columns), slot_type);
 	ExecStoreAllNullTuple(program->row);
-	program->row->tts_tableOid = table;
+	program->row->tts_tableOid = table ? RelationGetRelid(table) : InvalidOid;
 	program->econtext->ecxt_scantuple = program->row;
 	program->row_arena = flake_arena_create(CurrentMemoryContext);
-	program->columns = palloc0(sizeof(FlakeExpr *) * (columns->natts + 1));
+	program->columns = all_columns - FirstLowInvalidHeapAttributeNumber;
 	return program;
 }
 
@@ -88,7 +95,9 @@ compile_column(FlakeProgram *program, AttrNumber column)
 {
 	if (program->columns[column] == NULL)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(program->row->tts_tupleDescriptor, column - 1);
+		const FormData_pg_attribute *attribute =
+			column < 0 ? SystemAttributeDefinition(column)
+					   : TupleDescAttr(program->row->tts_tupleDescriptor, column - 1);
 		Var *var = makeVar(INDEX_VAR, column, attribute->atttypid, attribute->atttypmod,
 						   attribute->attcollation, 0);
 		FlakeExpr *expr = make_node(program, (Expr *) var, NIL);
@@ -101,13 +110,20 @@ compile_column(FlakeProgram *program, AttrNumber column)
 	return program->columns[column];
 }
 
+/* A set holds no negative number. */
+static int
+member_for(int attribute)
+{
+	return attribute - FirstLowInvalidHeapAttributeNumber;
+}
+
 static bool
 collect_attributes(Node *node, Bitmapset **attributes)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, Var) && ((Var *) node)->varattno >= 0)
-		*attributes = bms_add_member(*attributes, ((Var *) node)->varattno);
+	if (IsA(node, Var))
+		*attributes = bms_add_member(*attributes, member_for(((Var *) node)->varattno));
 	return expression_tree_walker(node, collect_attributes, attributes);
 }
 
@@ -117,15 +133,17 @@ flake_compile_columns(FlakeProgram *program, Node *source)
 	TupleDesc descriptor = program->row->tts_tupleDescriptor;
 	Bitmapset *attributes = NULL;
 	List *columns = NIL;
-	int column = 0;
+	int member = -1;
 
 	collect_attributes(source, &attributes);
-	if (bms_is_member(InvalidAttrNumber, attributes))
-		attributes = bms_add_range(attributes, 1, descriptor->natts);
-	while ((column = bms_next_member(attributes, column)) > 0)
+	if (bms_is_member(member_for(InvalidAttrNumber), attributes))
+		attributes = bms_add_range(attributes, member_for(1), member_for(descriptor->natts));
+	while ((member = bms_next_member(attributes, member)) >= 0)
 	{
-		if (!TupleDescAttr(descriptor, column - 1)->attisdropped)
-			columns = lappend(columns, compile_column(program, (AttrNumber) column));
+		AttrNumber column = (AttrNumber) (member - member_for(0));
+
+		if (column < 0 || (column > 0 && !TupleDescAttr(descriptor, column - 1)->attisdropped))
+			columns = lappend(columns, compile_column(program, column));
 	}
 	return columns;
 }
@@ -330,7 +348,7 @@ flake_compile(FlakeProgram *program, Expr *source)
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	if (IsA(source, Var) && ((Var *) source)->varattno > 0)
+	if (IsA(source, Var) && ((Var *) source)->varattno != InvalidAttrNumber)
 		return compile_column(program, ((Var *) source)->varattno);
 	if (IsA(source, RelabelType) && keeps_representation((RelabelType *) source))
 		return flake_compile(program, ((RelabelType *) source)->arg);

@@ -194,7 +194,7 @@ flake_project_create(List *targets)
 static bool
 push_output(FlakeOperator *self, FlakeBatch *batch)
 {
-	FlakeOutput *output = (FlakeOutput *) self;
+	FlakeOutlet *output = (FlakeOutlet *) self;
 	ListCell *cell;
 
 	foreach(cell, self->exprs)
@@ -203,10 +203,10 @@ push_output(FlakeOperator *self, FlakeBatch *batch)
 	return true;
 }
 
-FlakeOutput *
-flake_output_create(List *targets)
+FlakeOutlet *
+flake_outlet_create(List *targets)
 {
-	FlakeOutput *output = palloc0(sizeof(FlakeOutput));
+	FlakeOutlet *output = palloc0(sizeof(FlakeOutlet));
 
 	output->base =
 		(FlakeOperator){.push = push_output, .step = FLAKE_STEP_OUTPUT, .exprs = targets};

@@ -46,12 +46,12 @@ typedef enum FlakeProgress
 } FlakeProgress;
 
 /* Batches that reach the end of a pipeline, as plain vectors. They last until its next step. */
-typedef struct FlakeOutput
+typedef struct FlakeOutlet
 {
 	FlakeOperator base;
 	int count; /* 0 if the last step put out nothing */
 	FlakeVector *columns;
-} FlakeOutput;
+} FlakeOutlet;
 
 extern FlakePipeline *flake_pipeline_create(FlakeSource *source, FlakeStep source_step,
 											FlakeProgram *program, FlakeProfile *profile);
@@ -72,6 +72,6 @@ extern bool flake_operator_emit(FlakeOperator *self, FlakeBatch *batch);
 /* The operators take lists of FlakeExpr. Conditions are applied in order. */
 extern FlakeOperator *flake_filter_create(List *conditions, FlakeStep step);
 extern FlakeOperator *flake_project_create(List *targets);
-extern FlakeOutput *flake_output_create(List *targets);
+extern FlakeOutlet *flake_outlet_create(List *targets);
 
 #endif

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "src/am/reader.h"
+#include "src/scan/operator/system_columns.h"
 #include "src/scan/operator/table_scan.h"
 
 /* A column is read ahead if one in this many blocks of the last morsel needed it. */
@@ -59,7 +60,7 @@ prune_blocks(FlakeTableScan *scan, Lane *lane)
 {
 	uint64 proven = lane->morsel.item->proven;
 	uint64 claimed = lane->morsel.blocks;
-	bool worth_testing = lane->morsel.item->ref.rows > FLAKE_BATCH_ROWS &&
+	bool worth_testing = lane->morsel.item->partition->ref.rows > FLAKE_BATCH_ROWS &&
 						 flake_pruner_has_work(scan->pruner, proven);
 
 	for (uint64 left = claimed; left != 0; left &= left - 1)
@@ -81,12 +82,18 @@ prune_blocks(FlakeTableScan *scan, Lane *lane)
 static void
 claim(FlakeTableScan *scan, Lane *lane)
 {
+	const FlakePartition *partition;
+
 	lane->claimed = scan->list && flake_morsel_claim(scan->list, scan->claim_blocks, &lane->morsel);
 	if (!lane->claimed)
 		return;
 	if (lane->reader == NULL)
 		lane->reader = flake_reader_create(scan->relation);
-	flake_reader_open(lane->reader, &lane->morsel.item->ref, lane->morsel.blocks);
+	partition = lane->morsel.item->partition;
+	if (partition->inlined != NULL)
+		flake_reader_open_inline(lane->reader, &partition->ref, partition->inlined);
+	else
+		flake_reader_open(lane->reader, &partition->ref, lane->morsel.blocks);
 	lane->pruned = false;
 	if (scan->blocks_get_pruned)
 		prune_blocks(scan, lane);
@@ -144,6 +151,7 @@ advance(FlakeSource *source)
 	for (;;)
 	{
 		Lane *lane = scan->current;
+		const FlakePartition *partition;
 
 		CHECK_FOR_INTERRUPTS();
 		if (!lane->claimed || lane->morsel.blocks == 0)
@@ -156,7 +164,8 @@ advance(FlakeSource *source)
 		lane->morsel.blocks &= lane->morsel.blocks - 1;
 		flake_arena_reset(scan->arena);
 		source->proven = lane->proven[lane->block];
-		source->count = flake_block_visible_rows(lane->morsel.item->ref.rows, lane->morsel.hidden,
+		partition = lane->morsel.item->partition;
+		source->count = flake_block_visible_rows(partition->ref.rows, partition->hidden,
 												 lane->block, scan->arena, &source->positions);
 		if (source->count > 0)
 		{
@@ -173,10 +182,17 @@ load(FlakeSource *source, AttrNumber column, const FlakePosition *positions, int
 {
 	FlakeTableScan *scan = (FlakeTableScan *) source;
 	FlakeStep caller = flake_profile_switch(scan->profile, FLAKE_STEP_SCAN);
-	FlakeVector vector = flake_reader_decode(scan->current->reader, column, scan->current->block,
-											 positions, count, arena);
+	const Lane *lane = scan->current;
+	FlakeVector vector;
 
-	scan->blocks_used[column] |= UINT64CONST(1) << scan->current->block;
+	if (column < 0)
+		vector = flake_system_column(scan->relation, lane->morsel.item->partition, column,
+									 lane->block, positions, count, arena);
+	else
+	{
+		vector = flake_reader_decode(lane->reader, column, lane->block, positions, count, arena);
+		scan->blocks_used[column] |= UINT64CONST(1) << lane->block;
+	}
 	flake_profile_switch(scan->profile, caller);
 	return vector;
 }

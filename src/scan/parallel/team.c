@@ -56,7 +56,7 @@ create_context(FlakeEngine *engine, const FlakeScanList *list, FlakeTeamPlan pla
 		{FLAKE_KEY_SHARED, shared_bytes, shared},
 		{FLAKE_KEY_QUERY, strlen(plan.query) + 1, plan.query},
 		{FLAKE_KEY_QUERY_TEXT, strlen(text) + 1, text},
-		{FLAKE_KEY_SCAN_LIST, list->bytes, list},
+		{FLAKE_KEY_SCAN_LIST, flake_shared_list_size(list), NULL},
 		{FLAKE_KEY_MESH, flake_mesh_size(plan.workers + 1, busy), NULL},
 	};
 	ParallelContext *context =
@@ -73,18 +73,16 @@ create_context(FlakeEngine *engine, const FlakeScanList *list, FlakeTeamPlan pla
 }
 
 FlakeTeam *
-flake_team_launch(FlakeEngine *engine, const FlakeScanList *list, FlakeTeamPlan plan,
-				  PlanState *parent)
+flake_team_launch(FlakeEngine *engine, FlakeScanList *list, FlakeTeamPlan plan, PlanState *parent)
 {
 	ParallelContext *context = create_context(engine, list, plan, parent);
 	FlakeShared *shared = shm_toc_lookup(context->toc, FLAKE_KEY_SHARED, false);
-	FlakeScanList *shared_list = shm_toc_lookup(context->toc, FLAKE_KEY_SCAN_LIST, false);
+	FlakeSharedList *shared_list = shm_toc_lookup(context->toc, FLAKE_KEY_SCAN_LIST, false);
 	FlakeTeam *team;
 	int processes;
 
 	pg_atomic_init_u32(&shared->processes, 0);
-	pg_atomic_init_u64(&shared_list->next_block, 0);
-	shared_list->processes = plan.workers + 1;
+	flake_shared_list_fill(shared_list, list, plan.workers + 1);
 	LaunchParallelWorkers(context);
 	if (context->nworkers_launched == 0)
 	{
@@ -103,7 +101,8 @@ flake_team_launch(FlakeEngine *engine, const FlakeScanList *list, FlakeTeamPlan 
 					.mesh = flake_mesh_attach(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false),
 											  0, processes, context->seg, context),
 					.arena = flake_arena_create(CurrentMemoryContext)};
-	flake_table_scan_start(engine->scan, parallel_leader_participation ? shared_list : NULL, false);
+	flake_shared_list_join(shared_list, list);
+	flake_table_scan_start(engine->scan, parallel_leader_participation ? list : NULL, false);
 	return team;
 }
 

@@ -20,14 +20,14 @@ typedef struct FlakeTeamPlan
  * Starts workers on a copy of "list", and points the engine's scan at that. NULL if there is no
  * worker to be had.
  */
-extern FlakeTeam *flake_team_launch(FlakeEngine *engine, const FlakeScanList *list,
-									FlakeTeamPlan plan, PlanState *parent);
+extern FlakeTeam *flake_team_launch(FlakeEngine *engine, FlakeScanList *list, FlakeTeamPlan plan,
+									PlanState *parent);
 
 /* Once the leader has grouped its share of the input. */
 extern void flake_team_merge_groups(FlakeTeam *team);
 
 /*
- * Rows from a worker, as in FlakeOutput; they last until the next call. Returns 0 when the workers
+ * Rows from a worker, as in FlakeOutlet; they last until the next call. Returns 0 when the workers
  * have no more, or none yet unless "wait" is set.
  */
 extern int flake_team_receive(FlakeTeam *team, bool wait, FlakeVector **columns);

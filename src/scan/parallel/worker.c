@@ -31,7 +31,7 @@ send_to_leader(FlakeMesh *mesh, FlakeString message)
 static void
 return_rows(FlakeEngine *engine, FlakeMesh *mesh)
 {
-	const FlakeOutput *output = engine->output;
+	const FlakeOutlet *output = engine->output;
 	FlakeArena *arena = flake_arena_create(CurrentMemoryContext);
 
 	while (flake_engine_step(engine) != FLAKE_FINISHED)
@@ -71,7 +71,9 @@ run(FlakeEngine *engine, FlakeShared *shared, dsm_segment *segment, shm_toc *toc
 										segment, NULL);
 
 	flake_engine_begin(engine, shared->memory);
-	flake_table_scan_start(engine->scan, shm_toc_lookup(toc, FLAKE_KEY_SCAN_LIST, false), false);
+	flake_table_scan_start(
+		engine->scan, flake_shared_list_attach(shm_toc_lookup(toc, FLAKE_KEY_SCAN_LIST, false)),
+		false);
 	if (engine->aggregation != NULL)
 		flake_engine_group_input(engine);
 	if ((engine->aggregation == NULL ||

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -17,7 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "src/base/settings.h"
+#include "src/am/table.h"
 #include "src/base/vector.h"
 #include "src/scan/plan/plan.h"
 
@@ -148,6 +149,7 @@ child_demand(const Plan *plan, Demand demand, bool inner)
 			return (Demand){demand.drain, demand.limit, demand.may_mark};
 		case T_SubqueryScan:
 			return (Demand){demand.drain, plan->qual == NIL ? demand.limit : NULL};
+		case T_LockRows:
 		case T_Material:
 		case T_ProjectSet:
 		case T_Unique:
@@ -194,8 +196,6 @@ engine_work(const Plan *plan)
 	{
 		case T_SeqScan:
 		case T_SampleScan:
-		case T_TidScan:
-		case T_TidRangeScan:
 			return "a scan";
 		case T_NestLoop:
 		case T_MergeJoin:
@@ -234,6 +234,16 @@ require_engine(const Plan *plan)
 						errhint("Set flake.engine to \"auto\" to let PostgreSQL run it.")));
 }
 
+static bool
+scans_flake_table(const PlannedStmt *statement, const Scan *scan)
+{
+	Relation relation = table_open(rt_fetch(scan->scanrelid, statement->rtable)->relid, NoLock);
+	bool is_flake = flake_is_table(relation);
+
+	table_close(relation, NoLock);
+	return is_flake;
+}
+
 /* Returns whether the node's rows come from a flake table. */
 static bool
 finish_node(Finishing *finishing, Plan **link, Demand demand)
@@ -253,13 +263,12 @@ finish_node(Finishing *finishing, Plan **link, Demand demand)
 	}
 
 	reads_flake = finish_children(finishing, plan, demand);
-	if (flake_engine != FLAKE_ENGINE_REQUIRE)
+	if (flake_planner_mode() != FLAKE_ENGINE_REQUIRE)
 		return reads_flake;
 	if (IsA(plan, CteScan))
 		reads_flake = bms_is_member(((CteScan *) plan)->ctePlanId, finishing->flake_subplans);
 	else if (engine_work(plan) != NULL && outerPlan(plan) == NULL)
-		reads_flake =
-			flake_rte_is_table(rt_fetch(((Scan *) plan)->scanrelid, finishing->statement->rtable));
+		reads_flake = scans_flake_table(finishing->statement, (Scan *) plan);
 	if (reads_flake)
 		require_engine(plan);
 	return reads_flake;

@@ -10,12 +10,14 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "src/scan/aggregate/aggregation.h"
 #include "src/scan/plan/plan.h"
@@ -70,6 +72,21 @@ final_function_keeps_state(Oid function)
 	return keeps;
 }
 
+/* A column that is no key depends on a primary key that is, so as a key it splits no group. */
+static void
+add_dependent_key(Grouping *grouping, Var *column)
+{
+	TypeCacheEntry *type = lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR);
+
+	if (!OidIsValid(type->eq_opr) || !op_hashjoinable(type->eq_opr, column->vartype))
+	{
+		grouping->obstacle = FLAKE_OBSTACLE_UNHASHABLE_KEY;
+		return;
+	}
+	grouping->keys = lappend(grouping->keys, column);
+	grouping->key_operators = lappend_oid(grouping->key_operators, type->eq_opr);
+}
+
 /* Finds the aggregates, and anything else that is not made of keys. */
 static bool
 collect_aggregates(Node *node, Grouping *grouping)
@@ -78,9 +95,11 @@ collect_aggregates(Node *node, Grouping *grouping)
 
 	if (node == NULL || list_member(grouping->keys, node))
 		return false;
-	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc) ||
-		(IsA(node, Aggref) && aggregate->aggkind == AGGKIND_NORMAL &&
-		 !final_function_keeps_state(aggregate->aggfnoid)))
+	if (IsA(node, Var) && ((Var *) node)->varattno != InvalidAttrNumber && grouping->keys != NIL)
+		add_dependent_key(grouping, (Var *) node);
+	else if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc) ||
+			 (IsA(node, Aggref) && aggregate->aggkind == AGGKIND_NORMAL &&
+			  !final_function_keeps_state(aggregate->aggfnoid)))
 		grouping->obstacle = FLAKE_OBSTACLE_EXPRESSION;
 	else if (!IsA(node, Aggref))
 		return expression_tree_walker(node, collect_aggregates, grouping);
@@ -258,7 +277,8 @@ make_group_path(PlannerInfo *root, RelOptInfo *grouped, CustomPath *scan, const 
 	path->path.rows =
 		clamp_row_est(facts->expected_groups *
 					  clauselist_selectivity(root, grouping->having, 0, JOIN_INNER, NULL));
-	path->path.startup_cost = scan->path.startup_cost + having_cost.startup + work / (workers + 1) +
+	path->path.startup_cost = scan->path.startup_cost - flake_disabled_cost(&scan->path) +
+							  having_cost.startup + work / (workers + 1) +
 							  (workers > 0 ? parallel_setup_cost / 2 : 0);
 	path->path.total_cost =
 		path->path.startup_cost +
@@ -270,7 +290,30 @@ make_group_path(PlannerInfo *root, RelOptInfo *grouped, CustomPath *scan, const 
 		list_concat(flake_private_create(facts, NIL, grouping->key_operators),
 					list_make3(grouping->keys, grouping->aggregates, grouping->having));
 	path->methods = &group_path_methods;
+	if (flake_path_is_disabled(&scan->path))
+		flake_disable_path(&path->path);
 	return path;
+}
+
+/*
+ * Even if every row is a group, grouping here costs less than handing the rows up: an estimate of
+ * too many groups must not make a sort of the input look like a saving. An index that finds min or
+ * max is a true rival, unless metadata answers for nearly all rows: it may have to pass any number
+ * of dead or unwanted ones.
+ */
+static void
+drop_rivals(const RelOptInfo *input, RelOptInfo *grouped, const FlakePlanFacts *facts)
+{
+	bool reads_little = enable_seqscan && facts->scanned_rows <= FLAKE_BATCH_ROWS;
+	bool input_is_flake = flake_path_facts(input->cheapest_total_path) != NULL;
+	ListCell *cell;
+
+	foreach(cell, grouped->pathlist)
+	{
+		if (flake_engine_is_forced() ||
+			(IsA(lfirst(cell), MinMaxAggPath) ? reads_little : input_is_flake))
+			grouped->pathlist = foreach_delete_current(grouped->pathlist, cell);
+	}
 }
 
 void
@@ -289,9 +332,8 @@ flake_add_group_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 		note_obstacle(input, obstacle);
 		return;
 	}
-	if ((scan = flake_scan_path(root, input, create_empty_pathtarget())) == NULL)
-		return;
-
+	scan = flake_scan_path(root, input, create_empty_pathtarget(),
+						   grouping.keys == NIL ? grouping.aggregates : NIL);
 	facts = flake_private_facts(scan->custom_private);
 	facts->groups = true;
 	facts->aggregate_count = list_length(grouping.aggregates);
@@ -302,12 +344,6 @@ flake_add_group_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 	if (!can_combine(root, &grouping) ||
 		!flake_is_worker_safe(root, (Node *) list_make2(grouping.keys, grouping.aggregates)))
 		facts->most_workers = 0;
-
-	/*
-	 * Even if every row is a group, grouping here costs less than handing the rows up. An estimate
-	 * of too many groups must not make a sort of the input look like a saving.
-	 */
-	if (flake_path_facts(input->cheapest_total_path) != NULL)
-		grouped->pathlist = NIL;
-	flake_offer_path(grouped, make_group_path(root, grouped, scan, &grouping, facts));
+	drop_rivals(input, grouped, facts);
+	add_path(grouped, &make_group_path(root, grouped, scan, &grouping, facts)->path);
 }

@@ -4,44 +4,47 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
-#include "parser/parsetree.h"
 
 #include "src/am/table.h"
-#include "src/base/settings.h"
 #include "src/scan/plan/plan.h"
 
 static planner_hook_type next_planner;
+static get_relation_info_hook_type next_get_relation_info;
 static set_rel_pathlist_hook_type next_set_rel_pathlist;
 static create_upper_paths_hook_type next_create_upper_paths;
 
 /* Counts the scans of flake tables that were planned, so that other plans need no second look. */
 static uint64 tables_planned = 0;
 
-bool
-flake_rte_is_table(const RangeTblEntry *entry)
+/* The checks of a foreign key run once a row, so they keep their indexes. */
+FlakeEngineMode
+flake_planner_mode(void)
 {
-	Relation relation;
-	bool is_flake;
-
-	if (entry->rtekind != RTE_RELATION || entry->inh ||
-		(entry->relkind != RELKIND_RELATION && entry->relkind != RELKIND_MATVIEW))
-		return false;
-	relation = table_open(entry->relid, NoLock);
-	is_flake = flake_is_table(relation);
-	table_close(relation, NoLock);
-	return is_flake;
+	return InNoForceRLSOperation() ? Min(flake_engine, FLAKE_ENGINE_AUTO) : flake_engine;
 }
 
-void
-flake_offer_path(RelOptInfo *rel, CustomPath *path)
+bool
+flake_engine_is_forced(void)
 {
-	if (flake_engine >= FLAKE_ENGINE_FORCE)
-		rel->pathlist = NIL;
-	add_path(rel, &path->path);
+	return flake_planner_mode() >= FLAKE_ENGINE_FORCE && enable_seqscan;
+}
+
+static void
+describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo *rel)
+{
+	Relation relation = table_open(relation_id, NoLock);
+
+	if (!is_parent && flake_is_table(relation))
+		flake_describe_table(root, rel, relation);
+	table_close(relation, NoLock);
+	if (next_get_relation_info != NULL)
+		next_get_relation_info(root, relation_id, is_parent, rel);
 }
 
 /* Gather's workers cannot see this transaction's unpublished rows. */
@@ -56,20 +59,57 @@ keep_from_gather(RelOptInfo *rel)
 		((Path *) lfirst(cell))->parallel_safe = false;
 }
 
+static bool
+suits_engine(PlannerInfo *root, RelOptInfo *rel)
+{
+	if (flake_planner_mode() == FLAKE_ENGINE_OFF || (rel->amflags & FLAKE_REL_AS_HEAP) ||
+		(!flake_engine_is_forced() && flake_has_lookup_path(rel)))
+		return false;
+	return flake_engine_can_scan(root, rel);
+}
+
+/* A cursor that is ordered by an index can serve WHERE CURRENT OF, and a sorted one cannot. */
+static bool
+is_cursor(const PlannerInfo *root)
+{
+	return root->query_level == 1 && root->tuple_fraction > 0 && root->parse->limitCount == NULL;
+}
+
+/* A forced engine leaves those paths that do what it cannot. */
+static bool
+engine_replaces(const PlannerInfo *root, const Path *path)
+{
+	if (path->pathtype == T_SeqScan)
+		return flake_engine_is_forced() || !(path->parent->amflags & FLAKE_REL_IS_SMALL);
+	if (!flake_engine_is_forced() || !bms_equal(PATH_REQ_OUTER(path), path->parent->lateral_relids))
+		return false;
+	if (IsA(path, IndexPath))
+		return ((const IndexPath *) path)->indexorderbys == NIL &&
+			   !(path->pathkeys != NIL && is_cursor(root));
+	return IsA(path, BitmapHeapPath);
+}
+
 static void
 add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 {
-	CustomPath *path;
+	ListCell *cell;
 
 	if (next_set_rel_pathlist != NULL)
 		next_set_rel_pathlist(root, rel, index, entry);
-	if (IS_DUMMY_REL(rel) || !flake_rte_is_table(entry))
+	if (!(rel->amflags & FLAKE_REL_IS_TABLE) || IS_DUMMY_REL(rel))
 		return;
 	tables_planned++;
 	keep_from_gather(rel);
-	if (flake_engine != FLAKE_ENGINE_OFF &&
-		(path = flake_scan_path(root, rel, rel->reltarget)) != NULL)
-		flake_offer_path(rel, path);
+	if (!(rel->amflags & FLAKE_REL_IS_SMALL))
+		flake_correct_fetch_costs(root, rel);
+	if (!suits_engine(root, rel))
+		return;
+	foreach(cell, rel->pathlist)
+	{
+		if (engine_replaces(root, lfirst(cell)))
+			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
+	}
+	add_path(rel, &flake_scan_path(root, rel, rel->reltarget, NIL)->path);
 }
 
 static void
@@ -78,8 +118,8 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 {
 	if (next_create_upper_paths != NULL)
 		next_create_upper_paths(root, stage, input, output, extra);
-	if (stage == UPPERREL_GROUP_AGG && flake_engine != FLAKE_ENGINE_OFF && IS_SIMPLE_REL(input) &&
-		!IS_DUMMY_REL(input) && flake_rte_is_table(planner_rt_fetch(input->relid, root)))
+	if (stage == UPPERREL_GROUP_AGG && (input->amflags & FLAKE_REL_IS_TABLE) &&
+		!IS_DUMMY_REL(input) && suits_engine(root, input))
 		flake_add_group_path(root, input, output, extra);
 }
 
@@ -101,6 +141,8 @@ flake_planner_init(void)
 	RegisterCustomScanMethods(&flake_scan_methods);
 	next_planner = planner_hook;
 	planner_hook = plan_statement;
+	next_get_relation_info = get_relation_info_hook;
+	get_relation_info_hook = describe_relation;
 	next_set_rel_pathlist = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_scan_paths;
 	next_create_upper_paths = create_upper_paths_hook;

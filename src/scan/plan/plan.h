@@ -5,27 +5,50 @@
 #define FLAKE_PLAN_H
 
 #include "nodes/pathnodes.h"
+#include "utils/relcache.h"
 
+#include "src/base/settings.h"
 #include "src/scan/query.h"
+
+/* Below this, a table gets heap's costs. */
+#define FLAKE_SMALL_TABLE_ROWS 16384
+
+/* In RelOptInfo.amflags. */
+#define FLAKE_REL_IS_TABLE (1U << 31)
+#define FLAKE_REL_IS_SMALL (1U << 30)
+#define FLAKE_REL_AS_HEAP (1U << 29) /* small, and so are the others in the query */
 
 /* Installs the planner's hooks. */
 extern void flake_planner_init(void);
 
-extern bool flake_rte_is_table(const RangeTblEntry *entry);
+/* flake.engine, as far as it binds the statement being planned. */
+extern FlakeEngineMode flake_planner_mode(void);
+
+/* Sets the relation's flags and size. */
+extern void flake_describe_table(PlannerInfo *root, RelOptInfo *rel, Relation relation);
+
+/* Replaces the page costs in PostgreSQL's own paths for a table that is not small. */
+extern void flake_correct_fetch_costs(PlannerInfo *root, RelOptInfo *rel);
+
+/* Does a path go straight to the table's few wanted rows? */
+extern bool flake_has_lookup_path(const RelOptInfo *rel);
 
 /* With those that are the same for all rows. */
 extern List *flake_all_conditions(const RelOptInfo *rel);
 
-/* A scan that returns "target", or NULL if the engine cannot scan this relation. */
-extern CustomPath *flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target);
+extern bool flake_engine_can_scan(PlannerInfo *root, RelOptInfo *rel);
+
+/* A scan that returns "target". If it has "aggregates" to feed, metadata may answer those. */
+extern CustomPath *flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target,
+								   List *aggregates);
 
 /* Adds a path that scans and groups "input" in one node, if the engine can. */
 extern void flake_add_group_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 								 GroupPathExtraData *extra);
 extern const char *flake_obstacle_text(FlakeObstacle obstacle);
 
-/* Adds a path; under flake.engine = force, in place of the others. */
-extern void flake_offer_path(RelOptInfo *rel, CustomPath *path);
+/* Is it flake.engine = force or require, and does enable_seqscan not say otherwise? */
+extern bool flake_engine_is_forced(void);
 
 /* The facts of the flake scan that a path is or projects, or NULL. */
 extern FlakePlanFacts *flake_path_facts(Path *path);

@@ -5,24 +5,33 @@
 
 #include "access/sysattr.h"
 #include "access/table.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "utils/rel.h"
 
 #include "src/am/table.h"
+#include "src/scan/aggregate/aggregation.h"
+#include "src/scan/operator/system_columns.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/prune/pruner.h"
 
-/* Building the pipelines, in units of cpu_tuple_cost. It leaves tiny tables to a plain scan. */
+/* Building the pipelines, in units of cpu_tuple_cost. */
 #define STARTUP_TUPLES 300
 
 /* Of cpu_operator_cost, for a row that no column is read of. */
 #define BARE_ROW_SHARE 0.02
+
+typedef struct Estimate
+{
+	FlakePlanFacts *facts;
+	int condition_count;
+	List *aggregates;
+} Estimate;
 
 /*
  * A condition may be tested on zones ahead of its turn unless that would get past a security
@@ -86,51 +95,65 @@ flake_path_facts(Path *path)
 	return flake_private_facts(((CustomPath *) path)->custom_private);
 }
 
-/* Row identity, row locks and sampling need the access method's own scan. */
 static bool
-engine_can_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+has_current_of(Node *node, void *unused)
 {
+	return node != NULL &&
+		   (IsA(node, CurrentOfExpr) || expression_tree_walker(node, has_current_of, NULL));
+}
+
+bool
+flake_engine_can_scan(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *conditions = flake_all_conditions(rel);
 	Bitmapset *columns = NULL;
-	int first;
 
 	if (planner_rt_fetch(rel->relid, root)->tablesample != NULL ||
-		bms_is_member((int) rel->relid, root->all_result_relids) ||
-		get_plan_rowmark(root->rowMarks, rel->relid) != NULL)
+		has_current_of((Node *) conditions, NULL))
 		return false;
+
 	pull_varattnos((Node *) list_make2(conditions, rel->reltarget->exprs), rel->relid, &columns);
-	columns = bms_del_member(columns, TableOidAttributeNumber - FirstLowInvalidHeapAttributeNumber);
-	first = bms_next_member(columns, -1);
-	return first < 0 || first + FirstLowInvalidHeapAttributeNumber >= InvalidAttrNumber;
+	for (int column = rel->min_attr; column < 0; column++)
+	{
+		if (!flake_has_system_column(column) &&
+			bms_is_member(column - FirstLowInvalidHeapAttributeNumber, columns))
+			return false;
+	}
+	return true;
 }
 
 static void
 count_partition(const FlakePartition *partition, uint64 proven, void *state)
 {
-	FlakePlanFacts *facts = state;
+	Estimate *estimate = state;
 
-	facts->partitions_planned++;
-	facts->scanned_rows += partition->visible_rows;
+	estimate->facts->partitions_planned++;
+	estimate->facts->unpruned_rows += partition->visible_rows;
+	if (estimate->aggregates == NIL || !flake_all_are_proven(proven, estimate->condition_count) ||
+		!flake_metadata_may_answer(estimate->aggregates, partition))
+		estimate->facts->scanned_rows += partition->visible_rows;
 }
 
 /* Only the estimate rests on this: the executor prunes again, for its snapshot and parameters. */
 static void
 prune_for_estimate(PlannerInfo *root, RelOptInfo *rel, Relation relation, List *conditions,
-				   FlakePlanFacts *facts)
+				   Estimate estimate)
 {
-	uint64 buffered_rows;
-	FlakeManifest *manifest = flake_table_planning_manifest(relation, &buffered_rows);
+	FlakePlanFacts *facts = estimate.facts;
+	uint64 other_rows;
+	FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
 	FlakePruner *pruner;
 
 	facts->partitions_total = facts->partitions_planned = manifest->count;
-	facts->scanned_rows = (double) (manifest->rows + buffered_rows);
-	if (conditions == NIL)
+	facts->scanned_rows = facts->unpruned_rows = (double) (manifest->rows + other_rows);
+	if (conditions == NIL && estimate.aggregates == NIL)
 		return;
 
 	pruner =
 		flake_pruner_for_estimates(conditions, prunable_flags(rel->baserestrictinfo, rel), root);
 	facts->partitions_planned = 0;
-	facts->scanned_rows = (double) buffered_rows;
-	flake_prune_partitions(pruner, relation, manifest, count_partition, facts);
+	facts->scanned_rows = facts->unpruned_rows = (double) other_rows;
+	flake_prune_partitions(pruner, relation, manifest, count_partition, &estimate);
 }
 
 static int
@@ -145,12 +168,13 @@ most_workers(PlannerInfo *root, RelOptInfo *rel, Relation relation)
 }
 
 static FlakePlanFacts
-estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions, List *aggregates)
 {
 	Relation relation = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
 	FlakePlanFacts facts = {0};
 
-	prune_for_estimate(root, rel, relation, conditions, &facts);
+	prune_for_estimate(root, rel, relation, conditions,
+					   (Estimate){&facts, list_length(conditions), aggregates});
 	facts.most_workers = most_workers(root, rel, relation);
 	facts.parallel_plan_is_safe = root->glob->parallelModeOK;
 	facts.cost_per_row = cpu_operator_cost * BARE_ROW_SHARE +
@@ -161,19 +185,15 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 }
 
 CustomPath *
-flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target)
+flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target, List *aggregates)
 {
 	List *conditions = extract_actual_clauses(rel->baserestrictinfo, false);
-	FlakePlanFacts facts;
+	FlakePlanFacts facts = estimate_scan(root, rel, conditions, aggregates);
 	CustomPath *path;
 
-	if (!engine_can_scan(root, rel, conditions))
-		return NULL;
-	facts = estimate_scan(root, rel, conditions);
-
 	/* Statistics may expect rows in partitions that pruning has ruled out. */
-	rel->rows = Min(rel->rows, clamp_row_est(facts.scanned_rows));
-	facts.returned_share = Min(rel->rows / Max(facts.scanned_rows, 1), 1);
+	rel->rows = Min(rel->rows, clamp_row_est(facts.unpruned_rows));
+	facts.returned_share = Min(rel->rows / Max(facts.unpruned_rows, 1), 1);
 
 	path = makeNode(CustomPath);
 	path->path.pathtype = T_CustomScan;
@@ -181,13 +201,19 @@ flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target)
 	path->path.pathtarget = target;
 	path->path.param_info = get_baserel_parampathinfo(root, rel, rel->lateral_relids);
 	path->path.rows = path->path.param_info ? path->path.param_info->ppi_rows : rel->rows;
-	path->flags = CUSTOMPATH_SUPPORT_PROJECTION | CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+	path->flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
 	path->methods = &scan_path_methods;
+
+	/* In SET (a, b) = (SELECT ...), evaluating one target sets the parameters that others read. */
+	if (root->multiexpr_params == NIL)
+		path->flags |= CUSTOMPATH_SUPPORT_PROJECTION;
 
 	facts.cost_per_row += facts.returned_share * flake_column_cost(rel, (Node *) target->exprs);
 	path->path.startup_cost = cpu_tuple_cost * STARTUP_TUPLES + rel->baserestrictcost.startup;
 	path->path.total_cost = path->path.startup_cost + facts.cost_per_row * facts.scanned_rows +
 							(cpu_tuple_cost / 2 + target->cost.per_tuple) * path->path.rows;
 	path->custom_private = flake_private_create(&facts, NIL, NIL);
+	if (!enable_seqscan)
+		flake_disable_path(&path->path);
 	return path;
 }

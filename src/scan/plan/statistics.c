@@ -25,6 +25,7 @@
 #include "src/am/reader.h"
 #include "src/am/table.h"
 #include "src/scan/plan/histogram.h"
+#include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
 
 /* ANALYZE's row is stale once the number of rows has changed by this share. */
@@ -47,7 +48,7 @@ typedef struct RowKey
 	int32 attribute;
 	Oid type;
 	Oid collation;
-	float4 analyzed_rows;  /* negative without a row from ANALYZE */
+	float4 analyzed_rows;  /* negative without a row from ANALYZE that is fresh */
 	float4 fixed_distinct; /* the column's option n_distinct */
 } RowKey;
 
@@ -247,12 +248,6 @@ form_row(const RowKey *key, Form_pg_attribute attribute, const Profile *profile)
 	return row;
 }
 
-static bool
-rows_are_near(const FlakeManifest *manifest, double analyzed_rows)
-{
-	return fabs((double) manifest->rows - analyzed_rows) <= STALE_SHARE * analyzed_rows;
-}
-
 /* The result is in the manifest's context. */
 static HeapTuple
 make_row(Relation relation, Form_pg_attribute attribute, const RowKey *key)
@@ -263,8 +258,7 @@ make_row(Relation relation, Form_pg_attribute attribute, const RowKey *key)
 	Profile profile = profile_column(relation, key->manifest, attribute->attnum);
 	HeapTuple row = NULL;
 
-	if (!rows_are_near(key->manifest, key->analyzed_rows) ||
-		has_outgrown_analyze(key->manifest, &profile, key->analyzed_rows))
+	if (key->analyzed_rows < 0 || has_outgrown_analyze(key->manifest, &profile, key->analyzed_rows))
 		row = form_row(key, attribute, &profile);
 	MemoryContextSwitchTo(key->manifest->context);
 	row = heap_copytuple(row);
@@ -303,14 +297,17 @@ cached_row(Relation relation, Form_pg_attribute attribute, const RowKey *key)
 	return entry->row = row;
 }
 
-/* The table's rows at its last ANALYZE, or -1 if that left nothing about the column. */
+/* The table's rows at its last ANALYZE, or -1 if that is stale or left nothing about the column. */
 static float4
-analyzed_rows(Relation relation, AttrNumber attribute)
+analyzed_rows(Relation relation, AttrNumber attribute, double rows)
 {
-	if (!SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(RelationGetRelid(relation)),
+	float4 analyzed = relation->rd_rel->reltuples;
+
+	if (fabs(rows - analyzed) > STALE_SHARE * analyzed ||
+		!SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(RelationGetRelid(relation)),
 							   Int16GetDatum(attribute), BoolGetDatum(false)))
 		return -1;
-	return relation->rd_rel->reltuples;
+	return analyzed;
 }
 
 /* A copy of the row for a column, or NULL to leave it to pg_statistic. */
@@ -319,18 +316,19 @@ column_row(Relation relation, AttrNumber number)
 {
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), number - 1);
 	AttributeOpts *options = get_attribute_options(RelationGetRelid(relation), number);
-	uint64 buffered_rows;
+	uint64 other_rows;
+	const FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
 	RowKey key = {
-		.manifest = flake_table_planning_manifest(relation, &buffered_rows),
+		.manifest = manifest,
 		.relation = RelationGetRelid(relation),
 		.attribute = number,
 		.type = attribute->atttypid,
 		.collation = attribute->attcollation,
-		.analyzed_rows = analyzed_rows(relation, number),
+		.analyzed_rows = analyzed_rows(relation, number, (double) (manifest->rows + other_rows)),
 		.fixed_distinct = options != NULL ? (float4) options->n_distinct : 0,
 	};
 
-	if (key.manifest->count == 0)
+	if (manifest->count == 0)
 		return NULL;
 	return heap_copytuple(cached_row(relation, attribute, &key));
 }
@@ -349,32 +347,34 @@ open_flake_table(Oid relation_oid, AttrNumber attribute)
 	return NULL;
 }
 
-/* Statistics are data: they go to a function that may leak only if the user may see all rows. */
-static bool
-may_see_column(PlannerInfo *root, const RangeTblEntry *entry, AttrNumber attribute,
-			   const RelOptInfo *likely_rel)
+/* The index of a range table entry, or 0. */
+static int
+entry_index(const PlannerInfo *root, const RangeTblEntry *entry, const RelOptInfo *likely_rel)
 {
 	int index = likely_rel != NULL ? (int) likely_rel->relid : 0;
 
-	if (index >= root->simple_rel_array_size || root->simple_rte_array[index] != entry)
-		for (index = root->simple_rel_array_size - 1; index > 0; index--)
-			if (root->simple_rte_array[index] == entry)
-				break;
-	return index > 0 &&
-		   all_rows_selectable(root, index,
-							   bms_make_singleton(attribute - FirstLowInvalidHeapAttributeNumber));
+	if (index < root->simple_rel_array_size && root->simple_rte_array[index] == entry)
+		return index;
+	for (index = root->simple_rel_array_size - 1; index > 0; index--)
+		if (root->simple_rte_array[index] == entry)
+			break;
+	return index;
 }
 
 static bool
 supply_statistics(PlannerInfo *root, RangeTblEntry *entry, AttrNumber attribute,
 				  VariableStatData *data)
 {
+	const RelOptInfo *rel;
 	Relation relation;
 	HeapTuple row;
 
 	if (next_stats_hook != NULL && next_stats_hook(root, entry, attribute, data))
 		return true;
 	if (entry->rtekind != RTE_RELATION || entry->inh)
+		return false;
+	rel = root->simple_rel_array[entry_index(root, entry, data->rel)];
+	if (rel == NULL || !(rel->amflags & FLAKE_REL_IS_TABLE) || (rel->amflags & FLAKE_REL_AS_HEAP))
 		return false;
 	relation = open_flake_table(entry->relid, attribute);
 	if (relation == NULL)
@@ -385,7 +385,11 @@ supply_statistics(PlannerInfo *root, RangeTblEntry *entry, AttrNumber attribute,
 		return false;
 	data->statsTuple = row;
 	data->freefunc = heap_freetuple;
-	data->acl_ok = may_see_column(root, entry, attribute, data->rel);
+
+	/* Statistics are data: they go to a function that may leak only if the user may see all rows.
+	 */
+	data->acl_ok = all_rows_selectable(
+		root, rel->relid, bms_make_singleton(attribute - FirstLowInvalidHeapAttributeNumber));
 	return true;
 }
 
@@ -395,13 +399,18 @@ supply_width(Oid relation_oid, AttrNumber number)
 	int32 width = next_width_hook != NULL ? next_width_hook(relation_oid, number) : 0;
 	Relation relation = width <= 0 ? open_flake_table(relation_oid, number) : NULL;
 	Form_pg_attribute attribute;
-	uint64 buffered_rows;
 
 	if (relation == NULL)
 		return width;
 	attribute = TupleDescAttr(RelationGetDescr(relation), number - 1);
 	if (attribute->attlen < 0)
-		width = mean_width(flake_table_planning_manifest(relation, &buffered_rows), attribute);
+	{
+		uint64 other_rows;
+		const FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
+
+		if (manifest->rows >= FLAKE_SMALL_TABLE_ROWS)
+			width = mean_width(manifest, attribute);
+	}
 	RelationClose(relation);
 	return width;
 }

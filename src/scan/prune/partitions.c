@@ -40,7 +40,7 @@ run_end(const FlakeManifest *manifest, int run)
 	return Min((run + 1) * RUN_PARTITIONS, manifest->count);
 }
 
-/* The default of a column that a partition lacks is not immutable, so it is not cached. */
+/* Inline rows have no bounds, and the default of a column that a partition lacks can change. */
 static FlakeZone
 merge_run(const FlakeManifest *manifest, int run, AttrNumber column)
 {
@@ -49,7 +49,7 @@ merge_run(const FlakeManifest *manifest, int run, AttrNumber column)
 	for (int index = run * RUN_PARTITIONS; index < run_end(manifest, run); index++)
 	{
 		const FlakeSummary *summary = manifest->partitions[index].summary;
-		int chunk = flake_summary_find(summary, flake_column_id(column));
+		int chunk = summary ? flake_summary_find(summary, flake_column_id(column)) : -1;
 		FlakeChunkInfo info;
 
 		if (chunk < 0)
@@ -96,17 +96,34 @@ get_partition_zone(void *state, AttrNumber column, FlakeZone *zone)
 	flake_partition_zone(rows->relation, &rows->manifest->partitions[rows->index], column, zone);
 }
 
+/*
+ * Merging zones costs as much as testing them, and a table under a stream of writes has a new
+ * manifest for each scan. So the first scan only leaves a mark: an index for no column.
+ */
+static bool
+runs_pay_off(FlakeManifest *manifest)
+{
+	if (run_count(manifest) <= 1)
+		return false;
+	if (manifest->zone_index != NULL)
+		return true;
+	manifest->zone_index = MemoryContextAllocZero(manifest->context, sizeof(FlakeZoneIndex));
+	return false;
+}
+
 void
 flake_prune_partitions(FlakePruner *pruner, Relation relation, FlakeManifest *manifest,
 					   FlakePartitionVisitor visit, void *state)
 {
+	bool tests_runs = runs_pay_off(manifest);
+
 	for (int run = 0; run < run_count(manifest); run++)
 	{
 		Rows rows = {relation, manifest, run};
 		uint64 run_proven = 0;
 
 		CHECK_FOR_INTERRUPTS();
-		if (run_count(manifest) > 1 && !flake_pruner_test(pruner, get_run_zone, &rows, &run_proven))
+		if (tests_runs && !flake_pruner_test(pruner, get_run_zone, &rows, &run_proven))
 			continue;
 		for (rows.index = run * RUN_PARTITIONS; rows.index < run_end(manifest, run); rows.index++)
 		{

@@ -40,6 +40,12 @@ extern bool flake_pruner_has_work(const FlakePruner *pruner, uint64 proven);
 extern bool flake_pruner_test(FlakePruner *pruner, FlakeZoneGetter get_zone, void *rows,
 							  uint64 *proven);
 
+static inline bool
+flake_all_are_proven(uint64 proven, int condition_count)
+{
+	return condition_count < 64 && proven == (UINT64CONST(1) << condition_count) - 1;
+}
+
 /* Calls "visit" for each partition that may have matching rows, in load order. */
 typedef void (*FlakePartitionVisitor)(const FlakePartition *partition, uint64 proven, void *state);
 extern void flake_prune_partitions(FlakePruner *pruner, Relation relation, FlakeManifest *manifest,

@@ -1,0 +1,166 @@
+/*
+ * What it costs to get a flake table's rows one at a time, as PostgreSQL's own scans do.
+ *
+ * PostgreSQL charges those for pages. That ranks the ways to use indexes well enough, so add_path()
+ * has kept the right ones, but it is far too little beside the engine's scan: the work is in
+ * finding each column's block and decoding it.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/amapi.h"
+#include "access/sysattr.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+
+#include "src/base/vector.h"
+#include "src/scan/plan/plan.h"
+
+/* In units of cpu_operator_cost. */
+#define FIND_ROW_COST 10.0	   /* a row's place and visibility, from its number */
+#define VALUE_COST 1.0		   /* a value of a block that is being read anyway */
+#define ENTER_BLOCK_COST 100.0 /* turning to another block */
+#define ENTER_COLUMN_COST 50.0 /* and to one of its columns */
+
+/* The engine's least work is a block, and it cannot beat an index at finding so few rows. */
+#define LOOKUP_ROWS 4
+
+/* A slot decodes all columns up to the last one that is asked for. */
+static int
+decoded_columns(const RelOptInfo *rel)
+{
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) list_make2(flake_all_conditions(rel), rel->reltarget->exprs),
+				   rel->relid, &columns);
+	if (bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, columns))
+		return rel->max_attr;
+	return Max(bms_prev_member(columns, -1) + FirstLowInvalidHeapAttributeNumber, 0);
+}
+
+static Cost
+decoding_cost(int columns, double rows, double blocks)
+{
+	if (columns == 0)
+		return 0;
+	return cpu_operator_cost * (rows * columns * VALUE_COST +
+								blocks * (ENTER_BLOCK_COST + columns * ENTER_COLUMN_COST));
+}
+
+static double
+blocks_of(double rows)
+{
+	return ceil(rows / FLAKE_BATCH_ROWS);
+}
+
+/* The share of an index scan's steps that lead to a neighbouring row. */
+static double
+locality(PlannerInfo *root, IndexPath *path)
+{
+	Cost startup;
+	Cost total;
+	Selectivity selectivity;
+	double correlation;
+	double pages;
+
+	((amcostestimate_function) path->indexinfo->amcostestimate)(root, path, 1, &startup, &total,
+																&selectivity, &correlation, &pages);
+	return correlation * correlation;
+}
+
+static double
+fetched_rows(Path *index_path)
+{
+	Cost cost;
+	Selectivity selectivity;
+
+	cost_bitmap_tree_node(index_path, &cost, &selectivity);
+	return clamp_row_est(selectivity * index_path->parent->tuples);
+}
+
+/* Of the executor's own work on fetched rows. */
+static Cost
+row_cost(PlannerInfo *root, const Path *path, double rows)
+{
+	QualCost join_cost = {0};
+
+	if (path->param_info != NULL)
+		cost_qual_eval(&join_cost, path->param_info->ppi_clauses, root);
+	return rows * (cpu_tuple_cost + FIND_ROW_COST * cpu_operator_cost +
+				   path->parent->baserestrictcost.per_tuple + join_cost.per_tuple) +
+		   path->rows * path->pathtarget->cost.per_tuple;
+}
+
+static void
+correct_index_scan(PlannerInfo *root, IndexPath *index_path, int columns)
+{
+	Path *path = &index_path->path;
+	double rows = fetched_rows(path);
+	double blocks = rows;
+
+	if (path->pathtype == T_IndexOnlyScan)
+		columns = 0;
+	else if (rows > 1)
+		blocks -= locality(root, index_path) * (rows - blocks_of(rows));
+	path->total_cost =
+		Max(path->startup_cost, flake_disabled_cost(path) + index_path->indextotalcost) +
+		row_cost(root, path, rows) + decoding_cost(columns, rows, blocks);
+}
+
+/* It meets the rows in order, so it enters no block twice. */
+static void
+correct_bitmap_scan(PlannerInfo *root, BitmapHeapPath *bitmap_path, int columns)
+{
+	Path *path = &bitmap_path->path;
+	double rows = fetched_rows(bitmap_path->bitmapqual);
+	double all_blocks = blocks_of(path->parent->tuples);
+	double blocks = ceil(all_blocks * (1 - exp(-rows / all_blocks)));
+
+	path->total_cost =
+		path->startup_cost + row_cost(root, path, rows) + decoding_cost(columns, rows, blocks);
+}
+
+void
+flake_correct_fetch_costs(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *paths = rel->pathlist;
+	int columns = decoded_columns(rel);
+	ListCell *cell;
+
+	/* add_path() relies on a list that is sorted by cost. */
+	rel->pathlist = NIL;
+	foreach(cell, paths)
+	{
+		Path *path = lfirst(cell);
+
+		if (IsA(path, IndexPath))
+			correct_index_scan(root, (IndexPath *) path, columns);
+		else if (IsA(path, BitmapHeapPath))
+			correct_bitmap_scan(root, (BitmapHeapPath *) path, columns);
+		else if (path->pathtype == T_SeqScan)
+			path->total_cost += decoding_cost(columns, rel->tuples, 0);
+		add_path(rel, path);
+	}
+}
+
+bool
+flake_has_lookup_path(const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (path->param_info != NULL || flake_path_is_disabled(path))
+			continue;
+		if (IsA(path, TidPath) && path->rows <= LOOKUP_ROWS)
+			return true;
+		if (IsA(path, IndexPath) && fetched_rows(path) <= LOOKUP_ROWS &&
+			((IndexPath *) path)->indexclauses != NIL)
+			return true;
+	}
+	return false;
+}
