@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/multixact.h"
 #include "access/relscan.h"
 #include "access/xact.h"
@@ -22,6 +23,9 @@
 #include "src/am/walk.h"
 #include "src/am/write.h"
 #include "src/base/compat.h"
+
+/* A sort holds a whole row of each run that it merges, and a tuple cannot exceed a gigabyte. */
+#define MAX_SORTED_ROW_BYTES (4 * 1024 * 1024)
 
 typedef struct Rewrite
 {
@@ -78,35 +82,42 @@ copy_in_load_order(Rewrite *rewrite)
 	flake_walk_end(walk);
 }
 
-/* The sort keeps a tuple's TID, by which its life is found afterwards. */
-static void
+/* The sort keeps a tuple's TID, by which its life is found afterwards. False if a row is too large.
+ */
+static bool
 fill_sort(Rewrite *rewrite, Tuplesortstate *sort)
 {
 	FlakeWalk *walk = begin_walk(rewrite);
+	bool fits = true;
 	uint64 number;
 
-	while (flake_walk_next(walk, &number))
+	while (fits && flake_walk_next(walk, &number))
 	{
-		HeapTuple tuple = ExecCopySlotHeapTuple(flake_walk_values(walk));
+		TupleTableSlot *slot = flake_walk_values(walk);
 
-		flake_row_tid(number, &tuple->t_self);
-		tuplesort_putheaptuple(sort, tuple);
-		heap_freetuple(tuple);
-		count_scanned_row(rewrite);
+		fits = heap_compute_data_size(slot->tts_tupleDescriptor, slot->tts_values,
+									  slot->tts_isnull) <= MAX_SORTED_ROW_BYTES;
+		if (fits)
+		{
+			HeapTuple tuple = ExecCopySlotHeapTuple(slot);
+
+			flake_row_tid(number, &tuple->t_self);
+			tuplesort_putheaptuple(sort, tuple);
+			heap_freetuple(tuple);
+			count_scanned_row(rewrite);
+		}
 	}
 	flake_walk_end(walk);
+	return fits;
 }
 
 static void
-copy_sorted(Rewrite *rewrite, Relation index)
+write_sorted(Rewrite *rewrite, Tuplesortstate *sort)
 {
-	TupleDesc descriptor = RelationGetDescr(rewrite->old_table);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(descriptor, &TTSOpsHeapTuple);
-	Tuplesortstate *sort =
-		tuplesort_begin_cluster(descriptor, index, maintenance_work_mem, NULL, TUPLESORT_NONE);
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(rewrite->old_table), &TTSOpsHeapTuple);
 	HeapTuple tuple;
 
-	fill_sort(rewrite, sort);
 	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_SORT_TUPLES);
 	tuplesort_performsort(sort);
 	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_WRITE_NEW_HEAP);
@@ -116,7 +127,24 @@ copy_sorted(Rewrite *rewrite, Relation index)
 		write_row(rewrite, ExecStoreHeapTuple(tuple, slot, false), flake_tid_row(&tuple->t_self));
 	}
 	ExecDropSingleTupleTableSlot(slot);
+}
+
+/* Writes nothing and returns false if the rows cannot be sorted. */
+static bool
+copy_sorted(Rewrite *rewrite, Relation index)
+{
+	Tuplesortstate *sort;
+	bool fits;
+
+	if (index->rd_rel->relam != BTREE_AM_OID)
+		return false;
+	sort = tuplesort_begin_cluster(RelationGetDescr(rewrite->old_table), index,
+								   maintenance_work_mem, NULL, TUPLESORT_NONE);
+	fits = fill_sort(rewrite, sort);
+	if (fits)
+		write_sorted(rewrite, sort);
 	tuplesort_end(sort);
+	return fits;
 }
 
 /* Puts a row into the slot, unless it is dead. */
@@ -150,6 +178,7 @@ copy_in_index_order(Rewrite *rewrite, Relation index)
 
 	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_INDEX_SCAN_HEAP);
 	pgstat_progress_update_param(PROGRESS_CLUSTER_INDEX_RELID, RelationGetRelid(index));
+	rewrite->scanned_rows = 0;
 	index_rescan(scan, NULL, 0, NULL, 0);
 	while ((tid = index_getnext_tid(scan, ForwardScanDirection)) != NULL)
 	{
@@ -188,9 +217,7 @@ copy_table(Relation old_table, Relation new_table, Relation index, bool sort,
 	rewrite.manifest = flake_versions_manifest(rewrite.versions);
 	if (index == NULL)
 		copy_in_load_order(&rewrite);
-	else if (index->rd_rel->relam == BTREE_AM_OID)
-		copy_sorted(&rewrite, index);
-	else
+	else if (!copy_sorted(&rewrite, index))
 		copy_in_index_order(&rewrite, index);
 	flake_write_flush(new_table);
 
