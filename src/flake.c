@@ -34,7 +34,6 @@ before_commit(void)
 static void
 end_transaction(bool aborted)
 {
-	flake_write_end_transaction();
 	flake_pending_end_transaction();
 	flake_publish_end_transaction();
 	flake_anchor_end_transaction(aborted);

@@ -1,5 +1,5 @@
 /*
- * The transaction's own rows: which command sees which, and what a rollback takes away.
+ * The transaction's own changes: finding them, and what a rollback takes away.
  */
 #include "postgres.h"
 
@@ -8,12 +8,14 @@
 
 #include "src/am/pending.h"
 #include "src/base/array.h"
+#include "src/store/claims.h"
 
 dlist_head flake_pending_stores = DLIST_STATIC_INIT(flake_pending_stores);
 Size flake_buffered_bytes;
 
 static MemoryContext context;
 static HTAB *by_store;
+static FlakePending *last_found;
 static int64 total_spans;
 
 MemoryContext
@@ -28,7 +30,9 @@ flake_pending_context(void)
 FlakePending *
 flake_pending_find(uint64 store_id)
 {
-	return by_store != NULL ? hash_search(by_store, &store_id, HASH_FIND, NULL) : NULL;
+	if (by_store != NULL && (last_found == NULL || last_found->store_id != store_id))
+		last_found = hash_search(by_store, &store_id, HASH_FIND, NULL);
+	return last_found;
 }
 
 FlakePending *
@@ -84,167 +88,132 @@ flake_pending_free_buffer(FlakePending *pending)
 	pending->buffer = NULL;
 }
 
-/* The index of the span that holds a row. */
-static int64
-find_span(const FlakePending *pending, uint64 row_number)
+void
+flake_buffer_inline(FlakeBuffer *buffer)
 {
-	int64 low = 0;
-	int64 high = pending->span_count;
+	MemoryContext caller = MemoryContextSwitchTo(buffer->context);
+	FlakeOutput output;
 
-	while (high - low > 1)
+	flake_output_init(&output);
+	for (int64 row = buffer->inlined_count; row < flake_builder_rows(buffer->builder); row++)
 	{
-		int64 middle = (low + high) / 2;
-
-		if (pending->spans[middle].first_row <= row_number)
-			low = middle;
-		else
-			high = middle;
+		flake_output_clear(&output);
+		flake_put_inline_row(&output, buffer->builder, (uint32) row);
+		buffer->inlined = flake_array_grow(buffer->context, buffer->inlined, row,
+										   &buffer->inlined_capacity, sizeof(FlakeInlineRow));
+		buffer->inlined[row] = (FlakeInlineRow){
+			flake_rowset_row_at(&buffer->numbers, row),
+			flake_own_xid(),
+			{memcpy(palloc(output.length + FLAKE_PADDING), output.data, output.length),
+			 (uint32) output.length}};
+		buffer->inlined_count++;
 	}
-	return low;
-}
-
-bool
-flake_pending_sees_buffer(const FlakePending *pending, CommandId command)
-{
-	if (pending->buffer == NULL)
-		return false;
-	for (int64 i = find_span(pending, pending->buffer->first_row); i < pending->span_count; i++)
-		if (pending->spans[i].command < command)
-			return true;
-	return false;
-}
-
-bool
-flake_pending_sees_row(const FlakePending *pending, uint64 row_number, CommandId command)
-{
-	return pending->spans[find_span(pending, row_number)].command < command;
-}
-
-static int
-compare_row_to_written(const void *key, const void *element)
-{
-	uint64 row_number = *(const uint64 *) key;
-	const FlakePartition *partition = &((const FlakeWritten *) element)->partition;
-
-	return row_number < partition->ref.id
-			   ? -1
-			   : row_number - partition->ref.id >= partition->visible_rows;
-}
-
-const FlakePartition *
-flake_pending_find_row(const FlakePending *pending, uint64 row_number)
-{
-	const FlakeWritten *written = bsearch(&row_number, pending->written, pending->written_count,
-										  sizeof(FlakeWritten), compare_row_to_written);
-
-	return written != NULL ? &written->partition : NULL;
-}
-
-/* Hides the rows from "first" to below "end", counted from the partition's first. */
-static void
-hide_rows(FlakePartition *partition, uint64 first, uint64 end)
-{
-	uint64 *hidden = (uint64 *) partition->hidden;
-
-	if (first >= end)
-		return;
-	if (hidden == NULL)
-		partition->hidden = hidden = palloc0(flake_hidden_bytes(partition->ref.rows));
-	for (uint64 row = first; row < end; row++)
-		hidden[row / 64] |= UINT64CONST(1) << (row % 64);
-	partition->visible_rows -= end - first;
-}
-
-FlakePartition
-flake_pending_partition(const FlakePending *pending, int64 index, CommandId command)
-{
-	FlakePartition partition = pending->written[index].partition;
-	uint64 first = partition.ref.id;
-	uint64 end = first + partition.visible_rows;
-
-	partition.visible_rows = partition.ref.rows;
-	hide_rows(&partition, end - first, partition.ref.rows);
-	if (pending->last_command < command)
-		return partition;
-
-	for (int64 i = find_span(pending, first);
-		 i < pending->span_count && pending->spans[i].first_row < end; i++)
-	{
-		uint64 span_end = i + 1 < pending->span_count ? pending->spans[i + 1].first_row : end;
-
-		if (pending->spans[i].command >= command)
-			hide_rows(&partition, Max(pending->spans[i].first_row, first) - first,
-					  Min(span_end, end) - first);
-	}
-	return partition;
-}
-
-static FlakeManifest *
-make_view(const FlakePending *pending, FlakeManifest *committed, CommandId command)
-{
-	MemoryContext bitmaps =
-		AllocSetContextCreate(CurrentMemoryContext, "flake hidden rows", ALLOCSET_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(bitmaps);
-	FlakePartition *own = palloc(pending->written_count * sizeof(FlakePartition));
-	FlakeManifest *view;
-	int count = 0;
-
-	for (int64 i = 0; i < pending->written_count; i++)
-	{
-		own[count] = flake_pending_partition(pending, i, command);
-		if (own[count].visible_rows > 0)
-			count++;
-	}
+	pfree(output.data);
 	MemoryContextSwitchTo(caller);
-	view = flake_manifest_create(committed, committed, own, count);
-	pfree(own);
-	MemoryContextSetParent(bitmaps, view->context);
-	return view;
 }
 
-FlakeManifest *
-flake_pending_manifest(FlakePending *pending, FlakeManifest *committed, CommandId command)
+int64
+flake_pending_span_of(const FlakePending *pending, uint64 row_number)
 {
-	if (pending->written_count == 0)
-		return committed;
-	if (command > pending->last_command)
-		command = InvalidCommandId;
-	if (pending->view == NULL || pending->view->parent != committed ||
-		pending->view_command != command)
-	{
-		flake_manifest_release(&pending->view);
-		pending->view = make_view(pending, committed, command);
-		pending->view_command = command;
-	}
-	return pending->view;
+	return flake_seek_number(pending->spans, pending->span_count, sizeof(FlakeSpan),
+							 row_number + 1) -
+		   1;
 }
 
-/* Removes the rows from "cut" on. It runs during an abort, so it must not fail. */
+static bool
+locate(const FlakePending *pending, uint64 number, FlakeRow *row)
+{
+	const FlakeBuffer *buffer = pending->buffer;
+	int64 at;
+
+	if (buffer != NULL && flake_rowset_contains(&buffer->numbers, number))
+	{
+		row->builder = buffer->builder;
+		row->position = (uint32) flake_rowset_rank(&buffer->numbers, number);
+		return true;
+	}
+	at = flake_seek_partition(pending->written, pending->written_count, sizeof(FlakePartition),
+							  number);
+	if (at < pending->written_count &&
+		flake_partition_find(&pending->written[at], number, &row->position))
+	{
+		row->partition = &pending->written[at];
+		return row->position < row->partition->visible_rows;
+	}
+	at =
+		flake_seek_number(pending->inlined, pending->inlined_count, sizeof(FlakeInlineRow), number);
+	if (at == pending->inlined_count || pending->inlined[at].number != number)
+		return false;
+	row->inlined = pending->inlined[at].bytes;
+	return true;
+}
+
+bool
+flake_pending_find_row(const FlakePending *pending, uint64 number, FlakeRow *row, FlakeLife *life)
+{
+	*row = (FlakeRow){.number = number};
+	if (number >= pending->rows_end || !locate(pending, number, row))
+		return false;
+
+	/* Even a frozen row shows our id, from which a foreign key knows that it is not checked yet. */
+	row->xid = flake_own_xid();
+	*life = (FlakeLife){0};
+	if (row->partition != NULL ? row->partition->xid == row->xid
+							   : row->builder == NULL || !pending->buffer->frozen)
+		life->inserter = row->xid;
+	flake_rowlog_find(&pending->inherited_births, number, &life->inserter);
+	flake_rowlog_find(&pending->inherited_deletions, number, &life->deleter);
+	return true;
+}
+
+CommandId
+flake_pending_deleter(const FlakePending *pending, uint64 row_number)
+{
+	uint64 span;
+
+	return flake_rowlog_find(&pending->deletions, row_number, &span) ? pending->spans[span].command
+																	 : InvalidCommandId;
+}
+
 static void
-remove_rows(FlakePending *pending, uint64 cut)
+remove_buffered_rows(FlakePending *pending, uint64 cut)
 {
 	FlakeBuffer *buffer = pending->buffer;
+	uint32 kept;
 
-	/* Nothing outlives the rollback that knows the TIDs of buffered rows, so they are reused. */
-	if (buffer != NULL)
-	{
-		pending->next_row = Max(cut, buffer->first_row);
-		if (cut <= buffer->first_row)
-			flake_pending_free_buffer(pending);
-		else
-			flake_builder_truncate(buffer->builder, (uint32) (cut - buffer->first_row));
-	}
+	flake_rowset_truncate(&buffer->numbers, cut);
+	kept = (uint32) flake_rowset_rows(&buffer->numbers);
+	flake_builder_truncate(buffer->builder, kept);
+	buffer->inlined_count = Min(buffer->inlined_count, kept);
+	if (kept == 0)
+		flake_pending_free_buffer(pending);
+}
+
+/* The numbers are not used again, because indexes may still hold them. */
+void
+flake_pending_remove_rows(FlakePending *pending, uint64 cut)
+{
+	if (cut >= pending->rows_end)
+		return;
+	flake_claim_void(pending->store_id, (FlakeRange){cut, pending->rows_end});
+	flake_pending_changed(pending);
+	if (pending->buffer != NULL)
+		remove_buffered_rows(pending, cut);
+	pending->inlined_count =
+		flake_seek_number(pending->inlined, pending->inlined_count, sizeof(FlakeInlineRow), cut);
+	pending->succession_count = flake_seek_number(pending->successions, pending->succession_count,
+												  sizeof(FlakeSuccession), cut);
 
 	while (pending->written_count > 0)
 	{
-		FlakePartition *last = &pending->written[pending->written_count - 1].partition;
+		FlakePartition *last = &pending->written[pending->written_count - 1];
+		uint32 kept = flake_partition_rank(last, cut);
 
-		if (last->ref.id + last->visible_rows <= cut)
+		if (kept >= last->visible_rows)
 			break;
-		flake_manifest_release(&pending->view);
-		if (last->ref.id < cut)
-			last->visible_rows = (uint32) (cut - last->ref.id);
-		else
+		flake_manifest_release(&pending->planning);
+		last->visible_rows = kept;
+		if (kept == 0)
 			pending->written_count--;
 	}
 }
@@ -264,9 +233,12 @@ flake_pending_abort_subtransaction(SubTransactionId subtransaction)
 			kept--;
 		if (kept == pending->span_count)
 			continue;
-		remove_rows(pending, pending->spans[kept].first_row);
+		flake_pending_remove_rows(pending, pending->spans[kept].first_row);
+		flake_rowlog_cut(&pending->deletions, kept);
+		flake_pending_changed(pending);
 		total_spans -= pending->span_count - kept;
 		pending->span_count = kept;
+		pending->old_row_command = InvalidCommandId;
 	}
 }
 
@@ -276,10 +248,16 @@ flake_pending_end_transaction(void)
 	dlist_iter iter;
 
 	dlist_foreach(iter, &flake_pending_stores)
-		flake_manifest_release(&dlist_container(FlakePending, link, iter.cur)->view);
+	{
+		FlakePending *pending = dlist_container(FlakePending, link, iter.cur);
+
+		flake_pending_changed(pending);
+		flake_manifest_release(&pending->planning);
+	}
 	dlist_init(&flake_pending_stores);
 	flake_buffered_bytes = 0;
 	total_spans = 0;
 	by_store = NULL;
+	last_found = NULL;
 	context = NULL;
 }

@@ -1,42 +1,59 @@
 /*
- * What the current transaction has inserted and not yet published, for each store.
+ * What the current transaction has changed and not yet published, for each store.
  */
 #ifndef FLAKE_PENDING_H
 #define FLAKE_PENDING_H
 
+#include "executor/tuptable.h"
 #include "lib/ilist.h"
 
-#include "src/catalog/manifest.h"
+#include "src/catalog/finished.h"
+#include "src/catalog/rowlog.h"
+#include "src/catalog/state.h"
 
-/* The rows that one command inserted in one go. They end where the next span begins. */
+/* What one command did in one go. Its rows end where the next span's begin. */
 typedef struct FlakeSpan
 {
-	uint64 first_row;
+	uint64 first_row; /* no row of an earlier span is as great */
 	uint64 statement_id;
 	CommandId command;
 	SubTransactionId subtransaction;
+	uint8 operations; /* a bit for each CmdType */
 } FlakeSpan;
 
-/* A partition in the store. Rollbacks have left the first partition.visible_rows of its rows. */
-typedef struct FlakeWritten
-{
-	FlakePartition partition; /* "hidden" is not set */
-	const char *header;
-} FlakeWritten;
-
-/* Rows that are still in memory. */
+/* Rows that are still in memory. Their numbers have gaps only where rows were rolled back. */
 typedef struct FlakeBuffer
 {
 	MemoryContext context;
 	FlakeBuilder *builder;
+	FlakeRowSet numbers;
 	Oid *type_ids; /* of the attributes; InvalidOid for a dropped one */
 	int attribute_count;
-	uint64 first_row;
-	uint64 xid;
+	bool frozen;
 	Size memory; /* as counted in flake_buffered_bytes */
+
+	/* The inline form of its first rows, made when a scan or the commit asks for it. */
+	FlakeInlineRow *inlined;
+	int64 inlined_count;
+	int64 inlined_capacity;
 } FlakeBuffer;
 
-/* Spans, partitions and the buffer all ascend in row number and in time. */
+/* An updated row's new number, and its old one. */
+typedef struct FlakeSuccession
+{
+	uint64 successor;
+	uint64 row;
+} FlakeSuccession;
+
+/* A manifest with the transaction's changes, and what it was made for. */
+typedef struct FlakeView
+{
+	FlakeManifest *manifest; /* or NULL */
+	CommandId command;
+	FlakeFinished seen;
+} FlakeView;
+
+/* All of its arrays ascend in row number and in time, so a rollback takes their ends. */
 typedef struct FlakePending
 {
 	uint64 store_id; /* the hash key */
@@ -49,25 +66,44 @@ typedef struct FlakePending
 	int64 span_count;
 	int64 span_capacity;
 	CommandId last_command; /* no span has a later one */
+	uint64 rows_end;		/* just past the last row that was inserted */
 
-	FlakeWritten *written;
+	/* "hidden" is not set. Rollbacks have left the first visible_rows of each one's rows. */
+	FlakePartition *written;
 	int64 written_count;
 	int64 written_capacity;
 
+	FlakeInlineRow *inlined;
+	int64 inlined_count;
+	int64 inlined_capacity;
+
 	FlakeBuffer *buffer; /* or NULL */
 
+	FlakeRowLog deletions; /* tagged with the index of their span */
+	bool moves_rows;	   /* some of them live on, here or in another partition of a table */
+	FlakeSuccession *successions;
+	int64 succession_count;
+	int64 succession_capacity;
+
+	/* What a rewrite has carried over from the old store, tagged with its transaction. */
+	FlakeRowLog inherited_births;
+	FlakeRowLog inherited_deletions;
+
 	/* The row numbers that are reserved, and the file that granted them. */
-	uint64 next_row;
-	uint64 end_row;
+	FlakeRange reserved;
 	uint32 last_reservation;
 	Oid reserved_file;
 
-	/* The last manifest that was made, or NULL, and the command that it was made for. */
-	FlakeManifest *view;
-	CommandId view_command;
+	FlakeView view;
+	FlakeManifest *planning; /* or NULL */
+
+	/* Reads the old keys of the rows that one command updates; or NULL. */
+	TupleTableSlot *old_row;
+	Relation old_row_relation;
+	CommandId old_row_command;
 } FlakePending;
 
-/* All stores that the transaction has inserted into, and the memory of their buffers. */
+/* All stores that the transaction has changed, and the memory of their buffers. */
 extern dlist_head flake_pending_stores;
 extern Size flake_buffered_bytes;
 
@@ -79,24 +115,32 @@ extern FlakePending *flake_pending_enter(uint64 store_id);
 extern void flake_pending_add_span(FlakePending *pending, FlakeSpan span);
 extern bool flake_pending_any_rows(void);
 
+/* Call after any change that a manifest would show. */
+static inline void
+flake_pending_changed(FlakePending *pending)
+{
+	if (unlikely(pending->view.manifest != NULL))
+		flake_manifest_release(&pending->view.manifest);
+}
+
 extern void flake_pending_count_buffer(FlakeBuffer *buffer);
 extern void flake_pending_free_buffer(FlakePending *pending);
 
-/* A command sees the rows of earlier commands. InvalidCommandId sees all. */
-extern bool flake_pending_sees_buffer(const FlakePending *pending, CommandId command);
-extern bool flake_pending_sees_row(const FlakePending *pending, uint64 row_number,
-								   CommandId command);
+/* Gives every buffered row its inline form. */
+extern void flake_buffer_inline(FlakeBuffer *buffer);
 
-/* The written partition that holds a row which no rollback has removed, or NULL. */
-extern const FlakePartition *flake_pending_find_row(const FlakePending *pending, uint64 row_number);
+/* The index of the span that inserted a row. */
+extern int64 flake_pending_span_of(const FlakePending *pending, uint64 row_number);
 
-/* A written partition as "command" sees it. It may have no visible row. Allocates "hidden". */
-extern FlakePartition flake_pending_partition(const FlakePending *pending, int64 index,
-											  CommandId command);
+/* Finds a row that the transaction has inserted, and perhaps deleted, but not rolled back. */
+extern bool flake_pending_find_row(const FlakePending *pending, uint64 number, FlakeRow *row,
+								   FlakeLife *life);
 
-/* "committed" plus the written rows that "command" sees. Valid until the next call. */
-extern FlakeManifest *flake_pending_manifest(FlakePending *pending, FlakeManifest *committed,
-											 CommandId command);
+/* The command that deleted a row, or InvalidCommandId. */
+extern CommandId flake_pending_deleter(const FlakePending *pending, uint64 row_number);
+
+/* Removes the inserted rows from "cut" on. Cannot fail. */
+extern void flake_pending_remove_rows(FlakePending *pending, uint64 cut);
 
 extern void flake_pending_abort_subtransaction(SubTransactionId subtransaction);
 extern void flake_pending_end_transaction(void);

@@ -7,13 +7,15 @@
 #include "access/xact.h"
 #include "lib/qunique.h"
 #include "miscadmin.h"
-#include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/lock.h"
+#include "src/am/overlay.h"
 #include "src/am/publish.h"
 #include "src/am/table.h"
+#include "src/am/upkeep/upkeep.h"
 #include "src/am/write.h"
 #include "src/anchor/counter.h"
 #include "src/base/array.h"
@@ -87,25 +89,141 @@ flake_publish_write_buffers(void)
 }
 
 static void
-record_commit(const FlakePending *pending, TimestampTz stamp)
+list_statements(const FlakePending *pending, FlakeCommit *commit)
 {
-	FlakeCommit commit = {.store_id = pending->store_id, .stamp = stamp};
-	uint64 *ids = palloc(pending->span_count * sizeof(uint64));
+	uint64 *ids =
+		MemoryContextAllocHuge(CurrentMemoryContext, pending->span_count * sizeof(uint64));
 
-	for (int64 i = 0; i < pending->written_count; i++)
-		commit.inserted += pending->written[i].partition.visible_rows;
 	for (int64 i = 0; i < pending->span_count; i++)
 		ids[i] = pending->spans[i].statement_id;
 	qsort(ids, pending->span_count, sizeof(uint64), flake_compare_ids);
-	commit.statement_ids = ids;
-	commit.statement_count =
+	commit->statement_ids = ids;
+	commit->statement_count =
 		(int) qunique(ids, pending->span_count, sizeof(uint64), flake_compare_ids);
+}
+
+static int
+commit_flags(const FlakePending *pending, Relation relation)
+{
+	int flags = pending->written_count > 0 ? FLAKE_COMMIT_PARTITIONS : 0;
+
+	if (pending->moves_rows)
+		flags |= FLAKE_COMMIT_UPDATES;
+	if (flake_holds_write_lock(relation))
+		flags |= FLAKE_COMMIT_LOCKED;
+	if (flake_holds_key_lock(relation))
+		flags |= FLAKE_COMMIT_KEYS;
+	return flags;
+}
+
+static int
+compare_tags(const void *left, const void *right)
+{
+	return flake_compare_ids(&((const FlakeLogEntry *) left)->tag,
+							 &((const FlakeLogEntry *) right)->tag);
+}
+
+/* A copy of a log's entries by tag, which take_rows() then consumes. It cannot be searched. */
+static FlakeRowLog
+sorted_by_tag(const FlakeRowLog *log)
+{
+	FlakeRowLog copy = {.count = log->count};
+
+	if (log->count == 0)
+		return copy;
+	copy.entries = MemoryContextAllocHuge(CurrentMemoryContext, log->count * sizeof(FlakeLogEntry));
+	memcpy(copy.entries, log->entries, log->count * sizeof(FlakeLogEntry));
+	qsort(copy.entries, copy.count, sizeof(FlakeLogEntry), compare_tags);
+	return copy;
+}
+
+static uint64
+last_tag(const FlakeRowLog *sorted)
+{
+	return sorted->count > 0 ? sorted->entries[sorted->count - 1].tag : 0;
+}
+
+/* Takes the last entries, as far as their tag is at least this one. */
+static FlakeRowSet
+take_rows(FlakeRowLog *sorted, uint64 tag)
+{
+	int64 end = sorted->count;
+
+	while (sorted->count > 0 && last_tag(sorted) >= tag)
+		sorted->count--;
+	return flake_log_entries_rows(sorted->entries + sorted->count, end - sorted->count);
+}
+
+/*
+ * Gives the transactions from which a rewrite has inherited a commit row each, so that older
+ * snapshots see what they saw. This transaction's own share goes into "own".
+ */
+static void
+record_inherited(FlakePending *pending, FlakeCommit *own)
+{
+	FlakeRowLog births = sorted_by_tag(&pending->inherited_births);
+	FlakeRowLog deletions = sorted_by_tag(&pending->inherited_deletions);
+
+	while (births.count + deletions.count > 0)
+	{
+		FlakeCommit commit = {own->store_id, Max(last_tag(&births), last_tag(&deletions)),
+							  own->stamp};
+		const FlakeRowSet *deleted = &commit.changes.deleted;
+
+		CHECK_FOR_INTERRUPTS();
+		commit.changes.born = take_rows(&births, commit.xid);
+		commit.changes.deleted = take_rows(&deletions, commit.xid);
+		if (deleted->count > 0)
+			commit.flags = FLAKE_COMMIT_LOCKED | FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_KEYS;
+		if (commit.xid != own->xid)
+		{
+			flake_record_commit(&commit);
+			continue;
+		}
+		own->flags |= commit.flags;
+		own->changes.born = commit.changes.born;
+		for (int64 i = 0; i < deleted->count; i++)
+			flake_rowlog_add(&pending->deletions, flake_pending_context(), deleted->words[i].first,
+							 deleted->words[i].bits, pending->span_count - 1);
+	}
+}
+
+static void
+record_commit(FlakePending *pending, Relation relation, TimestampTz stamp)
+{
+	FlakeCommit commit = {
+		.store_id = pending->store_id,
+		.xid = flake_own_xid(),
+		.stamp = stamp,
+		.flags = commit_flags(pending, relation),
+		.inserted = pending->inlined_count,
+		.changes = {.rows = pending->inlined, .row_count = pending->inlined_count}};
+	FlakeRowLog deletions;
+
+	for (int64 i = 0; i < pending->written_count; i++)
+		commit.inserted += pending->written[i].visible_rows;
+	list_statements(pending, &commit);
+	record_inherited(pending, &commit);
+	deletions = sorted_by_tag(&pending->deletions);
+	commit.changes.deleted = take_rows(&deletions, 0);
 	flake_record_commit(&commit);
+}
+
+/* A store's row stays for as long as the store does, so small commits need not look again. */
+static void
+record_store(const FlakePending *pending, bool temporary)
+{
+	static uint64 recorded[64];
+	uint64 *known = &recorded[pending->store_id % lengthof(recorded)];
+
+	if (*known != pending->store_id &&
+		flake_record_store(pending->owner_id, pending->store_id, temporary))
+		*known = pending->store_id;
 }
 
 /* Returns whether the store is a temporary table's. Resets the current memory context. */
 static bool
-publish_store(const FlakePending *pending, TimestampTz stamp)
+publish_store(FlakePending *pending, TimestampTz stamp)
 {
 	Relation relation = open_owner(pending);
 	bool temporary;
@@ -113,19 +231,23 @@ publish_store(const FlakePending *pending, TimestampTz stamp)
 	if (relation == NULL)
 		return false;
 	temporary = RelationUsesLocalBuffers(relation);
-	flake_record_store(pending->owner_id, pending->store_id, temporary);
+	record_store(pending, temporary);
 	for (int64 i = 0; i < pending->written_count; i++)
 	{
-		FlakePartition partition = flake_pending_partition(pending, i, InvalidCommandId);
+		FlakePartition partition = flake_written_partition(pending, i);
 
 		CHECK_FOR_INTERRUPTS();
-		flake_record_partition(pending->store_id, &partition, pending->written[i].header);
+		flake_record_partition(pending->store_id, &partition, false);
 		MemoryContextReset(CurrentMemoryContext);
 	}
-	record_commit(pending, stamp);
+	record_commit(pending, relation, stamp);
+	MemoryContextReset(CurrentMemoryContext);
 
-	/* A reader that came after the insert could not find the rows until now. */
-	CheckForSerializableConflictIn(relation, NULL, InvalidBlockNumber);
+	/* Numbers without gaps need no list when compaction merges their rows. */
+	if (pending->reserved.first < pending->reserved.end &&
+		pending->reserved_file == flake_relation_file(relation))
+		flake_store_return_rows(relation, pending->reserved);
+	flake_upkeep_note_commit(relation, pending->store_id);
 	relation_close(relation, NoLock);
 	return temporary;
 }
@@ -194,9 +316,9 @@ flake_check_not_yet_published(Relation relation)
 {
 	if (published)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-						errmsg("cannot insert into flake table \"%s\" while committing",
+						errmsg("cannot change flake table \"%s\" while committing",
 							   RelationGetRelationName(relation)),
-						errhint("Insert from a deferred trigger, which runs earlier.")));
+						errhint("Change it from a deferred trigger, which runs earlier.")));
 }
 
 void

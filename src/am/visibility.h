@@ -4,7 +4,15 @@
 #ifndef FLAKE_VISIBILITY_H
 #define FLAKE_VISIBILITY_H
 
-#include "src/catalog/manifest.h"
+#include "src/catalog/state.h"
+
+/* A row's life, with what this transaction did to it. A command may be InvalidCommandId. */
+typedef struct FlakeFate
+{
+	FlakeLife life;
+	CommandId inserted_by;
+	CommandId deleted_by;
+} FlakeFate;
 
 typedef enum FlakeVerdict
 {
@@ -25,6 +33,9 @@ typedef enum FlakeVerdict
  */
 extern FlakeVerdict flake_find_row(Relation relation, uint64 number, Snapshot snapshot,
 								   FlakeRow *row);
+
+/* Finds a row of this transaction or of any committed one, deleted or not, if it is still kept. */
+extern bool flake_find_latest(Relation relation, uint64 number, FlakeRow *row, FlakeFate *fate);
 
 /*
  * Is a row dead to every snapshot? If so, "conflict" is advanced to a transaction that a standby's

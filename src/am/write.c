@@ -1,14 +1,13 @@
 /*
- * The write path. A row has its final number when it is inserted, and a partition's numbers are
- * contiguous, so a buffer is written early if another inserter has taken the numbers after it.
+ * The write path. A row has its final number when it is inserted, and no other transaction's row
+ * may lie within a partition's range, so a buffer is written early if another inserter has taken
+ * the numbers after it.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
 #include "access/xact.h"
-#include "pgstat.h"
 #include "storage/predicate.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -21,50 +20,73 @@
 #include "src/base/array.h"
 #include "src/base/collation.h"
 #include "src/base/settings.h"
-
-#define FIRST_RESERVATION 4
+#include "src/store/claims.h"
 
 /* Reservations double. Once another inserter has cut a partition short, they grow this fast. */
 #define CONTENDED_GROWTH 16
 
-/* Spares each row the reading of its relation's store id. */
-typedef struct Target
-{
-	Oid relation_id; /* the hash key */
-	FlakePending *pending;
-} Target;
-
-static HTAB *targets;
-static Target *last_target;
+/* From half a page on, a partition takes no more room than rows in the catalog. */
+#define INLINE_BYTES (BLCKSZ / 2)
 
 static void
 write_partition(FlakePending *pending, Relation relation)
 {
 	FlakeBuffer *buffer = pending->buffer;
-	FlakeIdentity identity = {pending->store_id, buffer->first_row,
+	FlakeIdentity identity = {pending->store_id, flake_rowset_range(&buffer->numbers).first,
 							  RelationGetRelationName(relation)};
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "flake encoding", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	FlakeImage image = flake_builder_encode(buffer->builder, &identity);
 	FlakeString header = image.pieces[0];
-	FlakeWritten written = {
-		.partition.ref = {pending->store_id, buffer->first_row, flake_store_write(relation, &image),
-						  header.length, image.rows},
-		.partition.visible_rows = image.rows,
-		.partition.xid = buffer->xid,
+	FlakePartition partition = {
+		.ref = {pending->store_id, identity.partition_id, flake_store_write(relation, &image),
+				header.length, image.rows},
+		.visible_rows = image.rows,
+		.xid = buffer->frozen ? FrozenTransactionId : flake_own_xid(),
 	};
 
 	MemoryContextSwitchTo(flake_pending_context());
-	written.header = memcpy(palloc0(header.length + FLAKE_PADDING), header.data, header.length);
-	written.partition.summary = flake_summary_open(&identity, written.header, header.length);
+	header.data = memcpy(palloc0(header.length + FLAKE_PADDING), header.data, header.length);
+	partition.summary = flake_summary_open(&identity, header.data, header.length);
+	flake_partition_set_numbers(&partition, &buffer->numbers);
 	pending->written =
 		flake_array_grow(CurrentMemoryContext, pending->written, pending->written_count,
-						 &pending->written_capacity, sizeof(FlakeWritten));
-	pending->written[pending->written_count++] = written;
-	flake_manifest_release(&pending->view);
+						 &pending->written_capacity, sizeof(FlakePartition));
+	pending->written[pending->written_count++] = partition;
+	flake_pending_changed(pending);
+	flake_manifest_release(&pending->planning);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
+}
+
+static void
+write_inline(FlakePending *pending)
+{
+	MemoryContext context = flake_pending_context();
+	FlakeBuffer *buffer = pending->buffer;
+	int64 count = pending->inlined_count;
+
+	flake_buffer_inline(buffer);
+	for (int64 i = 0; i < buffer->inlined_count; i++)
+	{
+		FlakeInlineRow row = buffer->inlined[i];
+
+		row.bytes.data = memcpy(MemoryContextAlloc(context, row.bytes.length + FLAKE_PADDING),
+								row.bytes.data, row.bytes.length);
+		pending->inlined = flake_array_grow(context, pending->inlined, count,
+											&pending->inlined_capacity, sizeof(FlakeInlineRow));
+		pending->inlined[count++] = row;
+	}
+	pending->inlined_count = count;
+}
+
+/* An inline row is as old as its commit, so frozen rows need pages. */
+static bool
+is_small(const FlakeBuffer *buffer)
+{
+	return !buffer->frozen && flake_builder_rows(buffer->builder) <= (uint32) flake_inline_rows &&
+		   flake_builder_staged_bytes(buffer->builder) <= INLINE_BYTES;
 }
 
 /* After an error, such as a full disk, the buffer still holds the rows of earlier statements. */
@@ -73,7 +95,9 @@ flake_write_buffer(FlakePending *pending, Relation relation)
 {
 	if (pending->buffer == NULL)
 		return;
-	if (flake_builder_rows(pending->buffer->builder) > 0)
+	if (pending->buffer->numbers.count > 0 && is_small(pending->buffer))
+		write_inline(pending);
+	else if (pending->buffer->numbers.count > 0)
 		write_partition(pending, relation);
 	flake_pending_free_buffer(pending);
 }
@@ -116,7 +140,7 @@ write_largest_buffer(void)
 }
 
 static FlakeBuffer *
-create_buffer(Relation relation, uint64 first_row, uint64 xid)
+create_buffer(Relation relation, bool frozen)
 {
 	TupleDesc descriptor = RelationGetDescr(relation);
 	MemoryContext context =
@@ -129,8 +153,7 @@ create_buffer(Relation relation, uint64 first_row, uint64 xid)
 	*buffer = (FlakeBuffer){.context = context,
 							.type_ids = palloc(descriptor->natts * sizeof(Oid)),
 							.attribute_count = descriptor->natts,
-							.first_row = first_row,
-							.xid = xid};
+							.frozen = frozen};
 	for (int i = 0; i < descriptor->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
@@ -163,50 +186,52 @@ buffer_fits(const FlakeBuffer *buffer, TupleDesc descriptor)
 static void
 reserve_rows(FlakePending *pending, Relation relation, uint32 wanted)
 {
-	uint32 count = Max(Max(2 * pending->last_reservation, FIRST_RESERVATION), wanted);
-	uint64 first;
+	uint32 count = Min(Max(2 * pending->last_reservation, wanted), (uint32) flake_partition_rows);
+	uint64 first = flake_store_reserve_rows(relation, count);
 
-	count = Min(count, (uint32) flake_partition_rows);
-	first = flake_store_reserve_rows(relation, count);
 	pending->last_reservation = count;
-	if (first != pending->end_row)
+	if (first != pending->reserved.end)
 	{
 		if (pending->buffer != NULL)
 			pending->last_reservation *= CONTENDED_GROWTH / 2;
 		flake_write_buffer(pending, relation);
-		pending->next_row = first;
+		pending->reserved.first = first;
 	}
-	pending->end_row = first + count;
+	pending->reserved.end = first + count;
 }
 
 static bool
 starts_partition(const FlakePending *pending)
 {
-	return pending->buffer == NULL || pending->buffer->first_row == pending->next_row;
+	return pending->buffer == NULL || pending->buffer->numbers.count == 0;
 }
 
 /* Makes sure of a row number and of a buffer that continues with it. */
 static void
-make_room(FlakePending *pending, Relation relation, uint32 wanted, uint64 xid)
+make_room(FlakePending *pending, Relation relation, uint32 wanted, bool frozen)
 {
 	uint64 expected = 1;
 
 	/* What is left of a reservation should not cut short a partition like the last one. */
 	if (starts_partition(pending) && pending->written_count > 0)
-		expected = pending->written[pending->written_count - 1].partition.ref.rows;
-	if (pending->end_row - pending->next_row < expected)
+		expected = pending->written[pending->written_count - 1].ref.rows;
+	if (pending->reserved.end - pending->reserved.first < expected)
 		reserve_rows(pending, relation, wanted);
 	if (pending->buffer == NULL)
-		pending->buffer = create_buffer(relation, pending->next_row, xid);
+		pending->buffer = create_buffer(relation, frozen);
 }
 
 static FlakePending *
-find_store(Relation relation)
+begin_span(Relation relation, CommandId command)
 {
-	uint64 store_id = flake_store_id(relation);
-	FlakePending *pending =
-		flake_pending_enter(store_id != 0 ? store_id : flake_store_ensure(relation));
+	FlakeSpan span = {.command = command, .subtransaction = GetCurrentSubTransactionId()};
+	FlakePending *pending;
+	uint64 store_id;
 
+	GetTopFullTransactionId();
+	span.statement_id = flake_anchor_acquire(command);
+	store_id = flake_store_id(relation);
+	pending = flake_pending_enter(store_id != 0 ? store_id : flake_store_ensure(relation));
 	pending->is_new |= store_id == 0;
 	pending->relation_id = RelationGetRelid(relation);
 	pending->owner_id = OidIsValid(relation->rd_rel->relrewrite) ? relation->rd_rel->relrewrite
@@ -217,83 +242,82 @@ find_store(Relation relation)
 	{
 		Assert(pending->buffer == NULL);
 		pending->reserved_file = flake_relation_file(relation);
-		pending->next_row = pending->end_row = 0;
+		pending->reserved = (FlakeRange){0};
 	}
-	return pending;
-}
-
-/* The checks that hold for as long as one command inserts without interruption. */
-static FlakePending *
-begin_span(Relation relation, CommandId command, uint32 wanted)
-{
-	FlakeSpan span = {.command = command, .subtransaction = GetCurrentSubTransactionId()};
-	FlakePending *pending;
-
-	flake_check_not_yet_published(relation);
-	flake_refuse_if_replicated(relation);
-	GetTopFullTransactionId();
-	CheckForSerializableConflictIn(relation, NULL, InvalidBlockNumber);
-	span.statement_id = flake_anchor_acquire(command);
-
-	pending = find_store(relation);
-	if (pending->buffer != NULL && !buffer_fits(pending->buffer, RelationGetDescr(relation)))
-		flake_write_buffer(pending, relation);
-	if (pending->next_row == pending->end_row)
-		reserve_rows(pending, relation, wanted);
-	span.first_row = pending->next_row;
+	span.first_row = pending->rows_end;
 	flake_pending_add_span(pending, span);
 	return pending;
 }
 
-static Target *
-find_target(Oid relation_id)
+/* The span that a command is in the middle of, or NULL. */
+static FlakeSpan *
+open_span(FlakePending *pending, Relation relation, CommandId command)
 {
-	bool found;
-
-	if (likely(last_target != NULL && last_target->relation_id == relation_id))
-		return last_target;
-	if (targets == NULL)
-	{
-		HASHCTL control = {
-			.keysize = sizeof(Oid), .entrysize = sizeof(Target), .hcxt = flake_pending_context()};
-
-		targets =
-			hash_create("flake write targets", 8, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	}
-	last_target = hash_search(targets, &relation_id, HASH_ENTER, &found);
-	if (!found)
-		last_target->pending = NULL;
-	return last_target;
-}
-
-static bool
-continues_span(const FlakePending *pending, Relation relation, CommandId command)
-{
-	const FlakeSpan *span;
+	FlakeSpan *span;
 
 	if (pending == NULL || pending->span_count == 0)
-		return false;
+		return NULL;
 	span = &pending->spans[pending->span_count - 1];
-	return span->command == command && span->subtransaction == GetCurrentSubTransactionId() &&
-		   pending->reserved_file == flake_relation_file(relation);
+	if (span->command != command || span->subtransaction != GetCurrentSubTransactionId() ||
+		pending->reserved_file != flake_relation_file(relation))
+		return NULL;
+	return span;
+}
+
+/* The claim comes before the look for readers: see flake_note_serializable_read(). */
+static void
+begin_inserting(FlakePending *pending, Relation relation, uint32 wanted)
+{
+	if (pending->buffer != NULL && !buffer_fits(pending->buffer, RelationGetDescr(relation)))
+		flake_write_buffer(pending, relation);
+	if (pending->reserved.first == pending->reserved.end)
+		reserve_rows(pending, relation, wanted);
+	flake_claim_inserts_from(pending->store_id, pending->reserved.first);
+	CheckForSerializableConflictIn(relation, NULL, InvalidBlockNumber);
+}
+
+FlakePending *
+flake_write_begin(Relation relation, CommandId command, CmdType operation, uint32 rows)
+{
+	FlakePending *pending = flake_pending_find(flake_store_id(relation));
+	FlakeSpan *span = open_span(pending, relation, command);
+
+	if (likely(span != NULL && (span->operations & 1 << operation) != 0))
+		return pending;
+	flake_check_not_yet_published(relation);
+	flake_refuse_if_replicated(relation, operation);
+	if (span == NULL)
+		pending = begin_span(relation, command);
+	if (operation != CMD_DELETE)
+		begin_inserting(pending, relation, rows);
+	pending->spans[pending->span_count - 1].operations |= 1 << operation;
+	return pending;
 }
 
 static void
 append_row(FlakePending *pending, Relation relation, TupleTableSlot *slot)
 {
 	FlakeBuffer *buffer = pending->buffer;
+	uint64 number = pending->reserved.first++;
+	MemoryContext caller;
 
+	/* If an error comes between the number and the values, the rollback removes both. */
+	pending->rows_end = number + 1;
 	slot_getallattrs(slot);
 	flake_builder_append(buffer->builder, slot->tts_values, slot->tts_isnull);
-	flake_slot_set_identity(slot, relation, pending->next_row++, buffer->xid);
+	caller = MemoryContextSwitchTo(buffer->context);
+	flake_rowset_append(&buffer->numbers, number);
+	MemoryContextSwitchTo(caller);
+	flake_slot_set_identity(slot, relation, number, flake_own_xid());
 
-	if (pending->next_row - buffer->first_row >= (uint64) flake_partition_rows ||
+	if (flake_builder_rows(buffer->builder) >= (uint32) flake_partition_rows ||
 		flake_builder_is_full(buffer->builder))
 	{
 		/* More rows are likely to follow, and fresh memory is dear. */
 		write_partition(pending, relation);
 		flake_builder_truncate(buffer->builder, 0);
-		buffer->first_row = pending->next_row;
+		flake_rowset_truncate(&buffer->numbers, 0);
+		buffer->inlined_count = 0;
 	}
 	flake_pending_count_buffer(buffer);
 	while (flake_buffered_bytes > (Size) flake_write_memory_kb * 1024)
@@ -301,34 +325,42 @@ append_row(FlakePending *pending, Relation relation, TupleTableSlot *slot)
 }
 
 void
-flake_write_rows(Relation relation, TupleTableSlot **slots, int count, CommandId command,
-				 uint64 xid)
+flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **slots, int count,
+				   bool frozen)
 {
-	Target *target = find_target(RelationGetRelid(relation));
-	FlakePending *pending;
-
-	if (unlikely(!continues_span(target->pending, relation, command)))
-		target->pending = begin_span(relation, command, count);
-	pending = target->pending;
-
 	/* Another process's cache would never look for rows of a transaction that it knows. */
-	if (xid == 0 || !pending->is_new)
-		xid = U64FromFullTransactionId(GetTopFullTransactionId());
-	if (unlikely(pending->buffer != NULL && pending->buffer->xid != xid))
+	frozen &= pending->is_new;
+	if (unlikely(pending->buffer != NULL && pending->buffer->frozen != frozen))
 		flake_write_buffer(pending, relation);
 
 	for (int i = 0; i < count; i++)
 	{
-		if (unlikely(starts_partition(pending) || pending->next_row == pending->end_row))
-			make_room(pending, relation, count - i, xid);
+		if (unlikely(starts_partition(pending) || pending->reserved.first == pending->reserved.end))
+			make_room(pending, relation, count - i, frozen);
 		append_row(pending, relation, slots[i]);
 	}
-	pgstat_count_heap_insert(relation, count);
+	flake_pending_changed(pending);
 }
 
 void
-flake_write_end_transaction(void)
+flake_write_rows(Relation relation, TupleTableSlot **slots, int count, CommandId command,
+				 bool frozen)
 {
-	targets = NULL;
-	last_target = NULL;
+	flake_write_append(flake_write_begin(relation, command, CMD_INSERT, count), relation, slots,
+					   count, frozen);
+}
+
+void
+flake_write_inherit(Relation relation, uint64 row_number, FlakeLife life)
+{
+	FlakePending *pending = flake_pending_find(flake_store_id(relation));
+	uint64 first = flake_row_word(row_number);
+	uint64 bit = flake_row_bit(row_number);
+
+	if (life.inserter != 0)
+		flake_rowlog_add(&pending->inherited_births, flake_pending_context(), first, bit,
+						 life.inserter);
+	if (life.deleter != 0)
+		flake_rowlog_add(&pending->inherited_deletions, flake_pending_context(), first, bit,
+						 life.deleter);
 }

@@ -9,7 +9,19 @@
 #include "src/am/pending.h"
 #include "src/catalog/state.h"
 
-/* Gives each slot its TID. Every snapshot sees "frozen" rows, if their store is a new one. */
+/*
+ * Makes the checks that hold for as long as one command does one kind of change, and opens its
+ * span. "rows" is how many it is about to insert.
+ */
+extern FlakePending *flake_write_begin(Relation relation, CommandId command, CmdType operation,
+									   uint32 rows);
+
+/* Adds rows to the span that flake_write_begin() has just opened. */
+extern void flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **slots,
+							   int count, bool frozen);
+
+/* Both in one. Gives each slot its TID. Every snapshot sees "frozen" rows, if their store is a new
+ * one. */
 extern void flake_write_rows(Relation relation, TupleTableSlot **slots, int count,
 							 CommandId command, bool frozen);
 
@@ -21,7 +33,5 @@ extern void flake_write_buffer(FlakePending *pending, Relation relation);
 
 /* The same for whichever store the relation has. Needed before it loses or changes its file. */
 extern void flake_write_flush(Relation relation);
-
-extern void flake_write_end_transaction(void);
 
 #endif

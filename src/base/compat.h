@@ -102,12 +102,16 @@
 
 #if PG_VERSION_NUM >= 160000
 #define flake_relation_file(relation) ((relation)->rd_locator.relNumber)
+#define flake_count_update(relation) pgstat_count_heap_update(relation, false, false)
 #else
 #define flake_relation_file(relation) ((relation)->rd_node.relNode)
 #define relation_set_new_filelocator relation_set_new_filenode
 #define RelFileLocatorEquals RelFileNodeEquals
 #define rd_locator rd_node
 #define TU_UpdateIndexes bool
+#define TU_None false
+#define TU_All true
+#define flake_count_update(relation) pgstat_count_heap_update(relation, false)
 #endif
 
 /* How ANALYZE passes the next sampled page, and how to accept it unread. */

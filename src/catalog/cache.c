@@ -123,8 +123,8 @@ account_for(Entry *entry)
 static Entry *
 find_entry(Relation relation, uint64 store_id)
 {
-	Entry *entry = dlist_is_empty(&by_recency) ? NULL
-											   : dlist_head_element(Entry, recency, &by_recency);
+	Entry *entry =
+		dlist_is_empty(&by_recency) ? NULL : dlist_head_element(Entry, recency, &by_recency);
 
 	if (entry == NULL || entry->store_id != store_id)
 		entry = hash_search(entries, &store_id, HASH_FIND, NULL);
@@ -179,7 +179,8 @@ state_for(Entry *entry, Relation relation, const FlakeFinished *seen)
 {
 	if (entry->newest.state == NULL || !is_too_new(entry->newest.state, seen))
 	{
-		if (entry->newest.state == NULL || !flake_state_catch_up(entry->newest.state, relation, seen))
+		if (entry->newest.state == NULL ||
+			!flake_state_catch_up(entry->newest.state, relation, seen))
 			renew(entry, relation, seen);
 		return entry->newest.state;
 	}

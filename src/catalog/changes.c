@@ -157,12 +157,12 @@ check_checksum(const FlakeIdentity *identity, FlakeString bytes)
 	if (bytes.length < sizeof(stored) ||
 		stored != flake_checksum(identity, 0, CHECKSUM_PART, bytes.data + sizeof(stored),
 								 bytes.length - sizeof(stored)))
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("changes of transaction " UINT64_FORMAT
-							   " to table \"%s\" are corrupted",
-							   identity->partition_id, identity->table_name),
-						errdetail("Their row in flake.commit_catalog has a wrong checksum."),
-						errhint("Check the storage, and restore the table from a backup.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("changes of transaction " UINT64_FORMAT " to table \"%s\" are corrupted",
+						identity->partition_id, identity->table_name),
+				 errdetail("Their row in flake.commit_catalog has a wrong checksum."),
+				 errhint("Check the storage, and restore the table from a backup.")));
 }
 
 FlakeChanges
@@ -189,10 +189,11 @@ flake_changes_decode(FlakeString bytes, uint64 store_id, uint64 xid, const char 
 		else if (part == PART_RETIRED)
 			take_retired(&cursor, &changes);
 		else
-			ereport(ERROR,
-					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					 errmsg("table \"%s\" has changes of unsupported type %u", table_name, part),
-					 errhint("Install the release of flake that wrote the table, or a later one.")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("table \"%s\" has changes of unsupported type %u", table_name, part),
+				 errhint("Install the release of flake that wrote the table, or a later one.")));
 	}
 	return changes;
 }

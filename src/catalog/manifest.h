@@ -38,7 +38,8 @@ typedef struct FlakePartition
 	FlakeRange range;
 	const FlakeRowSet *numbers; /* NULL if it is inline or has every number of its range */
 
-	/* A bit for each of ref.rows, set if the snapshot does not see that row; NULL if it sees all. */
+	/* A bit for each of ref.rows, set if the snapshot does not see that row; NULL if it sees all.
+	 */
 	const uint64 *hidden;
 	uint32 visible_rows; /* at least 1 in a manifest */
 

@@ -134,10 +134,11 @@ group_rows(FlakeOutline *outline, FlakePartition *result)
 			length = flake_seek_number(rows, length, sizeof(FlakeInlineRow),
 									   outline->items[next].partition.range.first);
 		if (length == 0)
-			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-							errmsg("inline row " UINT64_FORMAT " lies inside partition " UINT64_FORMAT,
-								   rows->number, outline->items[next].partition.ref.id),
-							errhint("Restore the table from a backup.")));
+			ereport(ERROR,
+					(errcode(ERRCODE_DATA_CORRUPTED),
+					 errmsg("inline row " UINT64_FORMAT " lies inside partition " UINT64_FORMAT,
+							rows->number, outline->items[next].partition.ref.id),
+					 errhint("Restore the table from a backup.")));
 		result[count++] = inline_partition(outline, rows, (int) length);
 	}
 	return count;

@@ -79,11 +79,11 @@ choose_checkpoints(Relation relation, const Commits *checkpoints, uint64 horizon
 		   checkpoints->items[count - 1].stamp > settled)
 		count--;
 	if (settled > (count > 0 ? checkpoints->items[count - 1].stamp : 0))
-		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-						errmsg("snapshot is too old for table \"%s\"",
-							   RelationGetRelationName(relation)),
-						errdetail("Compaction has reused the space of rows that it might see."),
-						errhint("Run the transaction again.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("snapshot is too old for table \"%s\"", RelationGetRelationName(relation)),
+				 errdetail("Compaction has reused the space of rows that it might see."),
+				 errhint("Run the transaction again.")));
 	return count;
 }
 
@@ -106,7 +106,8 @@ read_base(FlakeState *state, Relation relation, const FlakeFinished *seen, uint6
 			base.retired[base.retired_count++] = checkpoint->changes.retired[i];
 		}
 	}
-	qsort(base.retired, base.retired_count, sizeof(FlakePartitionKey), flake_compare_partition_keys);
+	qsort(base.retired, base.retired_count, sizeof(FlakePartitionKey),
+		  flake_compare_partition_keys);
 	return base;
 }
 

@@ -97,8 +97,9 @@ add_partition_ranges(Ranges *ranges, Relation relation, const FlakeCommit *commi
 	{
 		if (flake_partition_scan_is_compacted(&scan))
 			continue;
-		add_range(ranges,
-				  flake_partition_scan_read(&scan, RelationGetRelationName(relation), scratch).range);
+		add_range(
+			ranges,
+			flake_partition_scan_read(&scan, RelationGetRelationName(relation), scratch).range);
 		MemoryContextReset(scratch);
 	}
 	flake_own_scan_end(&scan);
