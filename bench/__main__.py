@@ -10,7 +10,19 @@ from bench import cluster
 from bench.dataset import Dataset
 from bench.options import Options, parse_options
 from bench.report import Report
-from bench.sections import cold, growth, hot, load, memory, pruning, size
+from bench.sections import (
+    changes,
+    cold,
+    growth,
+    hot,
+    inserts,
+    load,
+    lookup,
+    memory,
+    pgbench,
+    pruning,
+    size,
+)
 from bench.workloads import WORKLOADS
 
 # In running order: the others use the tables that "load" leaves.
@@ -20,6 +32,15 @@ SCALED_SECTIONS = {
     "hot": hot.run,
     "cold": cold.run,
     "memory": memory.run,
+}
+
+# These have databases of their own. The last one turns autovacuum on for a while.
+SINGLE_SECTIONS = {
+    "pruning": pruning.run,
+    "inserts": inserts.run,
+    "lookup": lookup.run,
+    "changes": changes.run,
+    "pgbench": pgbench.run,
 }
 
 
@@ -42,10 +63,12 @@ def main() -> int:
     options = parse_options()
     report = Report()
     describe_setup(options)
-    for scale in options.scales:
-        run_scale(scale, options, report)
-    if "pruning" in options.sections:
-        pruning.run(options, report)
+    if SCALED_SECTIONS.keys() & options.sections:
+        for scale in options.scales:
+            run_scale(scale, options, report)
+    for name, section in SINGLE_SECTIONS.items():
+        if name in options.sections:
+            section(options, report)
     growth.run(options, report)
     report.print_summary()
     return 1 if report.disagreements else 0

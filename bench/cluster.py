@@ -53,3 +53,14 @@ def stopped() -> Iterator[None]:
     pg_ctl("stop")
     yield
     pg_ctl("start")
+
+
+@contextmanager
+def autovacuum_on() -> Iterator[None]:
+    administer("ALTER SYSTEM SET autovacuum = on")
+    try:
+        administer("SELECT pg_reload_conf()")
+        yield
+    finally:
+        administer("ALTER SYSTEM RESET autovacuum")
+        administer("SELECT pg_reload_conf()")

@@ -11,6 +11,26 @@ from bench.report import progress
 from bench.workload import BUILD, Query, Table, Workload
 
 
+def label_of(workload: Workload, scale: float) -> str:
+    return f"{workload.name}_sf{scale:g}"
+
+
+def directory_of(workload: Workload, scale: float) -> Path:
+    directory = BUILD / "bench" / label_of(workload, scale)
+    directory.mkdir(parents=True, exist_ok=True)
+    return directory
+
+
+def csv_file(workload: Workload, scale: float, table: Table) -> Path:
+    path = directory_of(workload, scale) / f"{table.name}.csv"
+    if not path.exists():
+        progress(f"Generating {table.name} of {workload.name} SF{scale:g}")
+        unfinished = path.with_suffix(".unfinished")
+        workload.generate(table, scale, unfinished)
+        unfinished.rename(path)
+    return path
+
+
 class Dataset:
     """Generates and loads a table only when something needs it."""
 
@@ -20,24 +40,15 @@ class Dataset:
         self.title = f"{workload.name} SF{scale:g}"
         self._queries = [query for query in workload.queries() if options.selects(query.name)]
 
-        label = f"{workload.name}_sf{scale:g}"
-        self._directory = BUILD / "bench" / label
-        self._directory.mkdir(parents=True, exist_ok=True)
-
+        label = label_of(workload, scale)
         fresh = "load" in options.sections
         self.flake = Postgres("flake", label, options.settings, fresh or options.reload)
-        self.duck = Duck(self._directory, fresh)
+        self.duck = Duck(directory_of(workload, scale), fresh)
         self.heap = Postgres("heap", label, options.settings, fresh) if options.heap else None
         self.engines: list[Engine] = [self.flake, self.duck, *filter(None, [self.heap])]
 
     def csv(self, table: Table) -> Path:
-        path = self._directory / f"{table.name}.csv"
-        if not path.exists():
-            progress(f"Generating {table.name} of {self.title}")
-            unfinished = path.with_suffix(".unfinished")
-            self.workload.generate(table, self.scale, unfinished)
-            unfinished.rename(path)
-        return path
+        return csv_file(self.workload, self.scale, table)
 
     def load(self, engine: Engine, table: Table) -> float:
         csv = self.csv(table)

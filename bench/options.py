@@ -7,7 +7,8 @@ from fnmatch import fnmatch
 
 from bench.workloads import WORKLOADS
 
-SECTIONS = ["load", "size", "hot", "cold", "memory", "pruning"]
+HEAP_SECTIONS = ["inserts", "lookup", "changes", "pgbench"]
+SECTIONS = ["load", "size", "hot", "cold", "memory", "pruning", *HEAP_SECTIONS]
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Options:
     sections: list[str]
     query_patterns: list[str]
     runs: int
+    seconds: int
     heap: bool
     explain: bool
     reload: bool
@@ -31,7 +33,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--scale", nargs="+", type=float, default=[1, 10], help="scale factors (default: 1 10)")
     add("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="default: all")
     add("--queries", nargs="+", default=["*"], metavar="GLOB", help="default: all")
-    add("--runs", type=int, default=5, help="timed runs of each hot query (default: 5)")
+    add("--runs", type=int, default=5, help="runs of which the median counts (default: 5)")
+    add("--seconds", type=int, default=600, help="of pgbench with one client (default: 600)")
     add("--no-heap", action="store_true", help="compare with DuckDB only")
     add("--explain", action="store_true", help="print flake's EXPLAIN ANALYZE of each hot query")
     add("--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings for PostgreSQL")
@@ -48,6 +51,11 @@ def parse_options() -> Options:
     arguments = parser.parse_args()
     if not all(0 < scale < float("inf") for scale in arguments.scale) or arguments.runs < 1:
         parser.error("--scale and --runs must be positive")
+    if arguments.seconds < 2:
+        parser.error("--seconds must be at least 2")
+    sections = [s for s in arguments.sections if not (arguments.no_heap and s in HEAP_SECTIONS)]
+    if not sections:
+        parser.error("these sections compare with heap, so --no-heap leaves nothing to run")
     if not all("=" in setting for setting in arguments.set):
         parser.error("--set takes NAME=VALUE")
 
@@ -60,9 +68,10 @@ def parse_options() -> Options:
         sys.exit(0)
     return Options(
         scales=sorted(set(arguments.scale)),
-        sections=arguments.sections,
+        sections=sections,
         query_patterns=arguments.queries,
         runs=arguments.runs,
+        seconds=arguments.seconds,
         heap=not arguments.no_heap,
         explain=arguments.explain,
         reload=arguments.reload,

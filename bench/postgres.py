@@ -10,6 +10,7 @@ from bench import cluster
 from bench.engine import Rows, evict_from_page_cache, seconds_of
 from bench.workload import Table
 
+ACCESS_METHODS = ["flake", "heap"]
 COPY_BLOCK_BYTES = 128 * 1024
 
 
@@ -20,17 +21,29 @@ def read_blocks(path: Path) -> Iterator[bytes]:
 
 
 class Postgres:
-    def __init__(self, access_method: str, label: str, settings: list[str], fresh: bool) -> None:
+    def __init__(
+        self,
+        access_method: str,
+        label: str,
+        settings: list[str],
+        fresh: bool,
+        template: "Postgres | None" = None,
+    ) -> None:
         self.name = access_method
         self.database = f"{label}_{access_method}".replace(".", "_")
-        self._settings = [f"default_table_access_method={access_method}", *settings]
+        settings = [f"default_table_access_method={access_method}", *settings]
+        self.connection_options = " ".join(f"-c {setting}" for setting in settings)
         self._connection: psycopg.Connection[TupleRow] | None = None
         self._postmaster = 0
 
         if fresh:
             self.drop()
         if not cluster.administer(f"SELECT 1 FROM pg_database WHERE datname = '{self.database}'"):
-            cluster.administer(f"CREATE DATABASE {self.database}")
+            source = ""
+            if template:
+                template.close()
+                source = f"TEMPLATE {template.database} STRATEGY file_copy"
+            cluster.administer(f"CREATE DATABASE {self.database} {source}")
         if access_method != "heap":
             with psycopg.connect(dbname=self.database) as connection:
                 connection.execute(f"CREATE EXTENSION IF NOT EXISTS {access_method}")
@@ -43,7 +56,7 @@ class Postgres:
             # Never prepared: DuckDB parses and plans on every run too.
             self._connection = psycopg.connect(
                 dbname=self.database,
-                options=" ".join(f"-c {setting}" for setting in self._settings),
+                options=self.connection_options,
                 autocommit=True,
                 prepare_threshold=None,
             )

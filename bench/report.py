@@ -33,6 +33,14 @@ def as_mib(size: float) -> str:
     return f"{size / MIB:,.1f}"
 
 
+def as_kib(size: float) -> str:
+    return f"{size / 1024:,.0f}"
+
+
+def as_rate(per_second: float) -> str:
+    return f"{per_second:,.0f}"
+
+
 def as_ratio(ratio: float) -> str:
     return f"{ratio:.2f}x" if ratio >= 0.1 else f"{ratio:.3f}x"
 
@@ -50,6 +58,9 @@ class Report:
 
     def ratio_bar(self, measure: str, ratio: float, limit: float) -> None:
         self.bar(measure, as_ratio(ratio), f"at most {limit:g}x", ratio <= limit)
+
+    def rate_bar(self, measure: str, ratio: float, least: float) -> None:
+        self.bar(measure, as_ratio(ratio), f"at least {least:.2g}x", ratio >= least)
 
     def note_difference(self, what: str, other_engine: str, difference: str | None) -> None:
         if difference:

@@ -9,7 +9,7 @@ from bench.options import Options
 from bench.postgres import Postgres, read_blocks
 from bench.report import Report, as_mib, print_table, progress
 from bench.sampler import peak_bytes
-from bench.workloads.tpch import TPCH
+from bench.workloads.tpch import LINEITEM, TPCH
 
 COPY_LIMIT_BYTES = 256_000_000
 PARTITIONS = 200
@@ -54,12 +54,11 @@ def partitioned_definition(columns: str) -> str:
 
 
 def copy_peaks(tpch: Dataset, options: Options) -> dict[str, int]:
-    lineitem = next(table for table in TPCH.tables if table.name == "lineitem")
-    csv = tpch.csv(lineitem)
+    csv = tpch.csv(LINEITEM)
     loads = {
-        "COPY of lineitem": (f"CREATE TABLE target ({lineitem.columns})", read_blocks(csv)),
+        "COPY of lineitem": (f"CREATE TABLE target ({LINEITEM.columns})", read_blocks(csv)),
         f"COPY into {PARTITIONS} partitions": (
-            partitioned_definition(lineitem.columns),
+            partitioned_definition(LINEITEM.columns),
             read_blocks(csv),
         ),
     }

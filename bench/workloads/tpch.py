@@ -37,3 +37,4 @@ def generate(table: Table, scale: float, path: Path) -> None:
 
 
 TPCH = Workload("tpch", read_tables(HERE / "tpch_tables.sql"), queries, generate, has_size_bar=True)
+LINEITEM = next(table for table in TPCH.tables if table.name == "lineitem")

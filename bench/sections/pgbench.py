@@ -1,0 +1,78 @@
+"""pgbench's own TPC-B-like transactions, with autovacuum on and nobody else to tidy up."""
+
+from statistics import mean
+
+from bench import cluster
+from bench.driver import Outcome, drive, pgbench
+from bench.options import Options
+from bench.postgres import ACCESS_METHODS, Postgres
+from bench.report import Report, as_mib, as_rate, as_ratio, print_table, progress
+from bench.workload import Table
+
+BRANCHES = 10
+INTERVALS = 10
+STEADY_RATIO = 0.8
+TABLES = [Table(f"pgbench_{name}", "") for name in ("accounts", "branches", "tellers", "history")]
+
+BALANCES = """
+    SELECT (SELECT sum(abalance) FROM pgbench_accounts), (SELECT sum(bbalance) FROM pgbench_branches),
+           (SELECT sum(tbalance) FROM pgbench_tellers), sum(delta), count(*)
+    FROM pgbench_history"""
+
+
+class Bank:
+    def __init__(self, method: str, options: Options, report: Report) -> None:
+        settings = ["synchronous_commit=off", *options.settings]
+        self.database = Postgres(method, "pgbench", settings, fresh=True)
+        self._report = report
+        self._transactions = 0
+        branches = max(round(BRANCHES * min(options.scales[0], 1)), 1)
+        pgbench(self.database, "--initialize", "--quiet", f"--scale={branches}")
+        self.database.fetch("CHECKPOINT")
+
+    def run(self, clients: int, seconds: int, *arguments: str) -> Outcome:
+        progress(f"Running pgbench on {self.database.name} for {seconds} s")
+        outcome = drive(self.database, f"--client={clients}", f"--time={seconds}", *arguments)
+        self._transactions += outcome.transactions
+        *balances, entries = self.database.fetch(BALANCES)[0]
+        if len(set(balances)) > 1 or entries != self._transactions:
+            problem = f"{balances=}, and {entries=} for {self._transactions} transactions"
+            self._report.note_difference(f"pgbench with {clients=}", "itself", problem)
+        return outcome
+
+
+def as_row(measure: str, ours: float, theirs: float) -> list[str]:
+    return [measure, as_rate(ours), as_rate(theirs), as_ratio(ours / theirs)]
+
+
+def measure(flake: Bank, heap: Bank, seconds: int, report: Report) -> None:
+    interval = max(seconds // INTERVALS, 1)
+    heap_before = heap.run(1, interval)
+    alone = flake.run(1, seconds, f"--progress={interval}")
+    heap_rate = mean([heap_before.rate, heap.run(1, interval).rate])
+    size = flake.database.size(TABLES)
+    together = [bank.run(4, interval) for bank in (flake, heap)]
+
+    rates = alone.interval_rates
+    rows = [as_row("one client", alone.rate, heap_rate)]
+    rows += [as_row(f"  until {n * interval} s", r, heap_rate) for n, r in enumerate(rates, 1)]
+    rows.append(as_row("four clients", together[0].rate, together[1].rate))
+    print_table("pgbench", ["transactions", "flake /s", "heap /s", "ratio"], rows)
+    print(
+        f"\nAfter one client's {alone.transactions:,} transactions flake took {as_mib(size)} MiB."
+    )
+
+    third = max(len(rates) // 3, 1)
+    steadiness = mean(rates[-third:]) / mean(rates[:third])
+    failures = together[0].failures
+    report.rate_bar("pgbench rate against heap", alone.rate / heap_rate, 1 / 4)
+    report.rate_bar(f"pgbench, last third of {seconds} s against first", steadiness, STEADY_RATIO)
+    report.bar("pgbench errors with four clients", str(failures), "none", failures == 0)
+
+
+def run(options: Options, report: Report) -> None:
+    flake, heap = (Bank(method, options, report) for method in ACCESS_METHODS)
+    with cluster.autovacuum_on():
+        measure(flake, heap, options.seconds, report)
+    flake.database.drop()
+    heap.database.drop()
