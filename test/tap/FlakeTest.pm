@@ -17,12 +17,13 @@ our @EXPORT = qw(start_node rows_sql create_twins insert_twins digest_sql same_a
 our $PAGE = 8192;
 our $PAGE_HEADER = 24;
 
-# A running server with the extension. "conf" has more settings; other options go to init().
+# A running server with the extension. "conf" has more settings, "install_path" names another
+# PostgreSQL, and other options go to init().
 sub start_node
 {
 	my ($name, %options) = @_;
 	my $conf = delete $options{conf} // '';
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => delete $options{install_path});
 
 	$node->init(%options);
 	$node->append_conf('postgresql.conf', "autovacuum = off\nlog_statement = none\n$conf");
