@@ -147,28 +147,6 @@ copy_sorted(Rewrite *rewrite, Relation index)
 	return fits;
 }
 
-/* Puts a row into the slot, unless it is dead. */
-static bool
-fetch_version(const Rewrite *rewrite, uint64 number, TupleTableSlot *slot)
-{
-	FlakeRow row = {.number = number};
-	const FlakePartition *partition = flake_manifest_find(rewrite->manifest, number, &row.position);
-
-	if (partition == NULL)
-		return false;
-	if (partition->inlined != NULL)
-	{
-		const FlakeInlineEntry *entry = &partition->inlined->entries[row.position];
-
-		row.inlined =
-			(FlakeString){(const char *) partition->inlined + entry->offset, entry->length};
-	}
-	else
-		row.partition = partition;
-	flake_slot_fetch(slot, rewrite->old_table, &row);
-	return true;
-}
-
 static void
 copy_in_index_order(Rewrite *rewrite, Relation index)
 {
@@ -182,11 +160,15 @@ copy_in_index_order(Rewrite *rewrite, Relation index)
 	index_rescan(scan, NULL, 0, NULL, 0);
 	while ((tid = index_getnext_tid(scan, ForwardScanDirection)) != NULL)
 	{
+		FlakeRow row = {.number = flake_tid_row(tid)};
+
 		CHECK_FOR_INTERRUPTS();
-		if (!fetch_version(rewrite, flake_tid_row(tid), slot))
+		row.partition = flake_manifest_find(rewrite->manifest, row.number, &row.position);
+		if (row.partition == NULL)
 			continue;
+		flake_slot_fetch(slot, rewrite->old_table, &row);
 		count_scanned_row(rewrite);
-		write_row(rewrite, slot, flake_tid_row(tid));
+		write_row(rewrite, slot, row.number);
 	}
 	index_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);
