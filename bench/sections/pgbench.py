@@ -15,7 +15,8 @@ STEADY_RATIO = 0.8
 TABLES = [Table(f"pgbench_{name}", "") for name in ("accounts", "branches", "tellers", "history")]
 
 BALANCES = """
-    SELECT (SELECT sum(abalance) FROM pgbench_accounts), (SELECT sum(bbalance) FROM pgbench_branches),
+    SELECT (SELECT sum(abalance) FROM pgbench_accounts),
+           (SELECT sum(bbalance) FROM pgbench_branches),
            (SELECT sum(tbalance) FROM pgbench_tellers), sum(delta), count(*)
     FROM pgbench_history"""
 
@@ -58,9 +59,7 @@ def measure(flake: Bank, heap: Bank, seconds: int, report: Report) -> None:
     rows += [as_row(f"  until {n * interval} s", r, heap_rate) for n, r in enumerate(rates, 1)]
     rows.append(as_row("four clients", together[0].rate, together[1].rate))
     print_table("pgbench", ["transactions", "flake /s", "heap /s", "ratio"], rows)
-    print(
-        f"\nAfter one client's {alone.transactions:,} transactions flake took {as_mib(size)} MiB."
-    )
+    print(f"\nflake's size after {alone.transactions:,} transactions: {as_mib(size)} MiB")
 
     third = max(len(rates) // 3, 1)
     steadiness = mean(rates[-third:]) / mean(rates[:third])

@@ -6,7 +6,6 @@ from collections import Counter
 from random import Random
 from threading import Event, Thread
 
-from audit import audit
 from changes import CHANGES, INSERTS
 from definitions import DEFINITIONS
 from errors import (
@@ -18,10 +17,11 @@ from errors import (
 )
 from ledger import Ledger
 from reads import READS, open_cursor, vary_settings
-from schema import INDEXES, TABLES
+from schema import TABLES
 from server import Server
 from session import Session
 from transaction import Actions, Transaction
+from upkeep import UPKEEP, audit_now
 
 READ_COMMITTED = "READ COMMITTED"
 SNAPSHOT_LEVELS = ["REPEATABLE READ", "SERIALIZABLE"]
@@ -172,59 +172,6 @@ class Reader(Client):
                     tx.do_one_of(READS)
             self.session.run("COMMIT")
         self.done[f"read on {self.session.server.name}"] += 1
-
-
-def _any_table(tx: Transaction) -> str:
-    return tx.random.choice(["items", *TABLES])
-
-
-def compact(tx: Transaction) -> None:
-    tx.session.run(f"SET flake.partition_rows = {tx.random.choice([300, 2000, 131072])}")
-    tx.session.run(f"SELECT flake.compact('{_any_table(tx)}')")
-
-
-def vacuum(tx: Transaction) -> None:
-    options = tx.random.choice(["", "FREEZE", "ANALYZE", "(INDEX_CLEANUP off)"])
-    tx.session.run(f"VACUUM {options} {_any_table(tx)}")
-
-
-def vacuum_catalog(tx: Transaction) -> None:
-    tx.session.run("VACUUM flake.commit_catalog, flake.partition_catalog")
-
-
-def vacuum_full(tx: Transaction) -> None:
-    tx.session.run(f"VACUUM FULL {_any_table(tx)}")
-
-
-def index_concurrently(tx: Transaction) -> None:
-    failed = tx.session.column("SELECT indexrelid::regclass FROM pg_index WHERE NOT indisvalid")
-    for index in failed:
-        tx.session.run(f"DROP INDEX {index}")
-    if tx.random.random() < 0.3:
-        tx.session.run("REINDEX INDEX CONCURRENTLY items_pkey")
-        return
-    definition, _ = tx.random.choice(list(INDEXES.values()))
-    tx.session.run("DROP INDEX CONCURRENTLY IF EXISTS concurrent")
-    tx.session.run(f"CREATE {definition.format(name='CONCURRENTLY concurrent')}")
-
-
-def checkpoint(tx: Transaction) -> None:
-    tx.session.run("CHECKPOINT")
-
-
-def audit_now(tx: Transaction) -> None:
-    audit(tx.session)
-
-
-UPKEEP: Actions = {
-    compact: 12,
-    vacuum: 10,
-    vacuum_catalog: 1,
-    vacuum_full: 1.5,
-    index_concurrently: 1.5,
-    checkpoint: 1,
-    audit_now: 1,
-}
 
 
 class Keeper(Client):
