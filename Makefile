@@ -55,7 +55,8 @@ SHLIB_LINK += -luring
 endif
 
 # After PGXS, so that it follows the server's -O2: the kernels need the vectorizer.
-override CFLAGS += -O3
+OPTIMIZE ?= -O3
+override CFLAGS += $(OPTIMIZE)
 
 # A server built with GCC 14 records a warning option that older compilers reject.
 ifneq ($(call accepts,-Wmissing-variable-declarations),yes)

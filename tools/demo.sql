@@ -83,3 +83,26 @@ WHERE sold_at BETWEEN '2024-03-01' AND '2024-03-08'$$)
 ) AS queries (query), pg_temp.compare(query);
 \echo Heap and flake gave the same answers.
 \echo
+
+\echo A flake table takes indexes and changes as any other does.
+\echo
+\set ECHO queries
+ALTER TABLE sales ADD PRIMARY KEY (id);
+UPDATE sales SET discount = 0.5 WHERE id = 1 RETURNING id, product, price, discount;
+EXPLAIN (COSTS OFF) SELECT * FROM sales WHERE id = 1;
+DELETE FROM sales WHERE country = 'US';
+SELECT rows, partitions, pg_size_pretty(active_bytes) AS size FROM flake.tables;
+\set ECHO none
+
+\echo Compaction drops the deleted rows. Autovacuum would start it soon.
+\echo
+\set ECHO queries
+SELECT flake.compact('sales');
+SELECT rows, partitions, pg_size_pretty(active_bytes) AS size FROM flake.tables;
+\set ECHO none
+
+UPDATE sales_heap SET discount = 0.5 WHERE id = 1;
+DELETE FROM sales_heap WHERE country = 'US';
+SELECT * FROM pg_temp.compare('SELECT count(*), sum(id * discount) FROM sales') \gset
+\echo After the same changes, heap and flake still agree.
+\echo

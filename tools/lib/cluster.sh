@@ -8,7 +8,7 @@ build_flake() {
 	local recipe
 	pg_version=$(postgres_major_version "${pg_config:?}")
 	build=build/pg$pg_version
-	make_arguments=("PG_CONFIG=$pg_config" "CC=${CC:-gcc}" "COPT=${COPT:-}")
+	make_arguments=("PG_CONFIG=$pg_config" "CC=${CC:-gcc}" "COPT=${COPT:-}" ${OPTIMIZE:+"OPTIMIZE=$OPTIMIZE"})
 
 	# make sees changed sources, but not a changed compiler, server or Makefile.
 	recipe="${make_arguments[*]} $("$pg_config" --version) $(cksum <Makefile)"
