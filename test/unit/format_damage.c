@@ -3,21 +3,18 @@
  */
 #include "postgres.h"
 
-#include <sys/mman.h>
-
 #include "executor/spi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "format_fixture.h"
 #include "src/base/cpu.h"
 #include "src/format/checksum.h"
-#include "src/format/chunk.h"
+#include "src/format/indexed.h"
 #include "src/format/stream.h"
 
-#define MAX_SAMPLE_BYTES (1024 * 1024)
 #define EVERY (-1)
+#define INDEXED_BYTES (16 * 1024 * 1024)
 
 /* The range of bytes under one checksum. The header's column is EVERY, and so is a head's block. */
 typedef struct Part
@@ -29,14 +26,6 @@ typedef struct Part
 	uint64 end;
 } Part;
 
-typedef enum Fence
-{
-	FENCE_HEADER,
-	FENCE_HEAD,
-	FENCE_BLOCK,
-	FENCES
-} Fence;
-
 /* Keeps the compiler from dropping reads. */
 static volatile uint32 sink;
 
@@ -44,21 +33,10 @@ static volatile uint32 sink;
 static const char *
 fenced(Fence fence, Partition partition, uint64 start, uint64 length)
 {
-	static char *ends[FENCES];
-
 	/* A store reports a range that is not in the partition as damage. */
 	if (start + length > partition.length)
 		flake_damaged(&fixture_identity, "a part past its end");
-	CHECK(length + FLAKE_PADDING <= MAX_SAMPLE_BYTES);
-	if (ends[fence] == NULL)
-	{
-		char *area =
-			mmap(NULL, 2 * MAX_SAMPLE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-		CHECK(area != MAP_FAILED && mprotect(area, MAX_SAMPLE_BYTES, PROT_READ | PROT_WRITE) == 0);
-		ends[fence] = area + MAX_SAMPLE_BYTES;
-	}
-	return memcpy(ends[fence] - FLAKE_PADDING - length, partition.bytes + start, length);
+	return fixture_fenced(fence, partition.bytes + start, length, FLAKE_PADDING);
 }
 
 static void
@@ -98,6 +76,19 @@ touch_vector(FlakeVector vector, int count)
 }
 
 static void
+touch_indexed(FlakeChunk *chunk, int block, const char *bytes, FlakePick pick, FlakeArena *arena)
+{
+	const FlakeType any_type = {.length = -1};
+	FlakeIndexedBlock indexed;
+
+	if (!flake_index_block(chunk, block, bytes, INDEXED_BYTES, CurrentMemoryContext, arena,
+						   &indexed))
+		return;
+	for (int index = 0; index < pick.count; index++)
+		sink += flake_indexed_datum(&indexed, flake_pick_row(pick, index), &any_type, arena).isnull;
+}
+
+static void
 read_chunk(Partition partition, const FlakeSummary *summary, int column, int only_block,
 		   pg_prng_state *random)
 {
@@ -130,8 +121,35 @@ read_chunk(Partition partition, const FlakeSummary *summary, int column, int onl
 					   flake_chunk_block_offset(chunk, block + 1) - start);
 		if (!whole)
 			count = fixture_positions(random, count, positions);
-		touch_vector(
-			flake_chunk_decode(chunk, block, bytes, whole ? NULL : positions, count, arena), count);
+		if (!whole && pg_prng_bool(random))
+			touch_indexed(chunk, block, bytes, (FlakePick){0, count, positions}, arena);
+		else
+			touch_vector(
+				flake_chunk_decode(chunk, block, bytes, whole ? NULL : positions, count, arena),
+				count);
+	}
+}
+
+typedef struct Reading
+{
+	Partition partition;
+	Part part;
+	pg_prng_state *random;
+} Reading;
+
+static void
+read_part(void *argument)
+{
+	const Reading *reading = argument;
+	Partition partition = reading->partition;
+	FlakeSummary *summary = flake_summary_open(
+		&fixture_identity, fenced(FENCE_HEADER, partition, 0, partition.header_bytes),
+		partition.header_bytes);
+
+	for (int column = 0; column < flake_summary_chunk_count(summary); column++)
+	{
+		if (reading->part.column == EVERY || column == reading->part.column)
+			read_chunk(partition, summary, column, reading->part.block, reading->random);
 	}
 }
 
@@ -139,36 +157,8 @@ read_chunk(Partition partition, const FlakeSummary *summary, int column, int onl
 static int
 try_reading(Partition partition, Part part, pg_prng_state *random)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "reading", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	volatile int state = 0;
-
-	CHECK_FOR_INTERRUPTS();
 	flake_use_avx2 = flake_cpu_has_avx2() && pg_prng_bool(random);
-	PG_TRY();
-	{
-		FlakeSummary *summary = flake_summary_open(
-			&fixture_identity, fenced(FENCE_HEADER, partition, 0, partition.header_bytes),
-			partition.header_bytes);
-
-		for (int column = 0; column < flake_summary_chunk_count(summary); column++)
-		{
-			if (part.column == EVERY || column == part.column)
-				read_chunk(partition, summary, column, part.block, random);
-		}
-	}
-	PG_CATCH();
-	{
-		state = geterrcode();
-		if (state != ERRCODE_DATA_CORRUPTED && state != ERRCODE_FEATURE_NOT_SUPPORTED)
-			PG_RE_THROW();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
-	return state;
+	return fixture_refusal(read_part, &(Reading){partition, part, random});
 }
 
 /* The header first, and each head before its blocks. */
@@ -263,30 +253,6 @@ repair_header(char *bytes, uint32 header_bytes)
 	memcpy(bytes + offsetof(FlakePrefix, checksum), &checksum, sizeof(checksum));
 }
 
-/* Structure sits at the start of a part and of its streams, so near offsets are drawn more. */
-static void
-mutate(char *bytes, Part part, pg_prng_state *random)
-{
-	static const uint8 telling[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 56, 0x7F, 0x80, 0xFF};
-	uint64 reach = (uint64) 4 << pg_prng_uint64_range(random, 0, 14);
-	uint64 at = part.start + pg_prng_uint64_range(random, 0, Min(reach, part.end - part.start - 1));
-
-	switch (pg_prng_uint64_range(random, 0, 3))
-	{
-		case 0:
-			bytes[at] ^= (char) (1 << pg_prng_uint64_range(random, 0, 7));
-			break;
-		case 1:
-			bytes[at] = (char) telling[pg_prng_uint64_range(random, 0, lengthof(telling) - 1)];
-			break;
-		case 2:
-			memset(bytes + at, 0xFF, Min(reach % 11, part.end - at));
-			break;
-		default:
-			bytes[at] = (char) pg_prng_uint32(random);
-	}
-}
-
 /*
  * Makes random changes under checksums that match them, and returns the share that was refused.
  * The others decode to other values, which must still be safe to use.
@@ -312,7 +278,7 @@ format_mutate(PG_FUNCTION_ARGS)
 
 		memcpy(changed.bytes, original.bytes, original.length);
 		do
-			mutate(changed.bytes, *part, &random);
+			fixture_mutate(changed.bytes + part->start, part->end - part->start, &random);
 		while (pg_prng_bool(&random));
 		if (part->block != EVERY)
 			repair_checksum(changed.bytes, original.bytes, *part, *head);

@@ -3,11 +3,17 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "executor/spi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "format_fixture.h"
 #include "src/base/cpu.h"
+
+#define MAX_FENCED_BYTES (1024 * 1024)
 
 const FlakeIdentity fixture_identity = {UINT64CONST(0x1122334455667788), 42, "sample"};
 
@@ -96,6 +102,89 @@ fixture_partition(Rows rows)
 	partition = fixture_encode(builder);
 	flake_builder_free(builder);
 	return partition;
+}
+
+FlakeInlineImage *
+fixture_inline_image(const FlakeBuilder *builder, int count)
+{
+	FlakeInlineRow *rows = palloc(count * sizeof(FlakeInlineRow));
+
+	for (int row = 0; row < count; row++)
+	{
+		FlakeOutput output;
+
+		flake_output_init(&output);
+		flake_put_inline_row(&output, builder, row);
+		rows[row] = (FlakeInlineRow){.number = row, .bytes = {output.data, (uint32) output.length}};
+	}
+	return flake_inline_image_create(rows, count);
+}
+
+const char *
+fixture_fenced(Fence fence, const char *bytes, Size length, Size padding)
+{
+	static char *ends[FENCES];
+
+	CHECK(length + padding <= MAX_FENCED_BYTES);
+	if (ends[fence] == NULL)
+	{
+		char *area =
+			mmap(NULL, 2 * MAX_FENCED_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		CHECK(area != MAP_FAILED && mprotect(area, MAX_FENCED_BYTES, PROT_READ | PROT_WRITE) == 0);
+		ends[fence] = area + MAX_FENCED_BYTES;
+	}
+	return memcpy(ends[fence] - padding - length, bytes, length);
+}
+
+/* Structure sits at the start of a part and of its streams, so near offsets are drawn more. */
+void
+fixture_mutate(char *bytes, Size length, pg_prng_state *random)
+{
+	static const uint8 telling[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 56, 0x7F, 0x80, 0xFF};
+	uint64 reach = (uint64) 4 << pg_prng_uint64_range(random, 0, 14);
+	uint64 at = pg_prng_uint64_range(random, 0, Min(reach, length - 1));
+
+	switch (pg_prng_uint64_range(random, 0, 3))
+	{
+		case 0:
+			bytes[at] ^= (char) (1 << pg_prng_uint64_range(random, 0, 7));
+			break;
+		case 1:
+			bytes[at] = (char) telling[pg_prng_uint64_range(random, 0, lengthof(telling) - 1)];
+			break;
+		case 2:
+			memset(bytes + at, 0xFF, Min(reach % 11, length - at));
+			break;
+		default:
+			bytes[at] = (char) pg_prng_uint32(random);
+	}
+}
+
+int
+fixture_refusal(void (*read)(void *argument), void *argument)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "reading", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	volatile int state = 0;
+
+	CHECK_FOR_INTERRUPTS();
+	PG_TRY();
+	{
+		read(argument);
+	}
+	PG_CATCH();
+	{
+		state = geterrcode();
+		if (state != ERRCODE_DATA_CORRUPTED && state != ERRCODE_FEATURE_NOT_SUPPORTED)
+			PG_RE_THROW();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return state;
 }
 
 int

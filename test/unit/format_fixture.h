@@ -8,7 +8,7 @@
 #include "common/pg_prng.h"
 #include "fmgr.h"
 
-#include "src/format/builder.h"
+#include "src/format/inline.h"
 
 #define TEST_FUNCTION(name)                                                                        \
 	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                                               \
@@ -49,6 +49,27 @@ extern uint32 fixture_append(FlakeBuilder *builder, Rows rows);
 
 extern Partition fixture_encode(FlakeBuilder *builder);
 extern Partition fixture_partition(Rows rows);
+
+/* A builder's first rows. */
+extern FlakeInlineImage *fixture_inline_image(const FlakeBuilder *builder, int count);
+
+/* Each holds one copy at a time. */
+typedef enum Fence
+{
+	FENCE_HEADER,
+	FENCE_HEAD,
+	FENCE_BLOCK,
+	FENCES
+} Fence;
+
+/* A copy after which "padding" bytes are readable, and the next one stops the process. */
+extern const char *fixture_fenced(Fence fence, const char *bytes, Size length, Size padding);
+
+/* Makes one random change to bytes, of which there is at least one. */
+extern void fixture_mutate(char *bytes, Size length, pg_prng_state *random);
+
+/* Returns the SQLSTATE of damage or of an unknown format if "read" raises one, and else 0. */
+extern int fixture_refusal(void (*read)(void *argument), void *argument);
 
 /* Picks at least one of "rows" rows, with a density that is itself random. */
 extern int fixture_positions(pg_prng_state *random, int rows, FlakePosition *positions);

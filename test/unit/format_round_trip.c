@@ -14,7 +14,8 @@
 #include "src/base/collation.h"
 #include "src/base/cpu.h"
 #include "src/base/datum.h"
-#include "src/format/chunk.h"
+#include "src/format/indexed.h"
+#include "src/format/inline.h"
 #include "src/format/sketch.h"
 
 #define SELECTIONS_PER_BLOCK 3
@@ -239,6 +240,28 @@ check_block(const Subject *subject, FlakeChunk *chunk, int block, const char *by
 }
 
 static void
+check_datum(const Subject *subject, Size row, NullableDatum datum)
+{
+	CHECK(datum.isnull == is_null_at(subject, row));
+	CHECK(datum.isnull || same_datum(subject->type, datum_at(subject, row), datum.value));
+}
+
+static void
+check_indexed_block(const Subject *subject, FlakeChunk *chunk, int block, const char *bytes)
+{
+	FlakeIndexedBlock indexed;
+
+	CHECK(flake_index_block(chunk, block, bytes, MaxAllocHugeSize, CurrentMemoryContext,
+							subject->arena, &indexed));
+	flake_arena_free(subject->arena);
+	for (int row = 0; row < flake_rows_in_block(subject->rows.count, block); row++)
+		check_datum(subject, block * FLAKE_BATCH_ROWS + row,
+					flake_indexed_datum(&indexed, row, subject->type, subject->arena));
+	if (indexed.data != NULL)
+		pfree(indexed.data);
+}
+
+static void
 check_chunk(const Subject *subject, Partition partition, const FlakeSummary *summary,
 			const FlakeChunkInfo *info)
 {
@@ -263,6 +286,7 @@ check_chunk(const Subject *subject, Partition partition, const FlakeSummary *sum
 		check_block(subject, chunk, block, bytes);
 		flake_use_avx2 = flake_cpu_has_avx2();
 		check_block(subject, chunk, block, bytes);
+		check_indexed_block(subject, chunk, block, bytes);
 	}
 	check_zone(subject, 0, subject->rows.count, &merged, 16);
 }
@@ -314,6 +338,49 @@ check_partition(Rows rows, Partition partition, pg_prng_state *random, ReturnSet
 	CHECK(end == partition.length);
 }
 
+static void
+check_inline_column(Subject *subject, FlakeInlineCursor *cursors, int rows)
+{
+	uint32 id = subject->rows.specs[subject->column].column_id;
+	FlakePosition positions[FLAKE_BATCH_ROWS];
+	int count = fixture_positions(subject->random, rows, positions);
+	NullableDatum datum = {.isnull = true};
+	FlakeVector vector =
+		flake_inline_decode(cursors, id, subject->type, datum, positions, count, subject->arena);
+
+	/* Whether numerics fit one scale depends on which are picked. */
+	subject->kind = vector.kind;
+	CHECK(vector.kind == subject->type->kind || subject->type->kind == FLAKE_DECIMAL);
+	check_vector(subject, &vector, 0, positions, count);
+	for (int row = 0; row < rows; row++)
+	{
+		CHECK(flake_inline_datum(&cursors[row], id, subject->type, subject->arena, &datum));
+		check_datum(subject, row, datum);
+		CHECK(!flake_inline_datum(&cursors[row], id + 1, subject->type, subject->arena, &datum));
+	}
+	flake_arena_reset(subject->arena);
+}
+
+/* Reads the first rows back from their inline form, beginning with any column. */
+static void
+check_inline_rows(Rows rows, const FlakeBuilder *builder, pg_prng_state *random)
+{
+	int count = (int) Min(rows.count, FLAKE_BATCH_ROWS);
+	FlakeInlineCursor *cursors =
+		flake_inline_cursors(&fixture_identity, fixture_inline_image(builder, count),
+							 flake_arena_create(CurrentMemoryContext));
+	Subject subject = {
+		.rows = rows, .arena = flake_arena_create(CurrentMemoryContext), .random = random};
+	int first = (int) pg_prng_uint64_range(random, 0, rows.columns);
+
+	for (int step = 0; step < rows.columns; step++)
+	{
+		subject.column = (first + step) % rows.columns;
+		subject.type = &rows.specs[subject.column].type;
+		check_inline_column(&subject, cursors, count);
+	}
+}
+
 /* Fills the builder by a detour through rows that are taken back. Returns the rows that it holds.
  */
 static Rows
@@ -348,6 +415,7 @@ format_round_trip(PG_FUNCTION_ARGS)
 		Partition partition = fixture_encode(builder);
 
 		check_partition(rows, partition, &random, (ReturnSetInfo *) fcinfo->resultinfo);
+		check_inline_rows(rows, builder, &random);
 		flake_builder_truncate(builder, 0);
 		rest = fixture_slice(rest, rows.count, rest.count - rows.count);
 	}
