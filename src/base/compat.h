@@ -130,12 +130,14 @@
 #define FLAKE_TUPLE_EXTRA_PARAMETER , Size extra
 #define FLAKE_TUPLE_EXTRA_ARGUMENT , extra
 #define flake_update_class(relation, pages, rows, xid, multi)                                      \
-	vac_update_relstats(relation, pages, rows, 0, 0, false, xid, multi, NULL, NULL, false)
+	vac_update_relstats(relation, pages, rows, 0, 0, (relation)->rd_rel->relhasindex, xid, multi,  \
+						NULL, NULL, false)
 #else
 #define FLAKE_TUPLE_EXTRA_PARAMETER
 #define FLAKE_TUPLE_EXTRA_ARGUMENT
 #define flake_update_class(relation, pages, rows, xid, multi)                                      \
-	vac_update_relstats(relation, pages, rows, 0, false, xid, multi, NULL, NULL, false)
+	vac_update_relstats(relation, pages, rows, 0, (relation)->rd_rel->relhasindex, xid, multi,     \
+						NULL, NULL, false)
 #endif
 
 #if PG_VERSION_NUM >= 180000
