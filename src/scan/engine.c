@@ -53,8 +53,9 @@ create_group_pipeline(FlakeEngine *engine, PlanState *parent)
 		flake_aggregation_create(engine->input->program, query->keys, query->key_operators,
 								 query->aggregates, &engine->profile);
 	flake_pipeline_append(engine->input, &engine->aggregation->sink);
-	pipeline = flake_pipeline_create(&engine->aggregation->source, FLAKE_STEP_AGGREGATE,
-									 flake_program_create(columns, NULL, parent), &engine->profile);
+	pipeline =
+		flake_pipeline_create(&engine->aggregation->source, FLAKE_STEP_AGGREGATE,
+							  flake_program_create(columns, InvalidOid, parent), &engine->profile);
 	append_filter(pipeline, query->having, FLAKE_STEP_HAVING);
 	return pipeline;
 }
@@ -63,7 +64,8 @@ FlakeEngine *
 flake_engine_create(FlakeQuery query, Relation relation, PlanState *parent)
 {
 	FlakeEngine *engine = palloc0(sizeof(FlakeEngine));
-	FlakeProgram *program = flake_program_create(RelationGetDescr(relation), relation, parent);
+	FlakeProgram *program =
+		flake_program_create(RelationGetDescr(relation), RelationGetRelid(relation), parent);
 	List *targets;
 
 	engine->query = query;

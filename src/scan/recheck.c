@@ -55,16 +55,19 @@ TupleTableSlot *
 flake_recheck(FlakeNode *node)
 {
 	PlanState *state = &node->base.ss.ps;
-	TupleTableSlot *row;
+	TupleTableSlot *row = node->base.ss.ss_ScanTupleSlot;
+	TupleTableSlot *supplied;
 
 	if (node->marked_row == NULL)
 		prepare(node);
-	row = supplied_row(node);
-	if (TupIsNull(row))
+	supplied = supplied_row(node);
+	if (TupIsNull(supplied))
 		return NULL;
 
-	/* The node's expressions were made for a slot that has all its values. */
-	slot_getallattrs(row);
+	/* The node's expressions were made for a virtual slot. */
+	ExecCopySlot(row, supplied);
+	row->tts_tid = supplied->tts_tid;
+	row->tts_tableOid = RelationGetRelid(node->engine->relation);
 	ResetExprContext(state->ps_ExprContext);
 	state->ps_ExprContext->ecxt_scantuple = row;
 	if (!ExecQual(node->recheck, state->ps_ExprContext))

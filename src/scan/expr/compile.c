@@ -12,9 +12,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "utils/rel.h"
 
-#include "src/am/slot.h"
 #include "src/scan/expr/nodes.h"
 
 /* Bounds the search for an equal subexpression, which would make compiling quadratic. */
@@ -24,21 +22,19 @@
 #define MOST_ARMS 100
 
 FlakeProgram *
-flake_program_create(TupleDesc columns, Relation table, PlanState *parent)
+flake_program_create(TupleDesc columns, Oid table, PlanState *parent)
 {
 	FlakeProgram *program = palloc0(sizeof(FlakeProgram));
-	const TupleTableSlotOps *slot_type = table ? &flake_slot_ops : &TTSOpsVirtual;
 	FlakeExpr **all_columns =
 		palloc0(sizeof(FlakeExpr *) * (columns->natts + 1 - FirstLowInvalidHeapAttributeNumber));
 
 	program->context = CurrentMemoryContext;
 	program->parent = parent;
-	program->table = table;
 	program->econtext = parent ? CreateExprContext(parent->state) : CreateStandaloneExprContext();
-	program->row = parent ? ExecInitExtraTupleSlot(parent->state, columns, slot_type)
-						  : MakeSingleTupleTableSlot(CreateTupleDescCopy(columns), slot_type);
+	program->row = parent ? ExecInitExtraTupleSlot(parent->state, columns, &TTSOpsVirtual)
+						  : MakeSingleTupleTableSlot(CreateTupleDescCopy(columns), &TTSOpsVirtual);
 	ExecStoreAllNullTuple(program->row);
-	program->row->tts_tableOid = table ? RelationGetRelid(table) : InvalidOid;
+	program->row->tts_tableOid = table;
 	program->econtext->ecxt_scantuple = program->row;
 	program->row_arena = flake_arena_create(CurrentMemoryContext);
 	program->columns = all_columns - FirstLowInvalidHeapAttributeNumber;

@@ -22,7 +22,6 @@ typedef struct FlakeProgram
 {
 	MemoryContext context;
 	PlanState *parent; /* NULL in a worker, whose expressions have no Param or SubPlan */
-	Relation table;	   /* or NULL if the source is not one */
 	ExprContext *econtext;
 	TupleTableSlot *row; /* holds the source's columns for row-by-row evaluation */
 	FlakeArena *row_arena;
@@ -65,7 +64,7 @@ struct FlakeExpr
 };
 
 /* "columns" describes the source. "parent" supplies parameters and subqueries. */
-extern FlakeProgram *flake_program_create(TupleDesc columns, Relation table, PlanState *parent);
+extern FlakeProgram *flake_program_create(TupleDesc columns, Oid table, PlanState *parent);
 extern FlakeExpr *flake_compile(FlakeProgram *program, Expr *source);
 extern List *flake_compile_list(FlakeProgram *program, List *sources);
 

@@ -7,7 +7,6 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
-#include "src/am/slot.h"
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
 #include "src/scan/expr/nodes.h"
@@ -62,16 +61,6 @@ flake_collector_end(FlakeCollector *collector)
 	return vector;
 }
 
-/* Columns ascend in number, so ctid is loaded after xmin. The slot always has its tableoid. */
-static void
-load_system_column(FlakeProgram *program, AttrNumber column, const FlakeVector *vector, int row)
-{
-	if (column == MinTransactionIdAttributeNumber)
-		flake_slot_set_identity(program->row, program->table, 0, (uint32) vector->ints[row]);
-	else if (column == SelfItemPointerAttributeNumber)
-		memcpy(&program->row->tts_tid, vector->strings[row].data, sizeof(ItemPointerData));
-}
-
 void
 flake_load_row(FlakeProgram *program, List *columns, FlakeBatch *batch, int row)
 {
@@ -89,11 +78,10 @@ flake_load_row(FlakeProgram *program, List *columns, FlakeBatch *batch, int row)
 
 		if (vector == NULL)
 			vector = flake_evaluate(column, batch);
+		if (column->column == SelfItemPointerAttributeNumber)
+			memcpy(&slot->tts_tid, vector->strings[row].data, sizeof(ItemPointerData));
 		if (column->column < 0)
-		{
-			load_system_column(program, column->column, vector, row);
 			continue;
-		}
 		slot->tts_isnull[index] = flake_vector_is_null(vector, row);
 		slot->tts_values[index] =
 			slot->tts_isnull[index]

@@ -6,6 +6,7 @@
 #include "access/sysattr.h"
 #include "utils/rel.h"
 
+#include "src/am/reader.h"
 #include "src/am/table.h"
 #include "src/scan/expr/batch.h"
 #include "src/scan/operator/system_columns.h"
@@ -13,8 +14,7 @@
 bool
 flake_has_system_column(int column)
 {
-	return column == SelfItemPointerAttributeNumber || column == MinTransactionIdAttributeNumber ||
-		   column == TableOidAttributeNumber;
+	return column == SelfItemPointerAttributeNumber || column == TableOidAttributeNumber;
 }
 
 static FlakeVector
@@ -23,38 +23,25 @@ tids(const FlakePartition *partition, int block, const FlakePosition *positions,
 {
 	ItemPointer values = flake_arena_array(arena, ItemPointerData, count);
 	FlakeString *strings = flake_arena_array(arena, FlakeString, count);
+	uint64 *numbers = flake_arena_array(arena, uint64, count);
 
+	flake_block_row_numbers(partition, block, positions, count, numbers);
 	for (int row = 0; row < count; row++)
 	{
-		uint32 position = block * FLAKE_BATCH_ROWS + flake_position(positions, row);
-
-		flake_row_tid(flake_partition_row_number(partition, position), &values[row]);
+		flake_row_tid(numbers[row], &values[row]);
 		strings[row] = (FlakeString){(const char *) &values[row], sizeof(ItemPointerData)};
 	}
 	return (FlakeVector){.kind = FLAKE_BYTES, .strings = strings};
-}
-
-static uint64
-writer(const FlakePartition *partition, int position)
-{
-	return partition->inlined != NULL ? partition->inlined->entries[position].xid : partition->xid;
 }
 
 FlakeVector
 flake_system_column(Relation relation, const FlakePartition *partition, AttrNumber column,
 					int block, const FlakePosition *positions, int count, FlakeArena *arena)
 {
-	int64 *values;
+	int64 table = (int32) RelationGetRelid(relation); /* sign-extended, as in any vector */
 
 	Assert(flake_has_system_column(column));
 	if (column == SelfItemPointerAttributeNumber)
 		return tids(partition, block, positions, count, arena);
-
-	/* Like all values of four bytes, these are sign-extended. */
-	values = flake_arena_array(arena, int64, count);
-	for (int row = 0; row < count; row++)
-		values[row] = (int32) (column == TableOidAttributeNumber
-								   ? RelationGetRelid(relation)
-								   : writer(partition, flake_position(positions, row)));
-	return (FlakeVector){.kind = FLAKE_INT, .ints = values};
+	return flake_vector_repeat(&(FlakeVector){.kind = FLAKE_INT, .ints = &table}, 0, count, arena);
 }

@@ -1,5 +1,6 @@
 /*
- * The system columns that the engine makes vectors of: ctid, xmin and tableoid.
+ * The system columns that the engine makes vectors of: ctid and tableoid, which a virtual slot has
+ * too.
  */
 #ifndef FLAKE_SYSTEM_COLUMNS_H
 #define FLAKE_SYSTEM_COLUMNS_H

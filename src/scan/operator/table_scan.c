@@ -11,9 +11,6 @@
 #include "src/scan/operator/system_columns.h"
 #include "src/scan/operator/table_scan.h"
 
-/* A column is read ahead if one in this many blocks of the last morsel needed it. */
-#define READ_AHEAD_SHARE 4
-
 /* A claimed morsel with its reader. */
 typedef struct Lane
 {
@@ -30,6 +27,7 @@ struct FlakeTableScan
 	FlakeSource source;
 	Relation relation;
 	FlakePruner *pruner;
+	Bitmapset *first_columns;
 	FlakeProfile *profile;
 	MemoryContext context;
 	FlakeArena *arena;
@@ -39,12 +37,7 @@ struct FlakeTableScan
 	Lane lanes[2];
 	Lane *current;
 	Lane *ahead;
-
-	/* What the last morsel taught. */
-	bool blocks_get_pruned;
-	Bitmapset *read_ahead;
-	uint64 *blocks_used; /* by attribute number */
-	int blocks_seen;
+	bool blocks_get_pruned; /* in the last morsel */
 };
 
 static void
@@ -97,24 +90,11 @@ claim(FlakeTableScan *scan, Lane *lane)
 	lane->pruned = false;
 	if (scan->blocks_get_pruned)
 		prune_blocks(scan, lane);
-	if (lane->morsel.blocks != 0)
-		flake_reader_prefetch(lane->reader, scan->read_ahead);
-}
 
-static void
-learn_columns(FlakeTableScan *scan)
-{
-	if (scan->blocks_seen == 0)
-		return;
-	for (int column = 1; column <= RelationGetNumberOfAttributes(scan->relation); column++)
-	{
-		if (pg_popcount64(scan->blocks_used[column]) * READ_AHEAD_SHARE >= scan->blocks_seen)
-			scan->read_ahead = bms_add_member(scan->read_ahead, column);
-		else
-			scan->read_ahead = bms_del_member(scan->read_ahead, column);
-		scan->blocks_used[column] = 0;
-	}
-	scan->blocks_seen = 0;
+	/* The reader adds the columns that it has found in use. A proven condition reads none. */
+	if (lane->morsel.blocks != 0)
+		flake_reader_prefetch(lane->reader,
+							  lane->morsel.item->proven & 1 ? NULL : scan->first_columns);
 }
 
 static bool
@@ -123,7 +103,6 @@ next_morsel(FlakeTableScan *scan)
 	MemoryContext caller = MemoryContextSwitchTo(scan->context);
 	Lane *finished = scan->current;
 
-	learn_columns(scan);
 	finished->claimed = false;
 	if (scan->ahead->claimed)
 	{
@@ -169,7 +148,6 @@ advance(FlakeSource *source)
 												 lane->block, scan->arena, &source->positions);
 		if (source->count > 0)
 		{
-			scan->blocks_seen++;
 			scan->profile->counters.blocks_scanned++;
 			return true;
 		}
@@ -189,10 +167,7 @@ load(FlakeSource *source, AttrNumber column, const FlakePosition *positions, int
 		vector = flake_system_column(scan->relation, lane->morsel.item->partition, column,
 									 lane->block, positions, count, arena);
 	else
-	{
 		vector = flake_reader_decode(lane->reader, column, lane->block, positions, count, arena);
-		scan->blocks_used[column] |= UINT64CONST(1) << lane->block;
-	}
 	flake_profile_switch(scan->profile, caller);
 	return vector;
 }
@@ -212,8 +187,7 @@ flake_table_scan_create(Relation relation, FlakePruner *pruner, Bitmapset *first
 	scan->arena = flake_arena_create(CurrentMemoryContext);
 	scan->current = &scan->lanes[0];
 	scan->ahead = &scan->lanes[1];
-	scan->read_ahead = first_columns;
-	scan->blocks_used = palloc0(sizeof(uint64) * (RelationGetNumberOfAttributes(relation) + 1));
+	scan->first_columns = first_columns;
 	return scan;
 }
 

@@ -11,7 +11,7 @@
 
 typedef struct FlakeTableScan FlakeTableScan;
 
-/* "first_columns" are read ahead until the scan has seen which ones it really needs. */
+/* "first_columns" are read ahead from the start: those of the first condition, if there is one. */
 extern FlakeTableScan *flake_table_scan_create(Relation relation, FlakePruner *pruner,
 											   Bitmapset *first_columns, FlakeProfile *profile);
 extern FlakeSource *flake_table_scan_source(FlakeTableScan *scan);

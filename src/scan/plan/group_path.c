@@ -298,20 +298,20 @@ make_group_path(PlannerInfo *root, RelOptInfo *grouped, CustomPath *scan, const 
 /*
  * Even if every row is a group, grouping here costs less than handing the rows up: an estimate of
  * too many groups must not make a sort of the input look like a saving. An index that finds min or
- * max is a true rival, unless metadata answers for nearly all rows: it may have to pass any number
+ * max is a true rival, unless metadata answers for all rows: it may have to pass any number
  * of dead or unwanted ones.
  */
 static void
 drop_rivals(const RelOptInfo *input, RelOptInfo *grouped, const FlakePlanFacts *facts)
 {
-	bool reads_little = enable_seqscan && facts->scanned_rows <= FLAKE_BATCH_ROWS;
+	bool reads_nothing = enable_seqscan && facts->scanned_rows == 0;
 	bool input_is_flake = flake_path_facts(input->cheapest_total_path) != NULL;
 	ListCell *cell;
 
 	foreach(cell, grouped->pathlist)
 	{
 		if (flake_engine_is_forced() ||
-			(IsA(lfirst(cell), MinMaxAggPath) ? reads_little : input_is_flake))
+			(IsA(lfirst(cell), MinMaxAggPath) ? reads_nothing : input_is_flake))
 			grouped->pathlist = foreach_delete_current(grouped->pathlist, cell);
 	}
 }

@@ -51,7 +51,7 @@ SELECT count(*) FROM generate_series(1, 3) a JOIN generate_series(2, 4) b ON a =
 SELECT count(DISTINCT k) FROM f;
 SELECT f.id FROM f JOIN tiny USING (id);
 SELECT row_number() OVER () FROM tiny;
-SELECT ctid FROM tiny;
+SELECT xmin FROM tiny;
 WITH c AS MATERIALIZED (TABLE tiny) SELECT count(*) FROM c;
 
 DROP SCHEMA twins CASCADE;

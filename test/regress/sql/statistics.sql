@@ -2,6 +2,7 @@
 CREATE SCHEMA statistics;
 SET search_path = statistics;
 SET flake.engine = off;
+SET flake.inline_rows = 0;
 SET flake.partition_rows = 1000;
 
 CREATE FUNCTION plan(query text) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -78,6 +79,9 @@ INSERT INTO t (sparse) SELECT 1 FROM generate_series(1, 20000);
 SELECT * FROM judge('SELECT 1 FROM t WHERE id IS NULL');
 ROLLBACK;
 SELECT * FROM judge('SELECT 1 FROM t WHERE id IS NULL');
+
+-- From here on the tables are small, and would have no statistics of their own.
+SET flake.engine = force;
 
 -- Bounds that are infinite, extreme or cut inside a character do no harm.
 CREATE TABLE edge (n bigint, f float8, r real, d numeric, day date, s text COLLATE "C") USING flake;
