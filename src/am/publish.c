@@ -173,8 +173,13 @@ record_inherited(FlakePending *pending, FlakeCommit *own)
 		CHECK_FOR_INTERRUPTS();
 		commit.changes.born = take_rows(&births, commit.xid);
 		commit.changes.deleted = take_rows(&deletions, commit.xid);
+
+		/* It may have held the write lock only to insert, as a MERGE does. */
+		commit.flags = FLAKE_COMMIT_LOCKED;
+		if (commit.changes.born.count > 0)
+			commit.flags |= FLAKE_COMMIT_BIRTHS;
 		if (deleted->count > 0)
-			commit.flags = FLAKE_COMMIT_LOCKED | FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_KEYS;
+			commit.flags |= FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_KEYS;
 		if (commit.xid != own->xid)
 		{
 			flake_record_commit(&commit);

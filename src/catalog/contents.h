@@ -60,4 +60,7 @@ extern void flake_state_sort_partitions(FlakeState *state);
 extern void flake_state_apply_inserts(FlakeState *state, uint64 xid, const FlakeChanges *changes);
 extern void flake_state_apply_deletions(FlakeState *state, uint64 xid, const FlakeRowSet *deleted);
 
+/* For a commit that the state has not read. It does no harm if it reads it later. */
+extern void flake_state_apply_births(FlakeState *state, uint64 xid, const FlakeRowSet *born);
+
 #endif

@@ -17,6 +17,7 @@
 #define FLAKE_COMMIT_UPDATES 0x04	 /* some rows that it deleted live on under new numbers */
 #define FLAKE_COMMIT_KEYS 0x08		 /* it held the key lock: it deleted rows or changed keys */
 #define FLAKE_COMMIT_CHECKPOINT 0x10 /* it is a compaction, and changed no row */
+#define FLAKE_COMMIT_BIRTHS 0x20	 /* a rewrite has put rows of it into frozen partitions */
 
 /* What one transaction did to one store. A checkpoint has a row of its own. */
 typedef struct FlakeCommit

@@ -181,6 +181,30 @@ apply_commits(FlakeState *state, const Commits *commits, const FlakeFinished *se
 	state->known = known;
 }
 
+/*
+ * A rewrite's partitions are frozen, so its births matter most to those who do not see them. All of
+ * them are there from a store's beginning.
+ */
+static void
+read_unseen_births(FlakeState *state, Relation relation, const FlakeFinished *seen)
+{
+	FlakeOwnScan scan;
+
+	flake_commit_scan_begin(&scan, state->store_id,
+							(FlakeRange){flake_finished_first_missing(seen), PG_UINT64_MAX},
+							AccessShareLock);
+	while (flake_own_scan_next(&scan))
+	{
+		FlakeCommit commit = flake_commit_scan_read(&scan);
+
+		if (!(commit.flags & FLAKE_COMMIT_BIRTHS) || flake_finished_contains(seen, commit.xid))
+			continue;
+		commit.changes = flake_commit_scan_changes(&scan, RelationGetRelationName(relation));
+		flake_state_apply_births(state, commit.xid, &commit.changes.born);
+	}
+	flake_own_scan_end(&scan);
+}
+
 static MemoryContext
 enter_scratch(void)
 {
@@ -201,6 +225,7 @@ flake_state_load(Relation relation, uint64 store_id, const FlakeFinished *seen, 
 	read_partitions(state, relation, (FlakeRange){0, seen->end}, seen, &base);
 	flake_state_sort_partitions(state);
 	apply_commits(state, &commits, seen);
+	read_unseen_births(state, relation, seen);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return state;
 }

@@ -134,6 +134,14 @@ insert_row(FlakeState *state, FlakeInlineRow row)
 }
 
 void
+flake_state_apply_births(FlakeState *state, uint64 xid, const FlakeRowSet *born)
+{
+	for (int64 i = 0; i < born->count; i++)
+		flake_rowlog_add(&state->births, state->root->context, born->words[i].first,
+						 born->words[i].bits, xid);
+}
+
+void
 flake_state_apply_inserts(FlakeState *state, uint64 xid, const FlakeChanges *changes)
 {
 	forget_manifests(state);
@@ -141,9 +149,7 @@ flake_state_apply_inserts(FlakeState *state, uint64 xid, const FlakeChanges *cha
 	state->commit_count++;
 	for (int64 i = 0; i < changes->row_count; i++)
 		insert_row(state, changes->rows[i]);
-	for (int64 i = 0; i < changes->born.count; i++)
-		flake_rowlog_add(&state->births, state->root->context, changes->born.words[i].first,
-						 changes->born.words[i].bits, xid);
+	flake_state_apply_births(state, xid, &changes->born);
 }
 
 /* Returns the bits of the other rows. */
