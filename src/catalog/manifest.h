@@ -137,7 +137,7 @@ flake_seek_partition(const void *items, int64 count, Size item_size, uint64 row_
 {
 	return count == 0 ? 0
 					  : flake_seek_number(&((const FlakePartition *) items)->range.end, count,
-										  item_size, row_number + 1);
+										  item_size, Min(row_number, PG_UINT64_MAX - 1) + 1);
 }
 
 static inline uint64
