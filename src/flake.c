@@ -87,6 +87,7 @@ _PG_init(void)
 	flake_am_init();
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
+	flake_hooks_init();
 	flake_planner_init();
 	flake_statistics_init();
 }

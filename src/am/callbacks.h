@@ -50,8 +50,10 @@ extern void flake_add_sample_callbacks(TableAmRoutine *routine);
 extern void flake_add_rewrite_callbacks(TableAmRoutine *routine);
 extern void flake_add_vacuum_callbacks(TableAmRoutine *routine);
 
-/* Fills in the callbacks and installs the hooks that go with them. */
+/* Fills in the callbacks. */
 extern void flake_am_init(void);
+
+/* Installs the hooks that go with them. */
 extern void flake_hooks_init(void);
 
 #endif

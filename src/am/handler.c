@@ -27,7 +27,6 @@ flake_am_init(void)
 	flake_add_file_callbacks(&routine);
 	flake_add_rewrite_callbacks(&routine);
 	flake_add_vacuum_callbacks(&routine);
-	flake_hooks_init();
 }
 
 bool

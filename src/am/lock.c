@@ -146,7 +146,8 @@ flake_take_locks(FlakeLockRequest *requests, int count, void (*before_waiting)(v
 		busy->acquired = true;
 	}
 	for (int i = 0; i < count && IsolationUsesXactSnapshot(); i++)
-		if (requests[i].acquired && requests[i].lock == FLAKE_WRITE_LOCK)
+		if (requests[i].acquired && requests[i].lock == FLAKE_WRITE_LOCK &&
+			requests[i].mode == ExclusiveLock)
 			check_no_holder_committed(requests[i].relation_id);
 }
 

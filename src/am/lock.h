@@ -39,8 +39,8 @@ extern void flake_take_locks(FlakeLockRequest *requests, int count, void (*befor
 
 /*
  * Takes what locking any row in this mode needs. False only under LockWaitSkip. Above READ
- * COMMITTED, taking the write lock fails if a holder has committed since the snapshot. Cheap when
- * the lock is held already, and for temporary tables.
+ * COMMITTED, taking the write lock exclusively fails if a holder has committed since the snapshot.
+ * Cheap when the lock is held already, and for temporary tables.
  */
 extern bool flake_lock_for_row(Relation relation, LockTupleMode mode, LockWaitPolicy wait);
 
