@@ -59,7 +59,7 @@ restart_after_inserter(IndexScanDesc check, Snapshot dirty)
 {
 	ItemPointerData tid = check->xs_heaptid;
 
-	index_rescan(check, NULL, 0, NULL, 0);
+	index_rescan(check, NULL, check->numberOfKeys, NULL, 0);
 	if (dirty->speculativeToken != 0)
 		SpeculativeInsertionWait(dirty->xmin, dirty->speculativeToken);
 	else
