@@ -9,6 +9,7 @@
 #include "src/am/callbacks.h"
 #include "src/am/lock.h"
 #include "src/am/publish.h"
+#include "src/am/upkeep/upkeep.h"
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
 #include "src/base/settings.h"
@@ -29,6 +30,7 @@ before_commit(void)
 	flake_publish_write_buffers();
 	flake_anchor_check();
 	flake_publish_records();
+	flake_upkeep_publish();
 }
 
 static void
@@ -55,10 +57,12 @@ on_transaction_event(XactEvent event, void *argument)
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_PARALLEL_COMMIT:
 		case XACT_EVENT_PREPARE:
+			flake_upkeep_end_transaction(event == XACT_EVENT_COMMIT);
 			end_transaction(false);
 			break;
 		case XACT_EVENT_ABORT:
 		case XACT_EVENT_PARALLEL_ABORT:
+			flake_upkeep_end_transaction(false);
 			end_transaction(true);
 			break;
 	}
@@ -76,6 +80,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 	flake_forget_locks();
 	flake_pending_abort_subtransaction(subtransaction);
 	flake_publish_abort_subtransaction(subtransaction);
+	flake_upkeep_abort_subtransaction(subtransaction);
 	flake_anchor_abort_subtransaction(subtransaction);
 }
 

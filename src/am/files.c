@@ -12,6 +12,7 @@
 #include "src/am/callbacks.h"
 #include "src/am/publish.h"
 #include "src/am/table.h"
+#include "src/am/upkeep/upkeep.h"
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
 
@@ -93,6 +94,7 @@ estimate_size(Relation relation, int32 *widths, BlockNumber *pages, double *rows
 	*pages = flake_store_pages(manifest->bytes) + (buffered_rows > 0);
 	*rows = (double) (manifest->rows + buffered_rows);
 	*all_visible_fraction = 0;
+	flake_upkeep_note_planning(relation, manifest, buffered_rows);
 }
 
 static bool

@@ -139,6 +139,25 @@ write_largest_buffer(void)
 	relation_close(relation, NoLock);
 }
 
+FlakeBuilder *
+flake_table_builder(TupleDesc descriptor)
+{
+	FlakeColumnSpec *columns = palloc(descriptor->natts * sizeof(FlakeColumnSpec));
+	int column_count = 0;
+
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
+		Oid collation = attribute->attcollation;
+
+		if (!attribute->attisdropped)
+			columns[column_count++] = (FlakeColumnSpec){
+				flake_column_id(attribute->attnum), i, flake_type(attribute->atttypid), collation,
+				OidIsValid(collation) ? flake_collation_fingerprint(collation) : 0};
+	}
+	return flake_builder_create(columns, column_count);
+}
+
 static FlakeBuffer *
 create_buffer(Relation relation, bool frozen)
 {
@@ -147,25 +166,14 @@ create_buffer(Relation relation, bool frozen)
 		AllocSetContextCreate(CurrentMemoryContext, "flake write buffer", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	FlakeBuffer *buffer = palloc(sizeof(FlakeBuffer));
-	FlakeColumnSpec *columns = palloc(descriptor->natts * sizeof(FlakeColumnSpec));
-	int column_count = 0;
 
 	*buffer = (FlakeBuffer){.context = context,
 							.type_ids = palloc(descriptor->natts * sizeof(Oid)),
 							.attribute_count = descriptor->natts,
 							.frozen = frozen};
 	for (int i = 0; i < descriptor->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
-		Oid collation = attribute->attcollation;
-
-		buffer->type_ids[i] = attribute->atttypid;
-		if (!attribute->attisdropped)
-			columns[column_count++] = (FlakeColumnSpec){
-				flake_column_id(attribute->attnum), i, flake_type(attribute->atttypid), collation,
-				OidIsValid(collation) ? flake_collation_fingerprint(collation) : 0};
-	}
-	buffer->builder = flake_builder_create(columns, column_count);
+		buffer->type_ids[i] = TupleDescAttr(descriptor, i)->atttypid;
+	buffer->builder = flake_table_builder(descriptor);
 	MemoryContextSwitchTo(caller);
 	MemoryContextSetParent(context, flake_pending_context());
 	return buffer;

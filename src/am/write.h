@@ -9,6 +9,9 @@
 #include "src/am/pending.h"
 #include "src/catalog/state.h"
 
+/* An empty builder for rows with these columns. */
+extern FlakeBuilder *flake_table_builder(TupleDesc descriptor);
+
 /*
  * Makes the checks that hold for as long as one command does one kind of change, and opens its
  * span. "rows" is how many it is about to insert.

@@ -170,6 +170,39 @@
 	index_beginscan(table, index, snapshot, keys, 0)
 #endif
 
+/* Upkeep */
+
+#if PG_VERSION_NUM >= 160000
+#define flake_owns_relation(relation_id, role)                                                     \
+	object_ownercheck(RelationRelationId, relation_id, role)
+#define flake_set_vacuumed_table(info, relation) ((info).heaprel = (relation))
+#define flake_pgstat_pending(relation, field) ((relation)->pgstat_info->counts.field)
+#define flake_pgstat_shared(entry, field) ((entry)->field)
+#else
+#define flake_owns_relation pg_class_ownercheck
+#define flake_set_vacuumed_table(info, relation) ((void) (relation))
+#define flake_pgstat_pending(relation, field) ((relation)->pgstat_info->t_counts.t_##field)
+#define flake_pgstat_shared(entry, field) ((entry)->n_##field)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define flake_is_autovacuum AmAutoVacuumWorkerProcess
+#else
+#define flake_is_autovacuum IsAutoVacuumWorkerProcess
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_try_session_lock(tag, mode, held)                                                    \
+	LockAcquireExtended(tag, mode, true, true, true, held, false)
+#define flake_truncate_option(options)                                                             \
+	((options) != NULL && (options)->vacuum_truncate_set ? (options)->vacuum_truncate              \
+														 : vacuum_truncate)
+#else
+#define flake_try_session_lock(tag, mode, held)                                                    \
+	LockAcquireExtended(tag, mode, true, true, true, held)
+#define flake_truncate_option(options) ((options) == NULL || (options)->vacuum_truncate)
+#endif
+
 /* Kernels */
 
 #if PG_VERSION_NUM < 180000

@@ -380,6 +380,12 @@ flake_commit_scan_read(FlakeOwnScan *scan)
 						 .inserted = read_number(scan, COMMIT_INSERTED)};
 }
 
+uint64
+flake_commit_scan_deleted(FlakeOwnScan *scan)
+{
+	return read_number(scan, COMMIT_DELETED);
+}
+
 FlakeChanges
 flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name)
 {

@@ -69,6 +69,9 @@ extern FlakePartition flake_partition_scan_read(FlakeOwnScan *scan, const char *
 /* The current commit row, without its statements and changes. */
 extern FlakeCommit flake_commit_scan_read(FlakeOwnScan *scan);
 
+/* How many rows it deleted. */
+extern uint64 flake_commit_scan_deleted(FlakeOwnScan *scan);
+
 /* Its changes, in the current memory context. */
 extern FlakeChanges flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name);
 

@@ -46,12 +46,13 @@ read_list(Relation relation, Buffer buffer)
 {
 	const FreeList *list = stored_list(buffer);
 	FlakeSpace space = {.length = flake_space_length(relation)};
+	uint32 count;
 
-	if (list->count > MAX_FREE_RUNS ||
-		list->checksum != flake_page_crc(list->runs, list->count * sizeof(Run)))
-		flake_first_page_damaged(relation, "The checksum of its list of free pages is wrong.");
-	space.free = palloc(list->count * sizeof(FlakeRange));
-	for (uint32 i = 0; i < list->count && list->runs[i].first < space.length; i++)
+	space.is_damaged = list->count > MAX_FREE_RUNS ||
+					   list->checksum != flake_page_crc(list->runs, list->count * sizeof(Run));
+	count = space.is_damaged ? 0 : list->count;
+	space.free = palloc(count * sizeof(FlakeRange));
+	for (uint32 i = 0; i < count && list->runs[i].first < space.length; i++)
 		space.free[space.free_count++] =
 			(FlakeRange){list->runs[i].first, Min(list->runs[i].end, space.length)};
 	return space;

@@ -15,6 +15,7 @@ typedef struct FlakeSpace
 	int64 free_count;
 	FlakeRange *claimed;
 	int64 claimed_count;
+	bool is_damaged; /* the list is, and counts as empty until it is next written */
 } FlakeSpace;
 
 extern BlockNumber flake_space_length(Relation relation);
@@ -42,6 +43,16 @@ extern BlockNumber flake_space_tail(const FlakeSpace *space);
 
 /* Takes pages from the first range that has enough; InvalidBlockNumber if none has. */
 extern BlockNumber flake_space_first_fit(FlakeRange *free, int64 free_count, BlockNumber count);
+
+static inline uint64
+flake_ranges_total(const FlakeRange *ranges, int64 count)
+{
+	uint64 total = 0;
+
+	for (int64 i = 0; i < count; i++)
+		total += ranges[i].end - ranges[i].first;
+	return total;
+}
 
 static inline FlakeRange
 flake_location_pages(FlakeLocation location)

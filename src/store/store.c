@@ -248,18 +248,26 @@ flake_store_open_rows(Relation relation, FlakeRange **ranges)
 	return flake_ranges_normalize(*ranges, count + 1);
 }
 
+uint64
+flake_store_reserved_rows(Relation relation)
+{
+	return read_header(relation).next_row;
+}
+
 TimestampTz
 flake_store_settled(Relation relation)
 {
 	return flake_store_id(relation) != 0 ? read_header(relation).settled : 0;
 }
 
-/* Replay of this record does nothing but cancel the queries whose snapshots may not see "xid". */
-static void
-log_standby_conflict(Relation relation, uint64 xid)
+/* Replay of this record does nothing else. */
+void
+flake_store_log_conflict(Relation relation, uint64 xid)
 {
 	xl_btree_reuse_page record;
 
+	if (!RelationNeedsWAL(relation) || !XLogStandbyInfoActive())
+		return;
 	memset(&record, 0, sizeof(record));
 	flake_reuse_record_locator(record) = relation->rd_locator;
 	flake_reuse_record_horizon(record) = FullTransactionIdFromU64(xid);
@@ -274,8 +282,7 @@ flake_store_settle(Relation relation, TimestampTz stamp, uint64 xid)
 	FlakeStoreHeader header;
 	Buffer buffer;
 
-	if (RelationNeedsWAL(relation) && XLogStandbyInfoActive())
-		log_standby_conflict(relation, xid);
+	flake_store_log_conflict(relation, xid);
 	buffer = flake_first_page_lock(relation, BUFFER_LOCK_EXCLUSIVE, &header);
 	Assert(stamp > header.settled);
 	header.settled = stamp;

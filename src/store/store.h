@@ -57,10 +57,16 @@ extern void flake_store_skip_rows(Relation relation);
  */
 extern int64 flake_store_open_rows(Relation relation, FlakeRange **ranges);
 
+/* The first row number that is not reserved, of a store that exists. */
+extern uint64 flake_store_reserved_rows(Relation relation);
+
 /* The stamp of the last checkpoint whose predecessors may have lost their pages, or 0. */
 extern TimestampTz flake_store_settled(Relation relation);
 
-/* Advances it to a committed checkpoint, after logging what cancels older queries on standbys. */
+/* Logs what cancels the queries on standbys whose snapshots may not see this transaction. */
+extern void flake_store_log_conflict(Relation relation, uint64 xid);
+
+/* Advances the settled stamp to a committed checkpoint, after logging the conflict with it. */
 extern void flake_store_settle(Relation relation, TimestampTz stamp, uint64 xid);
 
 /* How many row numbers were dead when the indexes were last cleaned. */

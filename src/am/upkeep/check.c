@@ -1,0 +1,271 @@
+/*
+ * flake.check_table(). While the snapshot lasts, no page of a partition that it sees can be freed,
+ * so whatever other transactions do meanwhile never looks like damage.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "src/am/reader.h"
+#include "src/am/upkeep/check.h"
+#include "src/am/upkeep/owner.h"
+#include "src/am/walk.h"
+#include "src/format/chunk.h"
+#include "src/store/fetch.h"
+#include "src/store/space.h"
+
+void
+flake_report_problem(FlakeCheck *check, uint64 partition_id, const char *problem)
+{
+	Datum values[2] = {UInt64GetDatum(partition_id)};
+	bool nulls[2] = {partition_id == FLAKE_NO_PARTITION};
+
+	if (check->names_table)
+		problem = psprintf("table \"%s\": %s", RelationGetRelationName(check->relation), problem);
+	values[1] = CStringGetTextDatum(problem);
+	tuplestore_putvalues(check->result->setResult, check->result->setDesc, values, nulls);
+}
+
+/* PostgreSQL reports some damage, as of an index or a toasted value, as an internal error. */
+static bool
+is_damage(int code)
+{
+	return ERRCODE_TO_CATEGORY(code) == ERRCODE_INTERNAL_ERROR || code == ERRCODE_IO_ERROR ||
+		   code == ERRCODE_UNDEFINED_FILE || code == ERRCODE_FEATURE_NOT_SUPPORTED;
+}
+
+void
+flake_check_guarded(FlakeCheck *check, uint64 partition_id, FlakeCheckStep step,
+					const void *argument)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	MemoryContext scratch = AllocSetContextCreate(caller, "flake check", ALLOCSET_DEFAULT_SIZES);
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(scratch);
+	PG_TRY();
+	{
+		step(check, argument);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(scratch);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(scratch);
+	CurrentResourceOwner = owner;
+
+	if (error != NULL && !is_damage(error->sqlerrcode))
+		ReThrowError(error);
+	if (error != NULL)
+		flake_report_problem(check, partition_id,
+							 error->detail != NULL
+								 ? psprintf("%s: %s", error->message, error->detail)
+								 : error->message);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+static void
+read_catalog(FlakeCheck *check, const void *argument)
+{
+	FlakeFinished seen = flake_finished_from_snapshot(GetActiveSnapshot());
+	uint64 store_id;
+
+	flake_store_forget_id(check->relation);
+	store_id = flake_store_id(check->relation);
+	if (store_id == 0)
+		return;
+	MemoryContextSwitchTo(check->context);
+	check->state = flake_state_load(check->relation, store_id, &seen, 0);
+	check->manifest = flake_manifest_lend(flake_state_manifest(check->state, &seen));
+}
+
+static void
+check_row_numbers(FlakeCheck *check, const void *argument)
+{
+	uint64 reserved = flake_store_reserved_rows(check->relation);
+
+	for (int i = 0; i < check->manifest->count; i++)
+	{
+		const FlakePartition *partition = &check->manifest->partitions[i];
+
+		if (i > 0 && partition[-1].range.end > partition->range.first)
+			flake_report_problem(
+				check, partition->ref.id,
+				psprintf("its row numbers overlap those of partition " UINT64_FORMAT,
+						 partition[-1].ref.id));
+		if (partition->range.end > reserved || partition->ref.id >= reserved)
+			flake_report_problem(check, partition->ref.id,
+								 "it has row numbers that the first page would hand out again");
+	}
+}
+
+static int
+compare_first_pages(const void *left, const void *right)
+{
+	BlockNumber a = ((const FlakePartitionRef *) left)->location.first_page;
+	BlockNumber b = ((const FlakePartitionRef *) right)->location.first_page;
+
+	return (a > b) - (a < b);
+}
+
+static void
+check_pages(FlakeCheck *check, const void *argument)
+{
+	FlakeSpace space = flake_space_read(check->relation);
+	int64 count = flake_state_stored_count(check->state);
+	FlakePartitionRef *refs = palloc_extended(count * sizeof(FlakePartitionRef), MCXT_ALLOC_HUGE);
+	uint64 used_end = 1;
+
+	if (space.is_damaged)
+		flake_report_problem(check, FLAKE_NO_PARTITION,
+							 "the list of free pages is corrupted; VACUUM makes a new one");
+	for (int64 i = 0; i < count; i++)
+		refs[i] = flake_state_stored(check->state, i)->partition.ref;
+	qsort(refs, count, sizeof(FlakePartitionRef), compare_first_pages);
+	for (int64 i = 0; i < count; i++)
+	{
+		FlakeRange pages = flake_location_pages(refs[i].location);
+
+		if (pages.first < used_end)
+			flake_report_problem(
+				check, refs[i].id,
+				psprintf("its page " UINT64_FORMAT " has another use too", pages.first));
+		if (flake_ranges_overlap(space.free, space.free_count, pages))
+			flake_report_problem(check, refs[i].id, "some of its pages are listed as free");
+		used_end = Max(used_end, pages.end);
+	}
+}
+
+/* Goes by the chunks and not by the table's columns, so that it reads dropped ones too. */
+static void
+check_chunk(FlakeFetcher *fetcher, const FlakeIdentity *identity, const FlakePartition *partition,
+			int index)
+{
+	FlakeArena *arena = flake_arena_create(CurrentMemoryContext);
+	FlakeArena *block_arena = flake_arena_create(CurrentMemoryContext);
+	FlakeChunkInfo info;
+	FlakeChunk *chunk;
+	const char *bytes;
+
+	flake_summary_chunk(partition->summary, index, &info);
+	flake_fetcher_open(fetcher, identity, partition->ref.location);
+	bytes = flake_fetcher_request(fetcher, info.offset, info.bytes);
+	flake_fetcher_wait(fetcher);
+	chunk = flake_chunk_open(identity, partition->summary, index, bytes, arena);
+	for (int block = 0; block < flake_block_count(partition->ref.rows); block++)
+	{
+		const FlakePosition *positions;
+		int count = flake_block_visible_rows(partition->ref.rows, NULL, block, arena, &positions);
+
+		CHECK_FOR_INTERRUPTS();
+		flake_chunk_decode(chunk, block,
+						   bytes + (flake_chunk_block_offset(chunk, block) - info.offset),
+						   positions, count, block_arena);
+		flake_arena_reset(block_arena);
+	}
+	flake_arena_free(block_arena);
+	flake_arena_free(arena);
+}
+
+static void
+check_stored_partition(FlakeCheck *check, const void *argument)
+{
+	const FlakePartition *partition = argument;
+	FlakeIdentity identity = {partition->ref.store_id, partition->ref.id,
+							  RelationGetRelationName(check->relation)};
+	FlakeFetcher *fetcher = flake_fetcher_create(check->relation);
+	FlakeString recorded = flake_summary_header(partition->summary);
+	const char *header;
+
+	flake_fetcher_open(fetcher, &identity, partition->ref.location);
+	header = flake_fetcher_request(fetcher, 0, recorded.length);
+	flake_fetcher_wait(fetcher);
+	if (memcmp(header, recorded.data, recorded.length) != 0)
+		flake_damaged(&identity, "a header that differs from the copy in the catalog");
+	for (int index = 0; index < flake_summary_chunk_count(partition->summary); index++)
+		check_chunk(fetcher, &identity, partition, index);
+
+	/* Its files and pins belong to the subtransaction. */
+	MemoryContextReset(CurrentMemoryContext);
+}
+
+static void
+check_inline_partition(FlakeCheck *check, const void *argument)
+{
+	FlakeManifest alone = {.count = 1, .partitions = argument};
+	FlakeWalk *walk =
+		flake_walk_begin(check->relation, &alone, flake_live_attributes(check->relation));
+	uint64 number;
+
+	while (flake_walk_next(walk, &number))
+		flake_walk_values(walk);
+	flake_walk_end(walk);
+}
+
+static void
+check_table(FlakeCheck *check)
+{
+	flake_check_guarded(check, FLAKE_NO_PARTITION, read_catalog, NULL);
+	if (check->manifest == NULL)
+		return;
+	flake_check_guarded(check, FLAKE_NO_PARTITION, check_row_numbers, NULL);
+	flake_check_guarded(check, FLAKE_NO_PARTITION, check_pages, NULL);
+	for (int i = 0; i < check->manifest->count; i++)
+	{
+		const FlakePartition *partition = &check->manifest->partitions[i];
+
+		flake_check_guarded(check, partition->ref.id,
+							partition->inlined != NULL ? check_inline_partition
+													   : check_stored_partition,
+							partition);
+	}
+	if (check->may_read_indexes)
+		flake_check_indexes(check);
+}
+
+FLAKE_SQL_FUNCTION(flake_check_table);
+
+Datum
+flake_check_table(PG_FUNCTION_ARGS)
+{
+	Oid named_id = PG_GETARG_OID(0);
+	bool is_primary = !RecoveryInProgress();
+	List *tables;
+	ListCell *cell;
+
+	PreventCommandIfParallelMode("flake.check_table()");
+	InitMaterializedSRF(fcinfo, 0);
+	tables = flake_lock_owned_tables(
+		named_id, is_primary ? ShareUpdateExclusiveLock : AccessShareLock, "check");
+	foreach(cell, tables)
+	{
+		FlakeCheck check = {.relation = relation_open(lfirst_oid(cell), NoLock),
+							.result = (ReturnSetInfo *) fcinfo->resultinfo,
+							.names_table = lfirst_oid(cell) != named_id,
+							.may_read_indexes = is_primary,
+							.context = AllocSetContextCreate(
+								CurrentMemoryContext, "flake table check", ALLOCSET_DEFAULT_SIZES)};
+
+		check_table(&check);
+		MemoryContextDelete(check.context);
+		relation_close(check.relation, NoLock);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,68 @@
+/*
+ * flake.compact(): one round of upkeep in the caller's transaction.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/rel.h"
+
+#include "src/am/upkeep/checkpoint.h"
+#include "src/am/upkeep/owner.h"
+#include "src/am/upkeep/rounds.h"
+#include "src/am/upkeep/sweep.h"
+
+static int64
+compact_table(Relation relation)
+{
+	FlakePolicy policy = {.thorough = true, .may_move = flake_may_truncate(relation)};
+	FlakeSurvey survey = flake_settle(relation);
+	FlakeMerged merged = flake_merge(relation, &survey, policy);
+
+	if (survey.superseded_rows > 0)
+		flake_defer_purge(relation);
+	if (merged.has_checkpoint)
+		flake_defer_follow_up(relation);
+	if (policy.may_move)
+		flake_give_back_tail(relation, 1);
+	if (flake_may_clean_indexes(relation))
+		flake_sweep_indexes(relation, &survey, (FlakeSweep){FLAKE_SWEEP_IF_ANY, DEBUG2});
+	flake_report_live_rows(relation, flake_count_live_rows(relation));
+	flake_report_dead_rows(relation, survey.recent_rows);
+	return merged.replaced;
+}
+
+FLAKE_SQL_FUNCTION(flake_compact);
+
+Datum
+flake_compact(PG_FUNCTION_ARGS)
+{
+	int64 replaced = 0;
+	List *tables;
+	ListCell *cell;
+
+	PreventCommandDuringRecovery("flake.compact()");
+	PreventCommandIfReadOnly("flake.compact()");
+	PreventCommandIfParallelMode("flake.compact()");
+
+	/* Index builds, rewrites and VACUUM count on their lock to keep compaction out. */
+	if (InSecurityRestrictedOperation())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("cannot execute flake.compact() within security-restricted operation")));
+
+	tables = flake_lock_owned_tables(PG_GETARG_OID(0), ShareUpdateExclusiveLock, "compact");
+	foreach(cell, tables)
+	{
+		Relation relation = flake_open_for_upkeep(lfirst_oid(cell));
+
+		if (relation == NULL)
+			continue;
+		if (!flake_has_deferred_checkpoint(relation))
+			replaced += compact_table(relation);
+		relation_close(relation, NoLock);
+	}
+	PG_RETURN_INT64(replaced);
+}

@@ -1,0 +1,99 @@
+/*
+ * Checking and assuming the rights of a table's owner.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "src/am/table.h"
+#include "src/am/upkeep/owner.h"
+
+FlakeCaller
+flake_become_owner(Relation relation)
+{
+	FlakeCaller caller;
+
+	GetUserIdAndSecContext(&caller.user_id, &caller.security_context);
+	SetUserIdAndSecContext(relation->rd_rel->relowner,
+						   caller.security_context | SECURITY_RESTRICTED_OPERATION);
+	caller.setting_level = NewGUCNestLevel();
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+	return caller;
+}
+
+void
+flake_become_caller(FlakeCaller caller)
+{
+	AtEOXact_GUC(false, caller.setting_level);
+	SetUserIdAndSecContext(caller.user_id, caller.security_context);
+}
+
+bool
+flake_index_is_in_use(Relation index)
+{
+	return index->rd_refcnt > 1;
+}
+
+static void
+check_owner(Oid relation_id)
+{
+	char *name = get_rel_name(relation_id);
+
+	if (name == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relation_id)));
+	if (!flake_owns_relation(relation_id, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relation_id)), name);
+}
+
+/* As with other commands, owning a partitioned table is enough for its partitions. */
+static List *
+lock_flake_partitions(Oid parent_id, LOCKMODE lock)
+{
+	List *descendants = find_all_inheritors(parent_id, lock, NULL);
+	List *partitions = NIL;
+	ListCell *cell;
+
+	foreach(cell, descendants)
+	{
+		Relation partition = relation_open(lfirst_oid(cell), NoLock);
+
+		if (RELKIND_HAS_STORAGE(partition->rd_rel->relkind) && flake_is_table(partition))
+			partitions = lappend_oid(partitions, lfirst_oid(cell));
+		relation_close(partition, NoLock);
+	}
+	return partitions;
+}
+
+List *
+flake_lock_owned_tables(Oid relation_id, LOCKMODE lock, const char *action)
+{
+	Relation relation;
+	bool is_partitioned;
+
+	/* First so that nobody else can take the lock, and again since the owner may have changed. */
+	check_owner(relation_id);
+	relation = relation_open(relation_id, lock);
+	check_owner(relation_id);
+
+	is_partitioned = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+	if (!is_partitioned && !flake_is_table(relation))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot %s \"%s\", which is not a flake table", action,
+							   RelationGetRelationName(relation)),
+						errhint("Name a table or materialized view that was created USING flake, "
+								"or a partitioned table.")));
+	if (RELATION_IS_OTHER_TEMP(relation))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot %s temporary tables of other sessions", action)));
+	relation_close(relation, NoLock);
+	return is_partitioned ? lock_flake_partitions(relation_id, lock) : list_make1_oid(relation_id);
+}

@@ -1,0 +1,343 @@
+/*
+ * Starting a worker, and its life. It connects as the bootstrap superuser and runs no SQL.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "commands/vacuum.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "pgstat.h"
+#include "postmaster/autovacuum.h"
+#include "postmaster/bgworker.h"
+#include "storage/dsm.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "src/am/upkeep/courtesy.h"
+#include "src/am/upkeep/sweep.h"
+#include "src/am/upkeep/trigger.h"
+#include "src/am/upkeep/worker.h"
+#include "src/base/settings.h"
+#include "src/base/tables.h"
+
+/* The catalog is vacuumed after a purge of this many rows, and of that share of it. */
+#define LEAST_PURGED_ROWS 1000
+#define LEAST_PURGED_SHARE 20
+
+typedef struct Task
+{
+	Oid database_id;
+	Oid relation_id;
+	FlakePolicy policy;
+	bool is_courteous;
+
+	/* Only if VACUUM started it. */
+	PGPROC *leader;
+	int leader_pid;
+	int partition_rows;
+	dsm_handle outcome;
+} Task;
+
+StaticAssertDecl(sizeof(Task) <= BGW_EXTRALEN, "a task must fit into bgw_extra");
+
+typedef struct Outcome
+{
+	bool has_ended; /* by itself, and not by a signal */
+	FlakeTally tally;
+	int error_code; /* or 0 */
+	char message[512];
+} Outcome;
+
+extern PGDLLEXPORT void flake_upkeep_main(Datum argument);
+
+static bool
+register_worker(const Task *task, BackgroundWorkerHandle **handle)
+{
+	BackgroundWorker worker = {.bgw_name = "flake upkeep",
+							   .bgw_type = "flake upkeep",
+							   .bgw_flags =
+								   BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
+							   .bgw_restart_time = BGW_NEVER_RESTART,
+							   .bgw_library_name = "flake",
+							   .bgw_function_name = "flake_upkeep_main",
+							   .bgw_notify_pid = task->leader_pid};
+
+	memcpy(worker.bgw_extra, task, sizeof(Task));
+	return !IsBinaryUpgrade && RegisterDynamicBackgroundWorker(&worker, handle);
+}
+
+void
+flake_worker_start(Oid relation_id, FlakePolicy policy)
+{
+	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true}, NULL);
+}
+
+/* Its locks do not conflict with ours, so it must be gone before we do anything else. */
+static void
+stop_worker(int code, Datum handle)
+{
+	TerminateBackgroundWorker((BackgroundWorkerHandle *) DatumGetPointer(handle));
+	HOLD_INTERRUPTS();
+	WaitForBackgroundWorkerShutdown((BackgroundWorkerHandle *) DatumGetPointer(handle));
+	RESUME_INTERRUPTS();
+}
+
+static void
+await_worker(BackgroundWorkerHandle *handle)
+{
+	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
+	{
+		if (WaitForBackgroundWorkerShutdown(handle) == BGWH_POSTMASTER_DIED)
+			ereport(FATAL, (errcode(ERRCODE_ADMIN_SHUTDOWN),
+							errmsg("postmaster exited during the upkeep of a flake table")));
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
+}
+
+bool
+flake_worker_run(Relation relation, FlakePolicy policy, FlakeTally *tally)
+{
+	dsm_segment *segment = dsm_create(sizeof(Outcome), DSM_CREATE_NULL_IF_MAXSEGMENTS);
+	Task task = {MyDatabaseId, RelationGetRelid(relation), policy, flake_is_autovacuum(), MyProc,
+				 MyProcPid,	   flake_partition_rows};
+	BackgroundWorkerHandle *handle;
+	Outcome outcome = {0};
+	bool is_started;
+
+	if (segment == NULL)
+		return false;
+	task.outcome = dsm_segment_handle(segment);
+	*(Outcome *) dsm_segment_address(segment) = outcome;
+	BecomeLockGroupLeader();
+	is_started = register_worker(&task, &handle);
+	if (is_started)
+		await_worker(handle);
+	outcome = *(Outcome *) dsm_segment_address(segment);
+	dsm_detach(segment);
+
+	*tally = outcome.tally;
+	if (outcome.error_code != 0)
+		ereport(WARNING, (errcode(outcome.error_code),
+						  errmsg("could not compact table \"%s\": %s",
+								 RelationGetRelationName(relation), outcome.message),
+						  errhint("Its rows are unchanged. The server log has the details.")));
+	else if (is_started && !outcome.has_ended)
+		ereport(WARNING, (errmsg("worker ended before it had compacted table \"%s\"",
+								 RelationGetRelationName(relation))));
+	return is_started;
+}
+
+static void
+override_setting(const char *name, const char *value)
+{
+	if (GetConfigOption(name, true, false) != NULL)
+		SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/* Losing a commit of ours in a crash loses nothing: what depends on it follows it in the WAL. */
+static void
+override_settings(const Task *task)
+{
+	override_setting("search_path", "");
+	override_setting("synchronous_commit", "off");
+	override_setting("default_transaction_isolation", "read committed");
+	override_setting("default_transaction_read_only", "off");
+	override_setting("lock_timeout", "0");
+	override_setting("transaction_timeout", "0");
+	override_setting("zero_damaged_pages", "off");
+	if (task->leader != NULL)
+		override_setting("flake.partition_rows", psprintf("%d", task->partition_rows));
+}
+
+/* For the session. False if somebody is in the way. */
+static bool
+take_locks(const Task *task)
+{
+	LockRelId table = {task->relation_id, MyDatabaseId};
+
+	if (!task->is_courteous)
+	{
+		/* The leader has it, so this overtakes all who wait. */
+		LockRelationIdForSession(&table, ShareUpdateExclusiveLock);
+		return true;
+	}
+	flake_courtesy_begin();
+	return flake_courteous_lock(FLAKE_WATCHED_DATABASE, MyDatabaseId) &&
+		   flake_courteous_lock(FLAKE_WATCHED_TABLE, task->relation_id);
+}
+
+static bool
+begin_task(Task *task)
+{
+	Relation relation = NULL;
+
+	StartTransactionCommand();
+	if (take_locks(task))
+	{
+		AcceptInvalidationMessages();
+		relation = flake_open_for_upkeep(task->relation_id);
+	}
+	if (relation != NULL)
+	{
+		pgstat_report_activity(STATE_RUNNING,
+							   psprintf("flake upkeep: %s.%s",
+										get_namespace_name(RelationGetNamespace(relation)),
+										RelationGetRelationName(relation)));
+		if (task->leader == NULL)
+			task->policy.may_move = flake_may_truncate(relation);
+		if (!task->policy.only_to_shrink)
+			flake_upkeep_note_start(flake_store_id(relation));
+		relation_close(relation, NoLock);
+	}
+	CommitTransactionCommand();
+	return relation != NULL;
+}
+
+/* As for a lazy VACUUM, so that a long sweep holds back no horizon. It ends with the transaction.
+ */
+static void
+hide_from_snapshots(void)
+{
+	LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
+	MyProc->statusFlags |= PROC_IN_VACUUM;
+	ProcGlobal->statusFlags[MyProc->pgxactoff] = MyProc->statusFlags;
+	LWLockRelease(ProcArrayLock);
+}
+
+static void
+sweep_if_due(Oid relation_id)
+{
+	Relation relation;
+
+	StartTransactionCommand();
+	hide_from_snapshots();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	relation = relation_open(relation_id, ShareUpdateExclusiveLock);
+	if (relation->rd_rel->relhasindex && flake_may_clean_indexes(relation))
+	{
+		FlakeSurvey survey = flake_settle(relation);
+
+		flake_sweep_indexes(
+			relation, &survey,
+			(FlakeSweep){FLAKE_SWEEP_IF_MANY, DEBUG2, GetAccessStrategy(BAS_VACUUM)});
+	}
+	relation_close(relation, NoLock);
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
+
+/* Until autovacuum came, each reader would step over the purged rows' index entries. */
+static void
+vacuum_catalog(const Task *task, int64 purged_rows)
+{
+	VacuumStmt *statement = makeNode(VacuumStmt);
+	Relation catalog;
+	bool is_due;
+
+	statement->is_vacuumcmd = true;
+	statement->options =
+		list_make2(makeDefElem("skip_locked", NULL, -1),
+				   makeDefElem("truncate", (Node *) makeInteger(!task->is_courteous), -1));
+	flake_await_horizon(ReadNextTransactionId() - 1);
+
+	StartTransactionCommand();
+	catalog = relation_open(flake_own_relation_id("commit_catalog"), AccessShareLock);
+	is_due = (double) purged_rows * LEAST_PURGED_SHARE >= catalog->rd_rel->reltuples;
+	MemoryContextSwitchTo(TopMemoryContext);
+	statement->rels = list_make1(makeVacuumRelation(NULL, RelationGetRelid(catalog), NIL));
+	relation_close(catalog, AccessShareLock);
+	PortalContext = TopMemoryContext;
+	if (is_due)
+		ExecVacuum(make_parsestate(NULL), statement, true);
+	CommitTransactionCommand();
+}
+
+static void
+run_task(Task *task, FlakeTally *tally)
+{
+	if (!begin_task(task))
+		return;
+	flake_run_rounds(task->relation_id, task->policy, tally);
+	if (task->leader == NULL)
+	{
+		sweep_if_due(task->relation_id);
+		flake_courteous_unlock(FLAKE_WATCHED_TABLE);
+	}
+	if (tally->purged_rows >= LEAST_PURGED_ROWS)
+		vacuum_catalog(task, tally->purged_rows);
+}
+
+static void
+note_error(Outcome *outcome)
+{
+	ErrorData *error;
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	error = CopyErrorData();
+	if (flake_gave_way() && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		return;
+	outcome->error_code = error->sqlerrcode;
+	strlcpy(
+		outcome->message, error->message,
+		pg_mbcliplen(error->message, (int) strlen(error->message), sizeof(outcome->message) - 1) +
+			1);
+	EmitErrorReport();
+}
+
+/* NULL if the leader has gone. */
+static Outcome *
+join_leader(const Task *task)
+{
+	dsm_segment *segment = dsm_attach(task->outcome);
+
+	if (segment == NULL || !BecomeLockGroupMember(task->leader, task->leader_pid))
+		return NULL;
+	return dsm_segment_address(segment);
+}
+
+void
+flake_upkeep_main(Datum argument)
+{
+	Outcome *outcome;
+	Task task;
+
+	memcpy(&task, MyBgworkerEntry->bgw_extra, sizeof(task));
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	outcome = task.leader != NULL ? join_leader(&task) : palloc0(sizeof(Outcome));
+	if (outcome == NULL)
+		return;
+	if (task.leader == NULL)
+		flake_upkeep_count_worker();
+	BackgroundWorkerInitializeConnectionByOid(task.database_id, InvalidOid,
+											  BGWORKER_BYPASS_ALLOWCONN);
+	override_settings(&task);
+
+	PG_TRY();
+	{
+		run_task(&task, &outcome->tally);
+		HOLD_INTERRUPTS();
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		note_error(outcome);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	flake_courtesy_end();
+	AbortOutOfAnyTransaction();
+	outcome->has_ended = true;
+}
