@@ -307,6 +307,15 @@ join_leader(const Task *task)
 	return dsm_segment_address(segment);
 }
 
+/* An exit between transactions would not release those that are held for the session. */
+static void
+release_locks(int code, Datum argument)
+{
+	flake_courtesy_end();
+	AbortOutOfAnyTransaction();
+	LockReleaseAll(DEFAULT_LOCKMETHOD, true);
+}
+
 void
 flake_upkeep_main(Datum argument)
 {
@@ -323,6 +332,7 @@ flake_upkeep_main(Datum argument)
 		flake_upkeep_count_worker();
 	BackgroundWorkerInitializeConnectionByOid(task.database_id, InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
+	before_shmem_exit(release_locks, 0);
 	override_settings(&task);
 
 	PG_TRY();
@@ -337,7 +347,5 @@ flake_upkeep_main(Datum argument)
 		FlushErrorState();
 	}
 	PG_END_TRY();
-	flake_courtesy_end();
-	AbortOutOfAnyTransaction();
 	outcome->has_ended = true;
 }
