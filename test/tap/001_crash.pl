@@ -54,10 +54,22 @@ for my $level ('replica', 'minimal')
 	same_as_heap($node, $table, "$level: commits around a checkpoint survive");
 	is($node->safe_psql('postgres', "SELECT count(DISTINCT ctid) FROM $table"),
 		40001, "$level: no row number is used twice");
+
+	# These change no page of the table but the first.
+	$node->safe_psql(
+		'postgres',
+		twins_sql(
+			$table, q{
+			UPDATE TWIN SET price = -price WHERE id IN (1, 40001);
+			DELETE FROM TWIN WHERE id % 3 = 0;
+			BEGIN; DELETE FROM TWIN; ROLLBACK}));
+	crash();
+	insert_twins($node, $table, 40002, 40002);
+	same_as_heap($node, $table, "$level: so do inline rows and deletions");
 }
 
 # With minimal WAL, a file made in the transaction is synced at commit if large, and else logged.
-my %rows = (synced => 150000, logged => 100);
+my %rows = (synced => 150000, logged => 100, inline => 5);
 for my $table (sort keys %rows)
 {
 	my $rows = rows_sql(1, $rows{$table});
@@ -73,15 +85,16 @@ for my $table (sort keys %rows)
 		COMMIT});
 }
 crash();
-same_as_heap($node, $_, "a new file that is $_ at commit survives") for sort keys %rows;
+same_as_heap($node, $_, "a new table whose rows are $_ at commit survives") for sort keys %rows;
 
 create_twins($node, 'volatile', 'UNLOGGED');
 insert_twins($node, 'volatile', 1, 5000);
+insert_twins($node, 'volatile', 5001, 5001);
 $node->restart;
 same_as_heap($node, 'volatile', 'an unlogged table survives a clean restart');
 crash();
 is($node->safe_psql('postgres', 'SELECT count(*) FROM volatile'),
-	0, 'a crash empties an unlogged table');
+	0, 'a crash empties an unlogged table, of its inline rows too');
 insert_twins($node, 'volatile', 7001, 9000);
 same_as_heap($node, 'volatile', 'it can be filled again');
 

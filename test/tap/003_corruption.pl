@@ -9,7 +9,7 @@ use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('corruption');
+my $node = start_node('corruption', conf => 'flake.inline_rows = 0');
 
 # Two partitions, of which the first has more than one block.
 create_twins($node, 't');
@@ -147,7 +147,7 @@ like(
 	qr/^XX001 first page of table "t" is corrupted/,
 	'a changed first page is reported');
 
-substr($page, $PAGE_HEADER + 28, 4) = pack 'V', crc32c(substr($page, $PAGE_HEADER, 28));
+substr($page, $PAGE_HEADER + 44, 4) = pack 'V', crc32c(substr($page, $PAGE_HEADER, 44));
 like(
 	outcome_with_first_page($page),
 	qr/^0A000 table "t" has unsupported storage version 99/,
@@ -161,6 +161,22 @@ like(
 $node->safe_psql('postgres', 'TRUNCATE t, t_heap');
 insert_twins($node, 't', 1, 100);
 same_as_heap($node, 't', 'a damaged table can be truncated and used again');
+
+# An inline row is in the catalog's file.
+$node->safe_psql('postgres', "SET flake.inline_rows = 1; INSERT INTO t (hash) VALUES ('needle')");
+my $catalog = table_file($node, 'flake.commit_catalog');
+$node->stop;
+my $needle_at = index read_bytes($catalog, 0, -s $catalog), 'needle';
+die 'the row is not in the catalog' if $needle_at < 0;
+write_bytes($catalog, $needle_at, 'noodle');
+$node->start;
+like(
+	$node->safe_psql('postgres', $read),
+	qr/^XX001 changes of transaction \d+ to table "t" are corrupted/,
+	'a changed inline row is reported');
+
+$node->safe_psql('postgres', 'TRUNCATE t, t_heap');
+same_as_heap($node, 't', 'and goes with TRUNCATE');
 
 $node->stop;
 done_testing();

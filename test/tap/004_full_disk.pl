@@ -42,7 +42,14 @@ insert_twins($node, 't', 1, 10000);
 is_refused('SET flake.partition_rows = 10000; INSERT INTO t ' . rows_sql(1, 200000),
 	'no room in the middle of a load');
 is_refused('BEGIN; INSERT INTO t ' . rows_sql(1, 20000) . '; COMMIT', 'no room at commit');
+is_refused('SET flake.partition_rows = 10000; UPDATE t SET hash = repeat(hash, 3) || random()',
+	'no room for new versions');
 same_as_heap($node, 't', 'committed rows are all there is');
+
+# These take room only in the catalog, which is on another disk.
+insert_twins($node, 't', 20001, 20001);
+$node->safe_psql('postgres', twins_sql('t', 'DELETE FROM TWIN WHERE id % 2 = 0'));
+same_as_heap($node, 't', 'a small insert and a DELETE succeed');
 
 $node->safe_psql('postgres', 'CHECKPOINT');
 $node->stop('immediate');

@@ -38,5 +38,25 @@ is($node->safe_psql('postgres', $digest), '48000:' . 48 * $sum, 'every commit is
 is($node->safe_psql('postgres', 'SELECT count(DISTINCT ctid) FROM t'),
 	48000, 'no row number is used twice');
 
+# Inline rows of different transactions interleave in their numbers, and with partitions.
+$node->pgbench(
+	'--no-vacuum --client=4 --transactions=100',
+	0,
+	[qr{processed: 400/400}],
+	[qr/^$/],
+	'concurrent small writers',
+	{
+		'007_small_writes' => q{
+		\set rows 1 + random(0, 9) / 9 * 70
+		BEGIN;
+		INSERT INTO t (id) VALUES (-1);
+		INSERT INTO t (id) SELECT 0 FROM generate_series(1, :rows);
+		INSERT INTO t (id) VALUES (-2);
+		COMMIT;
+		SELECT 1 / (sum(id) * 2 = count(*) * -3)::int FROM t WHERE id < 0;}
+	});
+is($node->safe_psql('postgres', 'SELECT count(DISTINCT ctid) FROM t WHERE id < 0'),
+	800, 'every inline row is there once');
+
 $node->stop;
 done_testing();

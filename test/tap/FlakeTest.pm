@@ -11,8 +11,8 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT = qw(start_node rows_sql create_twins insert_twins digest_sql same_as_heap begin_endless begin_copy
-  table_file read_bytes write_bytes restart_with_fault $PAGE $PAGE_HEADER);
+our @EXPORT = qw(start_node rows_sql create_twins insert_twins twins_sql digest_sql same_as_heap
+  begin_endless begin_copy table_file read_bytes write_bytes restart_with_fault $PAGE $PAGE_HEADER);
 
 our $PAGE = 8192;
 our $PAGE_HEADER = 24;
@@ -70,13 +70,20 @@ sub create_twins
 	return;
 }
 
+# Statements in which "TWIN" stands for a table, first for the table and then for its twin.
+sub twins_sql
+{
+	my ($table, $sql) = @_;
+
+	return join '', map { ($sql =~ s/\bTWIN\b/$_/gr) . ";\n" } $table, "${table}_heap";
+}
+
 sub insert_twins
 {
 	my ($node, $table, $first, $last) = @_;
-	my $rows = rows_sql($first, $last);
 
 	$node->safe_psql('postgres',
-		"BEGIN; INSERT INTO $table $rows; INSERT INTO ${table}_heap $rows; COMMIT");
+		'BEGIN;' . twins_sql($table, 'INSERT INTO TWIN ' . rows_sql($first, $last)) . 'COMMIT');
 	return;
 }
 
