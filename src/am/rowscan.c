@@ -82,6 +82,10 @@ rescan(TableScanDesc base, ScanKey keys, bool set_options, bool allow_strategy, 
 {
 	set_keys((FlakeRowScan *) base, keys);
 	restart((FlakeRowScan *) base);
+
+	/* Only an MVCC snapshot sees the same rows again. */
+	if (base->rs_snapshot != NULL && !IsMVCCSnapshot(base->rs_snapshot))
+		((FlakeRowScan *) base)->manifest = NULL;
 }
 
 /* How many row numbers have a TID below this one, or below or at it. */
@@ -266,6 +270,10 @@ next_row(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 		}
 		flake_slot_store(slot, base->rs_rd, &scan->group, scan->index);
 	} while (unlikely(base->rs_nkeys > 0) && !passes_keys(base, slot));
+
+	/* No row of a scan is in flight. A caller meets its deleter when it locks it. */
+	if (unlikely(base->rs_snapshot->snapshot_type == SNAPSHOT_DIRTY))
+		base->rs_snapshot->xmin = base->rs_snapshot->xmax = InvalidTransactionId;
 	pgstat_count_heap_getnext(base->rs_rd);
 	return true;
 }
