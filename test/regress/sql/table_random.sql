@@ -1,4 +1,4 @@
--- Seeded random statements, savepoints and cursors, on both twins.
+-- Seeded random statements, savepoints, cursors and compactions, on both twins.
 \set ECHO none
 \getenv tests PG_ABS_SRCDIR
 \i :tests/twins.psql
@@ -19,22 +19,38 @@ BEGIN
 	RETURN array(SELECT unnest(result) ORDER BY 1);
 END $$;
 
+CREATE FUNCTION same_by_index() RETURNS int LANGUAGE sql SET enable_seqscan = off AS $$
+	SELECT same('SELECT t.* FROM h k, LATERAL (SELECT * FROM @ WHERE a = k.a LIMIT 9) t')
+		+ same('SELECT * FROM @ WHERE a > 0')
+$$;
+
 CREATE PROCEDURE random_steps(depth int) LANGUAGE plpgsql AS $$
 DECLARE
 	choice float8;
+	some_rows text;
 	on_flake refcursor;
 	on_heap refcursor;
 	in_cursor boolean := EXISTS (SELECT FROM pg_cursors WHERE statement LIKE 'SELECT a FROM _');
 BEGIN
 	FOR step IN 1..1 + random() * 6 LOOP
 		choice := random();
-		IF choice < 0.45 THEN
-			CALL each(format('INSERT INTO @ (a, b) SELECT %s * 100 + i, repeat(''x'', i) '
-				'FROM generate_series(1, %s) i', nextval('numbers'), ceil(random() ^ 3 * 40)));
-		ELSIF choice < 0.5 THEN
-			CALL each('INSERT INTO @ (a) SELECT -a FROM @ WHERE a > 0 AND a % 50 = 1');
+		some_rows := format('a %% %s = %s', ceil(random() ^ 2 * 30), floor(random() * 2));
+		IF choice < 0.25 THEN
+			CALL each(format('INSERT INTO @ (a, b) SELECT %s * 1000 + i, repeat(''x'', i) '
+				'FROM generate_series(1, %s) i', nextval('numbers'), ceil(random() ^ 3 * 90)));
+		ELSIF choice < 0.29 THEN
+			PERFORM outcome('INSERT INTO @ (a) SELECT -a FROM @ WHERE a > 0 AND ' || some_rows);
+		ELSIF choice < 0.33 THEN
+			PERFORM outcome(format('INSERT INTO @ (a) SELECT a + 1 FROM @ WHERE %s '
+				'ON CONFLICT (a) DO UPDATE SET b = ''conflict''', some_rows));
+		ELSIF choice < 0.42 THEN
+			PERFORM outcome(format('UPDATE @ SET b = %s WHERE %s', step, some_rows));
+		ELSIF choice < 0.48 THEN
+			PERFORM outcome('DELETE FROM @ WHERE ' || some_rows);
+		ELSIF choice < 0.52 THEN
+			PERFORM flake.compact('f');
 		ELSIF choice < 0.6 THEN
-			PERFORM same();
+			PERFORM same(), same_by_index();
 		ELSIF choice < 0.8 AND depth < 4 THEN
 			BEGIN
 				CALL random_steps(depth + 1);
@@ -52,8 +68,12 @@ BEGIN
 			ASSERT drain(on_flake) = drain(on_heap);
 		ELSIF in_cursor THEN
 			CONTINUE;
-		ELSIF choice < 0.92 THEN
+		ELSIF choice < 0.89 THEN
 			CALL each('TRUNCATE @');
+		ELSIF choice < 0.92 THEN
+			CALL each('CLUSTER @ USING @_pkey');
+		ELSIF choice < 0.94 THEN
+			CALL each('REINDEX TABLE @');
 		ELSIF choice < 0.97 THEN
 			CALL each(format('ALTER TABLE @ DROP c, ADD c %s DEFAULT %L',
 				(ARRAY['int', 'text', 'numeric', 'float8'])[1 + floor(random() * 4)], step));
@@ -67,25 +87,28 @@ CREATE PROCEDURE random_transactions(count int) LANGUAGE plpgsql AS $$
 BEGIN
 	FOR i IN 1..count LOOP
 		PERFORM set_config('flake.partition_rows', (ARRAY['3', '17', '131072'])[1 + i % 3], true);
+		PERFORM set_config('flake.inline_rows', (ARRAY['0', '5', '64', '64'])[1 + i % 4], true);
+		PERFORM set_config('flake.engine', (ARRAY['off', 'force'])[1 + i / 12 % 2], true);
 		CALL random_steps(0);
 		IF random() < 0.2 THEN
 			ROLLBACK;
 		ELSE
 			COMMIT;
 		END IF;
-		PERFORM same();
+		PERFORM same(), same_by_index();
+		ASSERT NOT EXISTS (SELECT FROM flake.check_table('f'));
 		ASSERT (SELECT count(*) = count(DISTINCT ctid) FROM f);
 		ASSERT stray_catalog_rows() = 0;
 	END LOOP;
 END $$;
 
-CALL create_twins('a int, b text, c int');
+CALL create_twins('a int PRIMARY KEY, b text, c int');
 SELECT setseed(0.25);
 CALL random_transactions(80);
 
 -- Again with a cache that keeps nothing but the table in use.
 SET flake.catalog_cache = 0;
 CALL random_transactions(20);
-SELECT last_value > 200 AS many_inserts FROM numbers;
+SELECT last_value > 100 AS many_inserts FROM numbers;
 
 DROP SCHEMA twins CASCADE;
