@@ -14,7 +14,7 @@ dlist_head flake_pending_stores = DLIST_STATIC_INIT(flake_pending_stores);
 Size flake_buffered_bytes;
 
 static MemoryContext context;
-static HTAB *by_store;
+static HTAB *by_store; /* outlives transactions, to spare small ones its creation */
 static FlakePending *last_found;
 static int64 total_spans;
 
@@ -30,7 +30,8 @@ flake_pending_context(void)
 FlakePending *
 flake_pending_find(uint64 store_id)
 {
-	if (by_store != NULL && (last_found == NULL || last_found->store_id != store_id))
+	if (!dlist_is_empty(&flake_pending_stores) &&
+		(last_found == NULL || last_found->store_id != store_id))
 		last_found = hash_search(by_store, &store_id, HASH_FIND, NULL);
 	return last_found;
 }
@@ -38,15 +39,12 @@ flake_pending_find(uint64 store_id)
 FlakePending *
 flake_pending_enter(uint64 store_id)
 {
-	HASHCTL control = {.keysize = sizeof(uint64),
-					   .entrysize = sizeof(FlakePending),
-					   .hcxt = flake_pending_context()};
+	HASHCTL control = {.keysize = sizeof(uint64), .entrysize = sizeof(FlakePending)};
 	FlakePending *pending;
 	bool found;
 
 	if (by_store == NULL)
-		by_store =
-			hash_create("flake pending stores", 8, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		by_store = hash_create("flake pending stores", 8, &control, HASH_ELEM | HASH_BLOBS);
 	pending = hash_search(by_store, &store_id, HASH_ENTER, &found);
 	if (!found)
 	{
@@ -59,7 +57,7 @@ flake_pending_enter(uint64 store_id)
 void
 flake_pending_add_span(FlakePending *pending, FlakeSpan span)
 {
-	pending->spans = flake_array_grow(context, pending->spans, pending->span_count,
+	pending->spans = flake_array_grow(flake_pending_context(), pending->spans, pending->span_count,
 									  &pending->span_capacity, sizeof(FlakeSpan));
 	pending->spans[pending->span_count++] = span;
 	pending->last_command = Max(pending->last_command, span.command);
@@ -245,19 +243,19 @@ flake_pending_abort_subtransaction(SubTransactionId subtransaction)
 void
 flake_pending_end_transaction(void)
 {
-	dlist_iter iter;
+	dlist_mutable_iter iter;
 
-	dlist_foreach(iter, &flake_pending_stores)
+	dlist_foreach_modify(iter, &flake_pending_stores)
 	{
 		FlakePending *pending = dlist_container(FlakePending, link, iter.cur);
 
 		flake_pending_changed(pending);
 		flake_manifest_release(&pending->planning);
+		hash_search(by_store, &pending->store_id, HASH_REMOVE, NULL);
 	}
 	dlist_init(&flake_pending_stores);
 	flake_buffered_bytes = 0;
 	total_spans = 0;
-	by_store = NULL;
 	last_found = NULL;
 	context = NULL;
 }

@@ -15,6 +15,9 @@
 /* The pages that are added to a file between two checks for interrupts. */
 #define EXTENSION_STEP 1024
 
+/* Logging this much of a page is cheaper than copying all of it to find a difference. */
+#define SMALL_IMAGE_BYTES 256
+
 static Buffer
 find_shared_buffer(SMgrRelation file, BlockNumber block)
 {
@@ -68,6 +71,14 @@ flake_page_extend(Relation relation, uint64 count)
 	return first;
 }
 
+static void
+log_image(Relation relation, Buffer buffer)
+{
+	MarkBufferDirty(buffer);
+	if (RelationNeedsWAL(relation))
+		log_newpage_buffer(buffer, true);
+}
+
 void
 flake_page_write(Relation relation, Buffer buffer, const void *payload, uint32 bytes)
 {
@@ -78,22 +89,35 @@ flake_page_write(Relation relation, Buffer buffer, const void *payload, uint32 b
 	PageInit(page, BLCKSZ, 0);
 	memcpy(PageGetContents(page), payload, bytes);
 	((PageHeader) page)->pd_lower = (LocationIndex) (FLAKE_PAGE_HEADER + bytes);
-	MarkBufferDirty(buffer);
-	if (RelationNeedsWAL(relation))
-		log_newpage_buffer(buffer, true);
+	log_image(relation, buffer);
 	END_CRIT_SECTION();
 }
 
-void
-flake_page_patch(Relation relation, Buffer buffer, uint32 offset, const void *bytes, uint32 length)
+static void
+put_bytes(Page page, uint32 offset, const void *bytes, uint32 length)
 {
-	GenericXLogState *change = GenericXLogStart(relation);
-	Page page = GenericXLogRegisterBuffer(change, buffer, 0);
 	PageHeader header = (PageHeader) page;
 
 	Assert(offset + length <= FLAKE_PAGE_PAYLOAD);
 	memcpy(PageGetContents(page) + offset, bytes, length);
 	header->pd_lower = (LocationIndex) Max(header->pd_lower, FLAKE_PAGE_HEADER + offset + length);
+}
+
+void
+flake_page_patch(Relation relation, Buffer buffer, uint32 offset, const void *bytes, uint32 length)
+{
+	GenericXLogState *change;
+
+	if (((PageHeader) BufferGetPage(buffer))->pd_lower <= SMALL_IMAGE_BYTES)
+	{
+		START_CRIT_SECTION();
+		put_bytes(BufferGetPage(buffer), offset, bytes, length);
+		log_image(relation, buffer);
+		END_CRIT_SECTION();
+		return;
+	}
+	change = GenericXLogStart(relation);
+	put_bytes(GenericXLogRegisterBuffer(change, buffer, 0), offset, bytes, length);
 	GenericXLogFinish(change);
 }
 
