@@ -29,6 +29,26 @@
 /* The updates of a transaction that can be followed although no cursor was open. */
 #define ALWAYS_FOLLOWED 1024
 
+/*
+ * The row that was locked last. As on heap, the version that replaces it has the locker as its
+ * xmax, which is how applications tell the rows that ON CONFLICT updated from those that it
+ * inserted.
+ */
+static struct
+{
+	TimestampTz transaction;
+	Oid relation_id;
+	ItemPointerData tid;
+} last_locked;
+
+static bool
+was_locked_last(Relation relation, ItemPointer tid)
+{
+	return last_locked.relation_id == RelationGetRelid(relation) &&
+		   last_locked.transaction == GetCurrentTransactionStartTimestamp() &&
+		   ItemPointerEquals(&last_locked.tid, tid);
+}
+
 static void
 insert_rows(Relation relation, TupleTableSlot **slots, int count, CommandId command, int options,
 			struct BulkInsertStateData *bulk)
@@ -283,6 +303,8 @@ update_row(Relation relation, ItemPointer old_tid, TupleTableSlot *slot, Command
 		return TM_BeingModified;
 	note_deletion(pending, relation, &tid);
 	flake_write_append(pending, relation, &slot, 1, false);
+	if (was_locked_last(relation, &tid))
+		flake_slot_set_locker(slot, GetTopTransactionId());
 	note_succession(pending, &tid, &slot->tts_tid, command);
 	pending->moves_rows = true;
 	flake_count_update(relation);
@@ -319,6 +341,9 @@ lock_row(Relation relation, ItemPointer row_tid, Snapshot snapshot, TupleTableSl
 	result = check_row(relation, &tid, command, snapshot, &row, failure);
 	if (result != TM_Updated && result != TM_Deleted)
 	{
+		last_locked.transaction = GetCurrentTransactionStartTimestamp();
+		last_locked.relation_id = RelationGetRelid(relation);
+		last_locked.tid = tid;
 		flake_slot_fetch(slot, relation, &row);
 		return result;
 	}

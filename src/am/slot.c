@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 
 #include "src/am/lookup.h"
+#include "src/am/pending.h"
 #include "src/am/slot.h"
 #include "src/am/slot_group.h"
 #include "src/am/table.h"
@@ -65,6 +66,7 @@ typedef struct FlakeSlot
 {
 	VirtualTupleTableSlot base;
 	TransactionId xmin;
+	TransactionId locker;
 	Source source;
 	Relation relation;
 	FlakePartitionRef partition; /* for SOURCE_PARTITION */
@@ -121,6 +123,7 @@ clear(TupleTableSlot *slot)
 {
 	TTSOpsVirtual.clear(slot);
 	((FlakeSlot *) slot)->xmin = InvalidTransactionId;
+	((FlakeSlot *) slot)->locker = InvalidTransactionId;
 	((FlakeSlot *) slot)->source = SOURCE_NONE;
 }
 
@@ -281,6 +284,13 @@ flake_slot_set_identity(TupleTableSlot *slot, Relation relation, uint64 row_numb
 		((FlakeSlot *) slot)->xmin = (TransactionId) xid;
 }
 
+void
+flake_slot_set_locker(TupleTableSlot *slot, TransactionId xid)
+{
+	if (slot->tts_ops == &flake_slot_ops)
+		((FlakeSlot *) slot)->locker = xid;
+}
+
 static bool
 moves_like_scan(const Run *run)
 {
@@ -389,14 +399,29 @@ get_attributes(TupleTableSlot *slot, int count)
 	slot->tts_nvalid = (AttrNumber) count;
 }
 
+/* Only this transaction's own deletions and locks show. */
+static TransactionId
+xmax_of(const FlakeSlot *own)
+{
+	const FlakePending *pending =
+		own->source != SOURCE_NONE ? flake_pending_find(flake_store_id(own->relation)) : NULL;
+	ItemPointerData tid = own->base.base.tts_tid;
+
+	if (pending != NULL && flake_pending_deleter(pending, flake_tid_row(&tid)) != InvalidCommandId)
+		return GetTopTransactionId();
+	return own->locker;
+}
+
 static Datum
 get_system_attribute(TupleTableSlot *slot, int number, bool *is_null)
 {
 	*is_null = false;
 	if (number == MinTransactionIdAttributeNumber)
 		return TransactionIdGetDatum(((FlakeSlot *) slot)->xmin);
+	if (number == MaxTransactionIdAttributeNumber)
+		return TransactionIdGetDatum(xmax_of((FlakeSlot *) slot));
 
-	/* xmax, cmin and cmax */
+	/* cmin and cmax */
 	return (Datum) 0;
 }
 
@@ -495,7 +520,10 @@ copy_slot(TupleTableSlot *target, TupleTableSlot *source)
 	own_values(target);
 	target->tts_tid = source->tts_tid;
 	if (source->tts_ops == &flake_slot_ops)
+	{
 		((FlakeSlot *) target)->xmin = ((FlakeSlot *) source)->xmin;
+		((FlakeSlot *) target)->locker = ((FlakeSlot *) source)->locker;
+	}
 }
 
 /* Triggers read the system columns from the tuple, and ANALYZE sorts by its TID. */

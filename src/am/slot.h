@@ -33,4 +33,7 @@ extern void flake_slot_fetch(TupleTableSlot *slot, Relation relation, const Flak
 extern void flake_slot_set_identity(TupleTableSlot *slot, Relation relation, uint64 row_number,
 									uint64 xid);
 
+/* Sets xmax, until the slot is cleared. */
+extern void flake_slot_set_locker(TupleTableSlot *slot, TransactionId xid);
+
 #endif
