@@ -12,12 +12,9 @@
 typedef struct FlakeSharedScan
 {
 	ParallelTableScanDescData base;
-	pg_atomic_uint32 next_partition;
-
-	/* For an index build. */
 	pg_atomic_uint64 next_row;
-	TransactionId oldest_xmin;
-	bool leader_only; /* workers would miss the leader's unpublished changes */
+	TransactionId oldest_xmin; /* for an index build */
+	bool leader_only;		   /* workers would miss the leader's unpublished changes */
 } FlakeSharedScan;
 
 typedef struct FlakeRowScan

@@ -140,7 +140,7 @@ choose_partition(FlakeRowScan *scan, int step)
 	if (shared != NULL && shared->leader_only && IsParallelWorker())
 		return manifest->count;
 	if (shared != NULL)
-		return (int) pg_atomic_fetch_add_u32(&shared->next_partition, 1);
+		return flake_manifest_take(manifest, &shared->next_row, &scan->range.first);
 	if (step > 0)
 	{
 		if (next == 0)
@@ -287,7 +287,6 @@ shared_size(Relation relation)
 static void
 restart_shared(Relation relation, ParallelTableScanDesc base)
 {
-	pg_atomic_init_u32(&((FlakeSharedScan *) base)->next_partition, 0);
 	pg_atomic_init_u64(&((FlakeSharedScan *) base)->next_row, 0);
 }
 
@@ -307,7 +306,7 @@ initialize_shared(Relation relation, ParallelTableScanDesc base)
 static bool
 tid_is_valid(TableScanDesc base, ItemPointer tid)
 {
-	return flake_tid_is_valid(tid);
+	return flake_tid_is_valid(tid) && flake_store_id(base->rs_rd) != 0;
 }
 
 void

@@ -122,22 +122,14 @@ report_partitions_done(FlakeWalk *walk, int count)
 	pgstat_progress_update_param(walk->done_parameter, flake_store_pages(walk->counted_bytes));
 }
 
-/* Takes row numbers, since each process may have put inline rows together in its own way. */
 static bool
 take_partition(FlakeWalk *walk)
 {
 	const FlakeManifest *manifest = walk->manifest;
-	uint64 first_row = pg_atomic_read_u64(walk->next_row);
-	int index;
+	int index = flake_manifest_take(manifest, walk->next_row, &walk->first_row);
 
-	do
-		index = flake_manifest_seek(manifest, first_row);
-	while (index < manifest->count &&
-		   !pg_atomic_compare_exchange_u64(walk->next_row, &first_row,
-										   manifest->partitions[index].range.end));
 	report_partitions_done(walk, index);
 	walk->partition = index < manifest->count ? &manifest->partitions[index] : NULL;
-	walk->first_row = first_row;
 	walk->is_open = false;
 	walk->block = 0;
 	return walk->partition != NULL;

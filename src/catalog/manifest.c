@@ -90,6 +90,20 @@ flake_manifest_seek(const FlakeManifest *manifest, uint64 row_number)
 									  row_number);
 }
 
+int
+flake_manifest_take(const FlakeManifest *manifest, pg_atomic_uint64 *next_row, uint64 *first_row)
+{
+	int index;
+
+	*first_row = pg_atomic_read_u64(next_row);
+	do
+		index = flake_manifest_seek(manifest, *first_row);
+	while (index < manifest->count &&
+		   !pg_atomic_compare_exchange_u64(next_row, first_row,
+										   manifest->partitions[index].range.end));
+	return index;
+}
+
 const FlakePartition *
 flake_manifest_find(const FlakeManifest *manifest, uint64 row_number, uint32 *position)
 {

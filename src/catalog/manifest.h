@@ -4,6 +4,7 @@
 #ifndef FLAKE_MANIFEST_H
 #define FLAKE_MANIFEST_H
 
+#include "port/atomics.h"
 #include "utils/snapshot.h"
 
 #include "src/format/inline.h"
@@ -92,6 +93,13 @@ extern FlakeManifest *flake_manifest_empty(void);
 
 /* The index of the first partition whose range ends after a row number; "count" if none does. */
 extern int flake_manifest_seek(const FlakeManifest *manifest, uint64 row_number);
+
+/*
+ * Shares rows among processes by number, since each may have put inline rows together in its own
+ * way. The caller gets those from "first_row" on of the partition with this index, or "count".
+ */
+extern int flake_manifest_take(const FlakeManifest *manifest, pg_atomic_uint64 *next_row,
+							   uint64 *first_row);
 
 /* The partition in which a row is visible, and its position there; or NULL. */
 extern const FlakePartition *flake_manifest_find(const FlakeManifest *manifest, uint64 row_number,

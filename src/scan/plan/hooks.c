@@ -47,7 +47,7 @@ describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo
 		next_get_relation_info(root, relation_id, is_parent, rel);
 }
 
-/* Gather's workers cannot see this transaction's unpublished rows. */
+/* The engine launches its own workers, and cannot run in one of Gather's. */
 static void
 keep_from_gather(RelOptInfo *rel)
 {
@@ -99,7 +99,10 @@ add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *e
 	if (!(rel->amflags & FLAKE_REL_IS_TABLE) || IS_DUMMY_REL(rel))
 		return;
 	tables_planned++;
-	keep_from_gather(rel);
+
+	/* A small table must not cost a join with a large heap table its workers. */
+	if (!(rel->amflags & FLAKE_REL_AS_HEAP))
+		keep_from_gather(rel);
 	if (!(rel->amflags & FLAKE_REL_IS_SMALL))
 		flake_correct_fetch_costs(root, rel);
 	if (!suits_engine(root, rel))
