@@ -21,8 +21,12 @@ struct FlakeSource
 	FlakeVector (*load)(FlakeSource *source, AttrNumber column, const FlakePosition *positions,
 						int count, FlakeArena *arena);
 
-	int count; /* at least 1 */
-	const FlakePosition *positions;
+	int count; /* of visible rows; at least 1 */
+
+	/* If the block has other rows too: a bit for each of its "stored_rows", set for those. */
+	const uint64 *hidden;
+	int stored_rows;
+
 	uint64 proven; /* a bit for each of the first 64 conditions that is true for all these rows */
 };
 

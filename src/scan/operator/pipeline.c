@@ -5,7 +5,11 @@
 
 #include "miscadmin.h"
 
+#include "src/am/reader.h"
 #include "src/scan/operator/pipeline.h"
+
+/* With more than one row in so many hidden, decoding only the visible ones costs less. */
+#define FEW_HIDDEN_SHARE 4
 
 FlakePipeline *
 flake_pipeline_create(FlakeSource *source, FlakeStep source_step, FlakeProgram *program,
@@ -21,6 +25,26 @@ flake_pipeline_create(FlakeSource *source, FlakeStep source_step, FlakeProgram *
 	return pipeline;
 }
 
+/* One call on plain columns and constants, so that no row decides what else is evaluated. */
+static bool
+is_plain_condition(const FlakeExpr *condition)
+{
+	ListCell *cell;
+
+	if (condition->is_volatile ||
+		!(IsA(condition->source, OpExpr) || IsA(condition->source, ScalarArrayOpExpr)))
+		return false;
+	foreach(cell, condition->args)
+	{
+		const FlakeExpr *arg = lfirst(cell);
+
+		/* Long values cost more to decode than to skip. */
+		if (!arg->is_constant && (arg->column <= 0 || arg->type.kind == FLAKE_BYTES))
+			return false;
+	}
+	return true;
+}
+
 void
 flake_pipeline_append(FlakePipeline *pipeline, FlakeOperator *last)
 {
@@ -30,6 +54,8 @@ flake_pipeline_append(FlakePipeline *pipeline, FlakeOperator *last)
 		link = &(*link)->next;
 	*link = last;
 	last->pipeline = pipeline;
+	if (last->step == FLAKE_STEP_FILTER && is_plain_condition(linitial(last->exprs)))
+		pipeline->early_condition = linitial(last->exprs);
 }
 
 FlakeOperator *
@@ -72,14 +98,74 @@ flake_operator_emit(FlakeOperator *self, FlakeBatch *batch)
 }
 
 static FlakeBatch *
-next_batch(FlakePipeline *pipeline)
+create_batch(FlakePipeline *pipeline, const FlakePosition *positions, int count)
+{
+	return flake_batch_create(pipeline->source, positions, count,
+							  list_length(pipeline->program->nodes), pipeline->arena);
+}
+
+/*
+ * A whole block decodes faster than most of one. So the first condition is tried on all its rows,
+ * with nothing that could fail, and the hidden ones are dropped from those that meet it.
+ */
+static FlakeBatch *
+filter_whole_block(FlakePipeline *pipeline)
+{
+	FlakeProgram *program = pipeline->program;
+	FlakeStep caller = flake_profile_switch(pipeline->profile, FLAKE_STEP_FILTER);
+	FlakeBatch *batch = create_batch(pipeline, NULL, pipeline->source->stored_rows);
+	const uint64 *hidden = pipeline->source->hidden;
+	bool was_speculative = program->speculative;
+	FlakePosition *positions;
+	int selected;
+	int count = 0;
+
+	program->speculative = true;
+	selected = flake_select(pipeline->early_condition, batch, &positions);
+	program->speculative = was_speculative;
+	for (int index = 0; index < selected; index++)
+	{
+		uint32 position = positions[index];
+
+		positions[count] = (FlakePosition) position;
+		count += (int) (~hidden[position / 64] >> (position % 64) & 1);
+	}
+	flake_profile_switch(pipeline->profile, caller);
+	if (selected < 0)
+		return NULL;
+	pipeline->proven |= 1;
+	return flake_batch_narrow(batch, positions, count);
+}
+
+static bool
+may_filter_whole_block(const FlakePipeline *pipeline, int count)
+{
+	const FlakeSource *source = pipeline->source;
+
+	return source->hidden != NULL && pipeline->early_condition != NULL && !(source->proven & 1) &&
+		   count == source->count &&
+		   (source->stored_rows - count) * FEW_HIDDEN_SHARE <= source->stored_rows;
+}
+
+/* Of the block's next "count" visible rows. It may lack those that fail the first condition. */
+static FlakeBatch *
+next_batch(FlakePipeline *pipeline, int count)
 {
 	FlakeSource *source = pipeline->source;
 	int first = source->count - pipeline->rows_left;
-	int count = Min(pipeline->rows_left, pipeline->batch_limit);
-	const FlakePosition *positions = source->positions;
+	const FlakePosition *positions = NULL;
+	FlakeBatch *batch;
 
 	flake_arena_reset(pipeline->arena);
+	pipeline->program->produced = 0;
+	pipeline->program->batches++;
+	pipeline->proven = source->proven;
+	if (may_filter_whole_block(pipeline, count) && (batch = filter_whole_block(pipeline)) != NULL)
+		return batch;
+
+	if (source->hidden != NULL)
+		flake_block_visible_rows(source->stored_rows, source->hidden, 0, pipeline->arena,
+								 &positions);
 	if (count < source->count)
 	{
 		FlakePosition *part = flake_positions_alloc(pipeline->arena, count);
@@ -88,10 +174,7 @@ next_batch(FlakePipeline *pipeline)
 			part[index] = (FlakePosition) flake_position(positions, first + index);
 		positions = part;
 	}
-	pipeline->program->produced = 0;
-	pipeline->program->batches++;
-	return flake_batch_create(source, positions, count, list_length(pipeline->program->nodes),
-							  pipeline->arena);
+	return create_batch(pipeline, positions, count);
 }
 
 static bool
@@ -110,34 +193,37 @@ flake_pipeline_step(FlakePipeline *pipeline)
 {
 	FlakeBatch *batch;
 	bool accepted;
+	int count;
 
 	CHECK_FOR_INTERRUPTS();
 	if (pipeline->rows_left == 0 && !advance(pipeline))
 		return FLAKE_FINISHED;
 
-	batch = pipeline->declined = next_batch(pipeline);
+	count = Min(pipeline->rows_left, pipeline->batch_limit);
+	batch = pipeline->declined = next_batch(pipeline, count);
 	pipeline->conditions_met = 0;
-	accepted = push(pipeline->first, pipeline->source_step, batch);
+	accepted = batch->count == 0 || push(pipeline->first, pipeline->source_step, batch);
 	if (pipeline->program->produced > FLAKE_MOST_PRODUCED_BYTES)
-		pipeline->batch_limit = (batch->count + 3) / 4;
+		pipeline->batch_limit = (count + 3) / 4;
 	else if (pipeline->program->produced < FLAKE_MOST_PRODUCED_BYTES / 4)
 		pipeline->batch_limit = Min(pipeline->batch_limit * 2, FLAKE_BATCH_ROWS);
 
 	/* Its results were too large. The next step takes fewer of the same rows. */
 	if (!accepted && !pipeline->program->speculative)
 		return FLAKE_PUSHED;
-	pipeline->rows_left -= batch->count;
-	if (accepted)
-		return FLAKE_PUSHED;
-	pipeline->profile->counters.rows[pipeline->source_step] += batch->count;
-	return FLAKE_DECLINED;
+	pipeline->rows_left -= count;
+
+	/* push() has counted the rows that it got, if they were accepted. */
+	pipeline->profile->counters.rows[pipeline->source_step] +=
+		count - (accepted ? batch->count : 0);
+	return accepted ? FLAKE_PUSHED : FLAKE_DECLINED;
 }
 
 static bool
 push_filter(FlakeOperator *self, FlakeBatch *batch)
 {
 	FlakePipeline *pipeline = self->pipeline;
-	uint64 proven = batch->source->proven;
+	uint64 proven = pipeline->proven;
 	ListCell *cell;
 
 	foreach(cell, self->exprs)

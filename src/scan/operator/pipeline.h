@@ -33,6 +33,9 @@ struct FlakePipeline
 	int rows_left;
 	int batch_limit;
 
+	FlakeExpr *early_condition; /* the first, if it may be tried on hidden rows; or NULL */
+	uint64 proven;				/* as in the source, for the current batch */
+
 	/* After FLAKE_DECLINED: the rows still in play, and how many conditions they have met. */
 	FlakeBatch *declined;
 	int conditions_met;

@@ -30,7 +30,6 @@ struct FlakeTableScan
 	Bitmapset *first_columns;
 	FlakeProfile *profile;
 	MemoryContext context;
-	FlakeArena *arena;
 
 	FlakeScanList *list; /* NULL when there is nothing more to claim */
 	int claim_blocks;
@@ -122,6 +121,25 @@ next_morsel(FlakeTableScan *scan)
 	return scan->current->claimed;
 }
 
+static void
+count_rows(FlakeSource *source, const FlakePartition *partition, int block)
+{
+	int rows = flake_rows_in_block(partition->ref.rows, block);
+
+	source->count = source->stored_rows = rows;
+	source->hidden = NULL;
+	if (partition->hidden != NULL)
+	{
+		const uint64 *words = partition->hidden + block * (FLAKE_BATCH_ROWS / 64);
+
+		source->count -= (int) pg_popcount((const char *) words, rows / 64 * (int) sizeof(uint64));
+		if (rows % 64 != 0)
+			source->count -= pg_popcount64(words[rows / 64] << (64 - rows % 64));
+		if (source->count < rows)
+			source->hidden = words;
+	}
+}
+
 static bool
 advance(FlakeSource *source)
 {
@@ -130,7 +148,6 @@ advance(FlakeSource *source)
 	for (;;)
 	{
 		Lane *lane = scan->current;
-		const FlakePartition *partition;
 
 		CHECK_FOR_INTERRUPTS();
 		if (!lane->claimed || lane->morsel.blocks == 0)
@@ -141,11 +158,8 @@ advance(FlakeSource *source)
 		}
 		lane->block = pg_rightmost_one_pos64(lane->morsel.blocks);
 		lane->morsel.blocks &= lane->morsel.blocks - 1;
-		flake_arena_reset(scan->arena);
 		source->proven = lane->proven[lane->block];
-		partition = lane->morsel.item->partition;
-		source->count = flake_block_visible_rows(partition->ref.rows, partition->hidden,
-												 lane->block, scan->arena, &source->positions);
+		count_rows(source, lane->morsel.item->partition, lane->block);
 		if (source->count > 0)
 		{
 			scan->profile->counters.blocks_scanned++;
@@ -184,7 +198,6 @@ flake_table_scan_create(Relation relation, FlakePruner *pruner, Bitmapset *first
 	scan->pruner = pruner;
 	scan->profile = profile;
 	scan->context = CurrentMemoryContext;
-	scan->arena = flake_arena_create(CurrentMemoryContext);
 	scan->current = &scan->lanes[0];
 	scan->ahead = &scan->lanes[1];
 	scan->first_columns = first_columns;
