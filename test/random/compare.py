@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs seeded random queries on heap and on flake, and requires the same rows or both an error.
+"""Runs seeded random changes and queries on heap and flake, and requires the same outcomes.
 
 usage: compare.py [FIRST_SEED [SEEDS]]      Connects as the PG* variables say, to a scratch server.
 """
@@ -15,6 +15,7 @@ from generator import data, queries
 DATABASE = "flake_random"
 ROWS = 9000
 QUERIES_PER_SETTING = 40
+CHANGES_PER_ROUND = 8
 ROW_ERRORS = ("22", "0A000")  # The second is what casting NaN to an integer raises.
 PARALLEL = "SET parallel_setup_cost = 0; SET max_parallel_workers_per_gather = 2;"
 
@@ -81,25 +82,49 @@ def difference(statement, heap, flake, in_order):
     return None
 
 
+def compare(seed, statements, zone, settings, in_order):
+    """Returns how many statements gave rows, and how many differed."""
+    answered = failed = 0
+    on_heap = outcomes("heap", zone, statements)
+    on_flake = outcomes("flake", zone + settings, statements)
+    for statement, heap, flake in zip(statements, on_heap, on_flake, strict=True):
+        answered += bool(heap[1])
+        if problem := difference(statement, heap, flake, in_order):
+            failed += 1
+            print(f"seed {seed}: {zone}{settings}\n{statement};\n{problem}\n", flush=True)
+    return answered, failed
+
+
+def align_heap(table):
+    """Puts heap's own rows into flake's order, which an INSERT would not keep."""
+    psql(f"""
+        SET flake.engine = off;
+        CREATE TABLE on_heap.ordered USING heap AS
+            SELECT h.* FROM on_heap.{table} h
+            LEFT JOIN (SELECT id, ctid AS place FROM on_flake.{table}) f USING (id) ORDER BY place;
+        DROP TABLE on_heap.{table};
+        ALTER TABLE on_heap.ordered RENAME TO {table};""")
+
+
 def run_seed(seed):
-    """Returns how many queries gave rows, and how many differed."""
+    """Each setting meets the table after more changes. Returns the sums of compare()."""
     rng = random.Random(seed)
     extremes = seed % 2 == 1
     table = f"t{seed}"
     zone = f"SET timezone = '{rng.choice(['UTC', 'America/New_York', 'America/St_Johns'])}';"
     psql(data.table_script(rng, table, ROWS, extremes))
-    answered = failed = 0
-    for settings, in_order in SETTINGS:
+    results = []
+    for turn, (settings, in_order) in enumerate(rng.sample(SETTINGS, len(SETTINGS))):
         generator = queries.Generator(rng, table, extremes, in_order)
         statements = [generator.query() for _ in range(QUERIES_PER_SETTING)]
-        on_heap = outcomes("heap", zone, statements)
-        on_flake = outcomes("flake", zone + settings, statements)
-        for statement, heap, flake in zip(statements, on_heap, on_flake, strict=True):
-            answered += bool(heap[1])
-            if problem := difference(statement, heap, flake, in_order):
-                failed += 1
-                print(f"seed {seed}: {zone}{settings}\n{statement};\n{problem}\n", flush=True)
-    return answered, failed
+        results.append(compare(seed, statements, zone, settings, in_order))
+        if rng.random() < 0.5:
+            psql(f"SELECT flake.compact('on_flake.{table}')")
+        first = turn * CHANGES_PER_ROUND
+        changes = [generator.change(first + number) for number in range(CHANGES_PER_ROUND)]
+        results.append(compare(seed, [*changes, f"TABLE {table}"], zone, settings, True))
+        align_heap(table)
+    return tuple(map(sum, zip(*results, strict=True)))
 
 
 def main():
@@ -112,8 +137,8 @@ def main():
     )
     psql("CREATE EXTENSION flake; CREATE SCHEMA on_heap; CREATE SCHEMA on_flake;")
     answered, failed = map(sum, zip(*map(run_seed, range(first, first + seeds)), strict=True))
-    total = seeds * len(SETTINGS) * QUERIES_PER_SETTING
-    print(f"{total} queries, {answered} with rows, {failed} different")
+    total = seeds * len(SETTINGS) * (QUERIES_PER_SETTING + CHANGES_PER_ROUND + 1)
+    print(f"{total} statements, {answered} with rows, {failed} different")
     if failed or answered < total / 2:
         sys.exit(1)
     psql(f"DROP DATABASE {DATABASE}", "postgres")

@@ -98,7 +98,10 @@ def run_of_values(rng, column, first_row, count, extremes):
 def table_script(rng, name, rows, extremes):
     """Makes on_heap.NAME and on_flake.NAME with the same rows in the same order."""
     columns = ", ".join(f"{column} {kind}" for column, kind in COLUMNS.items())
-    lines = [f"CREATE TABLE on_{am}.{name} ({columns}) USING {am};" for am in ("heap", "flake")]
+    lines = [
+        f"CREATE TABLE on_{am}.{name} ({columns}) USING {am} WITH (autovacuum_enabled = off);"
+        for am in ("heap", "flake")
+    ]
     lines.append(f"COPY on_heap.{name} FROM STDIN;")
     runs = []
     first = 0

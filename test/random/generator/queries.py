@@ -232,3 +232,24 @@ class Generator:
     def query(self):
         self.may_fail = self.rng.random() < 0.3
         return self.grouping() if self.rng.random() < 0.65 else self.rows()
+
+    def change(self, number):
+        """An INSERT, UPDATE or DELETE of a few or many rows. "number" keeps new ids unique."""
+        rng = self.rng
+        self.may_fail = False
+        step = rng.choice([2, 10, 400, 3000])
+        chosen = f"id % {step} = {rng.randrange(step)}"
+        if rng.random() < 0.2:
+            first = rng.randrange(9000)
+            chosen = f"id BETWEEN {first} AND {first + rng.choice([0, 3, 2500])}"
+        elif rng.random() < 0.5:
+            chosen += f" AND {self.expression('bool', 1)}"
+        columns = [name for name in data.COLUMNS if name != "id"]
+        column = rng.choice([name for name in columns if name not in ("c", "v")])
+        copies = f"SELECT id + {(number + 1) * 10000}, {', '.join(columns)} FROM {self.table}"
+        forms = [
+            f"DELETE FROM {self.table} WHERE {chosen}",
+            f"UPDATE {self.table} SET {column} = {self.literal(column)} WHERE {chosen}",
+            f"INSERT INTO {self.table} {copies} WHERE id < 10000 AND {chosen}",
+        ]
+        return f"{rng.choice(forms)} RETURNING id"
