@@ -33,6 +33,8 @@ ALARM = re.compile(
     r"TRAP:|PANIC:|WARNING:| XX\w{3} (ERROR|FATAL):|exited with exit code [2-9]"
     r"|\((?!client backend|parallel worker|wal|not initialized).*?\) .* (?!57|40P01)\w{5} ERROR:"
 )
+# VACUUM says so when the test has interrupted its worker, and that process may have ended already.
+HARMLESS = re.compile(r"57014 WARNING:  could not compact|WARNING:  worker ended| faults 01000 ")
 KILLED = re.compile(r"\(PID (\d+)\) was terminated by signal")
 
 
@@ -110,5 +112,6 @@ class Server:
         self._log_checked += sum(map(len, lines))
         for line in (line.decode(errors="replace") for line in lines):
             killed = KILLED.search(line)
-            if ALARM.search(line) or (killed and int(killed[1]) not in self._killed):
+            is_alarming = ALARM.search(line) and not HARMLESS.search(line)
+            if is_alarming or (killed and int(killed[1]) not in self._killed):
                 raise CheckError(f"the log of the {self.name} has: {line}")

@@ -136,7 +136,7 @@ sub shop_works
 		$database // 'postgres', q{
 		\set VERBOSITY sqlstate
 		INSERT INTO ours.customers (id) SELECT min(id) FROM ours.customers;
-		INSERT INTO ours.orders VALUES (1, 1)},
+		INSERT INTO ours.orders VALUES (1, -1)},
 		on_error_stop => 0);
 
 	like($errors, qr/23505.*23503/s, "$name: keys are enforced");
