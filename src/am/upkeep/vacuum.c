@@ -59,7 +59,14 @@ static void
 leave_over(Leftover leftover)
 {
 	if (leftovers == NULL)
+	{
+		ereport(flake_is_autovacuum() ? LOG : WARNING,
+				(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				 errmsg("could not compact table \"%s\": no background worker is free",
+						get_rel_name(leftover.relation_id)),
+				 errhint("Run VACUUM again, or raise \"max_worker_processes\".")));
 		return;
+	}
 	leftovers->items = flake_array_grow(leftovers->context, leftovers->items, leftovers->count,
 										&leftovers->capacity, sizeof(Leftover));
 	leftovers->items[leftovers->count++] = leftover;

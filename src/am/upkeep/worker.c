@@ -238,29 +238,44 @@ sweep_if_due(Oid relation_id)
 	CommitTransactionCommand();
 }
 
+/* Returns its id, or InvalidOid. A courteous worker now gives way for it instead of the table. */
+static Oid
+catalog_to_vacuum(const Task *task, int64 purged_rows)
+{
+	Relation catalog = relation_open(flake_own_relation_id("commit_catalog"), AccessShareLock);
+	Oid catalog_id = RelationGetRelid(catalog);
+	bool is_due = (double) purged_rows * LEAST_PURGED_SHARE >= catalog->rd_rel->reltuples;
+
+	relation_close(catalog, AccessShareLock);
+	if (is_due && task->is_courteous)
+	{
+		flake_courteous_unlock(FLAKE_WATCHED_TABLE);
+		is_due = flake_courteous_lock(FLAKE_WATCHED_TABLE, catalog_id);
+	}
+	return is_due ? catalog_id : InvalidOid;
+}
+
 /* Until autovacuum came, each reader would step over the purged rows' index entries. */
 static void
 vacuum_catalog(const Task *task, int64 purged_rows)
 {
-	VacuumStmt *statement = makeNode(VacuumStmt);
-	Relation catalog;
-	bool is_due;
+	VacuumStmt statement = {T_VacuumStmt, .is_vacuumcmd = true};
+	Oid catalog_id;
 
-	statement->is_vacuumcmd = true;
-	statement->options =
-		list_make2(makeDefElem("skip_locked", NULL, -1),
-				   makeDefElem("truncate", (Node *) makeInteger(!task->is_courteous), -1));
 	flake_await_horizon(ReadNextTransactionId() - 1);
-
 	StartTransactionCommand();
-	catalog = relation_open(flake_own_relation_id("commit_catalog"), AccessShareLock);
-	is_due = (double) purged_rows * LEAST_PURGED_SHARE >= catalog->rd_rel->reltuples;
-	MemoryContextSwitchTo(TopMemoryContext);
-	statement->rels = list_make1(makeVacuumRelation(NULL, RelationGetRelid(catalog), NIL));
-	relation_close(catalog, AccessShareLock);
-	PortalContext = TopMemoryContext;
-	if (is_due)
-		ExecVacuum(make_parsestate(NULL), statement, true);
+	catalog_id = catalog_to_vacuum(task, purged_rows);
+	if (OidIsValid(catalog_id))
+	{
+		/* VACUUM commits as it goes, and keeps its state where a portal would. */
+		PortalContext = TopMemoryContext;
+		MemoryContextSwitchTo(PortalContext);
+		statement.rels = list_make1(makeVacuumRelation(NULL, catalog_id, NIL));
+		statement.options =
+			list_make2(makeDefElem("skip_locked", NULL, -1),
+					   makeDefElem("truncate", (Node *) makeInteger(!task->is_courteous), -1));
+		ExecVacuum(make_parsestate(NULL), &statement, true);
+	}
 	CommitTransactionCommand();
 }
 
@@ -271,10 +286,7 @@ run_task(Task *task, FlakeTally *tally)
 		return;
 	flake_run_rounds(task->relation_id, task->policy, tally);
 	if (task->leader == NULL)
-	{
 		sweep_if_due(task->relation_id);
-		flake_courteous_unlock(FLAKE_WATCHED_TABLE);
-	}
 	if (tally->purged_rows >= LEAST_PURGED_ROWS)
 		vacuum_catalog(task, tally->purged_rows);
 }
