@@ -55,7 +55,8 @@ report_tally(int level, const char *table_name, const FlakeTally *tally)
 						   tally->freed_pages, tally->truncated_pages)));
 }
 
-static void
+/* Returns whether the running command will see to it. */
+static bool
 leave_over(Leftover leftover)
 {
 	if (leftovers == NULL)
@@ -65,11 +66,12 @@ leave_over(Leftover leftover)
 				 errmsg("could not compact table \"%s\": no background worker is free",
 						get_rel_name(leftover.relation_id)),
 				 errhint("Run VACUUM again, or raise \"max_worker_processes\".")));
-		return;
+		return false;
 	}
 	leftovers->items = flake_array_grow(leftovers->context, leftovers->items, leftovers->count,
 										&leftovers->capacity, sizeof(Leftover));
 	leftovers->items[leftovers->count++] = leftover;
+	return true;
 }
 
 /* Returns the last survey. */
@@ -80,21 +82,20 @@ compact(Relation relation, const VacuumParams *parameters, int level)
 		.thorough = true, .bounded = true, .may_move = parameters->truncate == VACOPTVALUE_ENABLED};
 	FlakeSurvey survey = flake_settle(relation);
 	FlakeTally tally = {0};
+	bool is_left_over = false;
 
 	if (survey.superseded_rows > 0 || flake_merge_pays(relation, &survey, policy))
 	{
-		if (!RelationUsesLocalBuffers(relation) && flake_worker_run(relation, policy, &tally))
-		{
-			tally.freed_pages += survey.freed_pages;
-			survey = flake_settle(relation);
-		}
-		else
-			leave_over((Leftover){RelationGetRelid(relation), policy, level});
+		if (RelationUsesLocalBuffers(relation) || !flake_worker_run(relation, policy, &tally))
+			is_left_over = leave_over((Leftover){RelationGetRelid(relation), policy, level});
+		tally.freed_pages += survey.freed_pages;
+		survey = flake_settle(relation);
 	}
 	tally.freed_pages += survey.freed_pages;
 	if (policy.may_move)
 		tally.truncated_pages += flake_give_back_tail(relation, 1);
-	report_tally(level, RelationGetRelationName(relation), &tally);
+	if (!is_left_over)
+		report_tally(level, RelationGetRelationName(relation), &tally);
 	return survey;
 }
 

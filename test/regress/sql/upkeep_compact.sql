@@ -1,7 +1,8 @@
 -- What flake.compact() does. Most tables are temporary, since no other process's snapshot can then
 -- delay the reuse of their pages.
 \set ECHO none
-\i test/regress/twins.psql
+\getenv tests PG_ABS_SRCDIR
+\i :tests/twins.psql
 \set ECHO all
 
 CREATE FUNCTION layout() RETURNS bigint[] LANGUAGE sql AS $$
@@ -134,8 +135,8 @@ SELECT layout(), same();
 -- Partitions are not merged beyond the limit in bytes.
 RESET flake.partition_rows;
 CALL create_twins('a int, b text', 'TEMPORARY');
-CALL each('INSERT INTO @ VALUES (1, repeat(''x'', 25000000)), (2, ''dead'')');
-CALL each('INSERT INTO @ VALUES (3, repeat(''y'', 25000000))');
+CALL each('INSERT INTO @ VALUES (1, repeat(''x'', 30000000)), (2, ''dead'')');
+CALL each('INSERT INTO @ VALUES (3, repeat(''y'', 30000000))');
 CALL each('DELETE FROM @ WHERE a = 2');
 SELECT flake.compact('f');
 SELECT layout(), same('SELECT a, length(b), right(b, 3) FROM @');

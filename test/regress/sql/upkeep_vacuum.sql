@@ -1,7 +1,8 @@
 -- What VACUUM does. test/tap has the same for permanent tables, where other processes' snapshots
 -- could delay it.
 \set ECHO none
-\i test/regress/twins.psql
+\getenv tests PG_ABS_SRCDIR
+\i :tests/twins.psql
 \set ECHO all
 
 CREATE FUNCTION unused_pages() RETURNS numeric LANGUAGE sql AS $$
@@ -52,8 +53,8 @@ BEGIN;
 CALL load(4001, 7000);
 ROLLBACK;
 VACUUM (TRUNCATE false) f;
-SELECT unused_pages() > 0 AS stay, pg_relation_size('f') AS size \gset
-\echo :stay
+SELECT unused_pages() > 0 AS stay;
+SELECT pg_relation_size('f') AS size \gset
 CALL load(4001, 6000);
 SELECT same(), pg_relation_size('f') = :size AS reused;
 ALTER TABLE f SET (vacuum_truncate = false);
@@ -73,6 +74,7 @@ VACUUM f;
 TABLE index_rows;
 
 -- Of a table without rows, only the first page is left.
+ALTER TABLE f DROP CONSTRAINT f_pkey;
 CALL each('DELETE FROM @');
 VACUUM VERBOSE f;
 SELECT same(), unused_pages(), (SELECT count(*) FROM flake.partition_catalog
