@@ -222,8 +222,11 @@ next_group(FlakeRowScan *scan, int step)
 
 		scan->manifest = flake_table_manifest_quietly(scan->base.rs_rd, scan->base.rs_snapshot);
 		MemoryContextSwitchTo(caller);
-		scan->partition = step > 0 ? -1 : scan->manifest->count;
 	}
+
+	/* A scan that starts backwards starts at the end, as a TID range's does after its last row. */
+	if (scan->partition < 0 && step < 0)
+		scan->partition = scan->manifest->count;
 	do
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -7,7 +7,6 @@
 #include "src/format/floats.h"
 #include "src/format/indexed.h"
 #include "src/format/integers.h"
-#include "src/format/symbols.h"
 
 /* What goes into an indexed block's data, from wherever it is now. */
 typedef struct Parts
@@ -202,7 +201,7 @@ append_part(char *data, Size *length, FlakeString part)
 }
 
 static void
-assemble(const Parts *parts, MemoryContext context, FlakeIndexedBlock *block)
+assemble(const Parts *parts, void *(*allocate)(Size), FlakeIndexedBlock *block)
 {
 	/* The byte after the numbers keeps any other part from starting at 0. */
 	Size length = parts->numbers.length + 1;
@@ -210,7 +209,7 @@ assemble(const Parts *parts, MemoryContext context, FlakeIndexedBlock *block)
 
 	for (int index = 0; index < parts->string_count; index++)
 		size += parts->strings[index].length;
-	block->data = MemoryContextAllocHuge(context, size);
+	block->data = allocate(size);
 	append_part(block->data, &(Size){0}, parts->numbers);
 	block->nulls_at = (uint16) append_part(block->data, &length, parts->nulls);
 	block->scales_at = (uint16) append_part(block->data, &length, parts->scales);
@@ -221,7 +220,7 @@ assemble(const Parts *parts, MemoryContext context, FlakeIndexedBlock *block)
 
 bool
 flake_index_block(FlakeChunk *chunk, int block, const char *bytes, Size limit,
-				  MemoryContext context, FlakeArena *scratch, FlakeIndexedBlock *result)
+				  void *(*allocate)(Size), FlakeArena *scratch, FlakeIndexedBlock *result)
 {
 	Indexer indexer = {chunk, flake_chunk_open_block(chunk, block, bytes), scratch};
 
@@ -233,25 +232,16 @@ flake_index_block(FlakeChunk *chunk, int block, const char *bytes, Size limit,
 		if (indexed_size(indexer.stored.cursor, indexer.stored.kind) > limit)
 			return false;
 		index_values(&indexer);
-		assemble(&indexer.parts, context, &indexer.block);
+		assemble(&indexer.parts, allocate, &indexer.block);
 	}
 	*result = indexer.block;
 	return true;
 }
 
-static inline uint64
-number_at(const FlakeIndexedBlock *block, Size row)
-{
-	uint64 number = block->width == 64 ? flake_load64(block->data + row * sizeof(uint64))
-									   : flake_read_bits(block->data, block->width, row);
-
-	return block->base + number * block->step;
-}
-
 static inline uint32
 code_at(const FlakeIndexedBlock *block, Size row)
 {
-	uint32 code = (uint32) number_at(block, row);
+	uint32 code = (uint32) flake_indexed_number(block, row);
 
 	return Min(code, block->dictionary->count - 1);
 }
@@ -266,11 +256,11 @@ string_at(const FlakeIndexedBlock *block, Size row, FlakeArena *arena)
 		return block->dictionary->entries[code_at(block, row)];
 	if (block->form == FLAKE_INDEXED_CONSTANT)
 		return (FlakeString){strings, (uint32) block->base};
-	start = number_at(block, row);
+	start = flake_indexed_number(block, row);
 	if (block->form == FLAKE_INDEXED_SYMBOLS)
-		return flake_symbols_expand(block->symbols, strings, start, number_at(block, row + 1),
-									arena);
-	return (FlakeString){strings + start, (uint32) (number_at(block, row + 1) - start)};
+		return flake_symbols_expand(block->symbols, strings, start,
+									flake_indexed_number(block, row + 1), arena);
+	return (FlakeString){strings + start, (uint32) (flake_indexed_number(block, row + 1) - start)};
 }
 
 NullableDatum
@@ -287,7 +277,7 @@ flake_indexed_datum(const FlakeIndexedBlock *block, Size row, const FlakeType *t
 
 	value = block->form == FLAKE_INDEXED_CODE
 				? ((const int64 *) block->dictionary->entries)[code_at(block, row)]
-				: (int64) number_at(block, row);
+				: (int64) flake_indexed_number(block, row);
 	if (block->kind == FLAKE_DECIMAL)
 		return (NullableDatum){flake_decimal_datum(
 			value, block->scale,

@@ -6,7 +6,9 @@
 #ifndef FLAKE_INDEXED_H
 #define FLAKE_INDEXED_H
 
+#include "src/format/bitpack.h"
 #include "src/format/chunk.h"
+#include "src/format/symbols.h"
 
 /* What a row's number in an indexed block stands for. */
 typedef enum FlakeIndexedForm
@@ -23,7 +25,7 @@ typedef enum FlakeIndexedForm
 /* Small, since a lookup reads one for each column and finds none in the CPU's cache. */
 typedef struct FlakeIndexedBlock
 {
-	char *data; /* numbers, NULL bits, display scales, strings; to pfree, unless it is NULL */
+	char *data; /* numbers, NULL bits, display scales, strings; or NULL */
 	uint64 base;
 	uint64 step;
 	union
@@ -45,15 +47,24 @@ typedef struct FlakeIndexedBlock
 
 /*
  * Indexes a block, unless its strings would take more than "limit" bytes. The result points into
- * the chunk and "context", but not into "bytes".
+ * the chunk and what "allocate" returned, but not into "bytes".
  */
 extern bool flake_index_block(FlakeChunk *chunk, int block, const char *bytes, Size limit,
-							  MemoryContext context, FlakeArena *scratch,
+							  void *(*allocate)(Size), FlakeArena *scratch,
 							  FlakeIndexedBlock *result);
 
 /* One row of a block whose kind fits the type. What is passed by reference is copied to "arena". */
 extern NullableDatum flake_indexed_datum(const FlakeIndexedBlock *block, Size row,
 										 const FlakeType *type, FlakeArena *arena);
+
+static inline uint64
+flake_indexed_number(const FlakeIndexedBlock *block, Size row)
+{
+	uint64 number = block->width == 64 ? flake_load64(block->data + row * sizeof(uint64))
+									   : flake_read_bits(block->data, block->width, row);
+
+	return block->base + number * block->step;
+}
 
 /* Lets the cache misses of a row's columns overlap. */
 static inline void
@@ -64,6 +75,17 @@ flake_indexed_prefetch(const FlakeIndexedBlock *block, Size row)
 	__builtin_prefetch(block->data + row * block->width / 8);
 	if (block->nulls_at != 0)
 		__builtin_prefetch(block->data + block->nulls_at + row / 8);
+}
+
+/* The second round of that, which has to wait for the row's number. */
+static inline void
+flake_indexed_prefetch_string(const FlakeIndexedBlock *block, Size row)
+{
+	if (block->form == FLAKE_INDEXED_BYTES)
+		__builtin_prefetch(block->data + block->strings_at + flake_indexed_number(block, row));
+	else if (block->form == FLAKE_INDEXED_SYMBOLS)
+		__builtin_prefetch(block->data + block->strings_at +
+						   flake_indexed_number(block, row) * block->symbols->code_width / 8);
 }
 
 #endif

@@ -81,8 +81,7 @@ touch_indexed(FlakeChunk *chunk, int block, const char *bytes, FlakePick pick, F
 	const FlakeType any_type = {.length = -1};
 	FlakeIndexedBlock indexed;
 
-	if (!flake_index_block(chunk, block, bytes, INDEXED_BYTES, CurrentMemoryContext, arena,
-						   &indexed))
+	if (!flake_index_block(chunk, block, bytes, INDEXED_BYTES, palloc, arena, &indexed))
 		return;
 	for (int index = 0; index < pick.count; index++)
 		sink += flake_indexed_datum(&indexed, flake_pick_row(pick, index), &any_type, arena).isnull;

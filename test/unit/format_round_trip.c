@@ -251,8 +251,7 @@ check_indexed_block(const Subject *subject, FlakeChunk *chunk, int block, const 
 {
 	FlakeIndexedBlock indexed;
 
-	CHECK(flake_index_block(chunk, block, bytes, MaxAllocHugeSize, CurrentMemoryContext,
-							subject->arena, &indexed));
+	CHECK(flake_index_block(chunk, block, bytes, MaxAllocSize, palloc, subject->arena, &indexed));
 	flake_arena_free(subject->arena);
 	for (int row = 0; row < flake_rows_in_block(subject->rows.count, block); row++)
 		check_datum(subject, block * FLAKE_BATCH_ROWS + row,

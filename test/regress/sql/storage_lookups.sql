@@ -33,24 +33,24 @@ CALL each('CREATE INDEX ON @ (id)');
 SELECT rows, first_page IS NULL AS inline FROM flake.partitions WHERE relation = 'f'::regclass;
 SET enable_seqscan = off;
 
-CREATE FUNCTION looked_up(ids text, columns text = 't.*') RETURNS int RETURN same(format(
-	'SELECT %s FROM (%s) s (wanted), LATERAL (SELECT * FROM @ WHERE id = wanted OFFSET 0) t', columns, ids));
+CREATE FUNCTION looked_up(ids text, columns text = '*') RETURNS int RETURN same(format(
+	'SELECT t.* FROM (%s) s (wanted), LATERAL (SELECT %s FROM @ WHERE id = wanted OFFSET 0) t', ids, columns));
 CREATE FUNCTION scattered(count int) RETURNS text
 RETURN format('SELECT i * 7919 %% 13000 FROM generate_series(1, %s) i UNION ALL SELECT generate_series(12000, 12007)', count);
 CREATE VIEW cache AS
-SELECT count(*) AS partitions, coalesce(sum(total_bytes), 0) / 1024 AS kb FROM pg_backend_memory_contexts
-WHERE name = 'flake cached partition';
+SELECT count(*) - 1 AS partitions, sum(total_bytes)::int / 1024 AS kb FROM pg_backend_memory_contexts
+WHERE name IN ('flake lookup cache', 'flake cached partition');
 
 -- Fetches that ascend like a scan leave little in the cache, also with two slots at work.
 SELECT looked_up('SELECT generate_series(1, 12000, 3)');
 SELECT same('SELECT * FROM @ a, LATERAL (SELECT * FROM @ b WHERE b.id = a.id + 5 OFFSET 0) b WHERE a.id < 11000');
-SELECT partitions FROM cache;
+SELECT partitions, kb < 1500 AS one_block FROM cache;
 
 -- Scattered ones fill it, with more columns as more are asked for.
 SELECT looked_up(scattered(300), 'runs');
-SELECT partitions, kb < 200 AS small FROM cache;
+SELECT partitions, kb < 2000 AS small FROM cache;
 SELECT looked_up(scattered(3000));
-SELECT partitions, kb > 2000 AS large FROM cache;
+SELECT partitions, kb > 4000 AS large FROM cache;
 
 -- It keeps to its limit, whether a block fits or not.
 SET flake.lookup_cache = '512kB';
@@ -58,7 +58,7 @@ SELECT looked_up(scattered(200));
 SELECT kb <= 512 AS within_limit FROM cache;
 SET flake.lookup_cache = 0;
 SELECT looked_up(scattered(50));
-TABLE cache;
+SELECT partitions, kb < 16 AS empty FROM cache;
 RESET flake.lookup_cache;
 
 -- A row outlives its block in the cache.
