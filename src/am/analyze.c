@@ -18,7 +18,7 @@
 #include "src/am/callbacks.h"
 #include "src/am/reader.h"
 #include "src/am/table.h"
-#include "src/catalog/cache.h"
+#include "src/am/upkeep/settle.h"
 
 /* What PostgreSQL wants for each unit of the statistics target. */
 #define ROWS_PER_TARGET 300
@@ -59,17 +59,6 @@ statistics_target(Relation relation)
 	return target;
 }
 
-/* This transaction's deletions are left out, since its commit will add them to the count. */
-static uint64
-count_dead_rows(Relation relation)
-{
-	uint64 store_id = flake_store_id(relation);
-
-	if (store_id == 0)
-		return 0;
-	return flake_state_dead_rows(flake_cached_state(relation, store_id, flake_finished_now()));
-}
-
 static void
 begin_sample(FlakeRowScan *scan)
 {
@@ -85,7 +74,7 @@ begin_sample(FlakeRowScan *scan)
 	scan->manifest = flake_table_manifest_quietly(relation, SnapshotSelf);
 	chance = Min(wanted / Max(scan->manifest->rows, 1), 1);
 	sample->rows_per_page = (double) scan->manifest->rows / pages;
-	sample->dead_rows_per_page = (double) count_dead_rows(relation) / pages;
+	sample->dead_rows_per_page = (double) flake_count_dead_rows(relation) / pages;
 	sample->row_chance = Max(chance, (double) MIN_ROWS_PER_BLOCK / FLAKE_BATCH_ROWS);
 	sample->block_chance = chance / sample->row_chance;
 	sample->block_credit = pg_prng_double(&pg_global_prng_state);

@@ -33,7 +33,6 @@ struct FlakeState
 	int64 row_count;
 	int64 row_capacity;
 	int64 deleted_row_count;
-	int64 pruned_row_count; /* deleted, and no longer among "rows" */
 
 	/* Rows of "stored", tagged with their transaction for as long as a snapshot may not see it. */
 	FlakeRowLog deletions;

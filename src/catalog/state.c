@@ -222,7 +222,6 @@ prune_inline_rows(FlakeState *state, uint64 horizon)
 		}
 		state->pruned_xid = Max(state->pruned_xid, row->deleter);
 		state->deleted_row_count--;
-		state->pruned_row_count++;
 		pfree((char *) row->row.bytes.data);
 	}
 	state->row_count = kept;
@@ -415,16 +414,6 @@ const FlakeStored *
 flake_state_stored(const FlakeState *state, int64 index)
 {
 	return &state->stored[index];
-}
-
-uint64
-flake_state_dead_rows(const FlakeState *state)
-{
-	uint64 rows = state->deleted_row_count + state->pruned_row_count;
-
-	for (int64 i = 0; i < state->stored_count; i++)
-		rows += state->stored[i].partition.ref.rows - state->stored[i].partition.visible_rows;
-	return rows;
 }
 
 int64

@@ -66,9 +66,6 @@ extern FlakeManifest *flake_state_manifest(FlakeState *state, const FlakeFinishe
 extern int64 flake_state_stored_count(const FlakeState *state);
 extern const FlakeStored *flake_state_stored(const FlakeState *state, int64 index);
 
-/* The deleted rows that still take room, in its partitions or in commit rows. */
-extern uint64 flake_state_dead_rows(const FlakeState *state);
-
 /* The commit rows that it has read since its checkpoint. */
 extern int64 flake_state_commit_count(const FlakeState *state);
 

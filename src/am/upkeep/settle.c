@@ -237,6 +237,19 @@ flake_settle(Relation relation)
 	return survey;
 }
 
+uint64
+flake_count_dead_rows(Relation relation)
+{
+	MemoryContext caller = enter_scratch();
+	Checkpoints checkpoints = read_checkpoints(relation);
+	Superseded superseded = find_superseded(relation, &checkpoints);
+	FlakeSurvey survey = {.horizon = GetOldestNonRemovableTransactionId(relation)};
+
+	survey_commits(relation, &superseded, &checkpoints.folded, &survey);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return survey.dead_rows;
+}
+
 /* Leaving one row behind would bring a retired partition back, once its checkpoint is gone. */
 static void
 delete_row(FlakeOwnScan *scan, Relation relation)

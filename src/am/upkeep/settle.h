@@ -29,6 +29,9 @@ typedef struct FlakeSurvey
 /* Settles what it can, and frees all unused pages. Writes no catalog row. */
 extern FlakeSurvey flake_settle(Relation relation);
 
+/* A survey's "dead_rows", without settling anything. */
+extern uint64 flake_count_dead_rows(Relation relation);
+
 /* Deletes the catalog rows that the settled checkpoint supersedes. Only at pre-commit. */
 extern void flake_purge(Relation relation);
 

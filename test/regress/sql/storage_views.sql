@@ -40,6 +40,33 @@ TABLE seen;
 RESET ROLE;
 TABLE seen;
 
+-- Small writes are inline, and count only the rows that have a column.
+CREATE TABLE small (id int, gone int, name text COLLATE "C", cost numeric) USING flake
+WITH (autovacuum_enabled = off);
+INSERT INTO small VALUES (1, 0, 'b', 1.50), (2, 0, NULL, -3), (3, 0, 'deleted', 9);
+ALTER TABLE small DROP gone, ADD added date DEFAULT '2020-01-01', ADD unused int;
+INSERT INTO small VALUES (4, 'a', NULL, '2021-01-01');
+ALTER TABLE small ADD latest int;
+DELETE FROM small WHERE id = 3;
+SELECT rows, partitions, active_bytes FROM flake.tables WHERE relation = 'small'::regclass;
+SELECT partition, rows, bytes, first_page, pages FROM flake.partitions WHERE relation = 'small'::regclass;
+SELECT column_name, encoding, bytes, min, max, nulls FROM flake.column_chunks WHERE relation = 'small'::regclass;
+
+-- ANALYZE samples them though the file has one page, and leaves autovacuum its count of dead rows.
+SELECT FROM pg_stat_force_next_flush();
+SELECT FROM pg_stat_reset_single_table_counters('small'::regclass);
+ANALYZE small;
+SELECT relpages, reltuples, n_live_tup, n_dead_tup FROM pg_class JOIN pg_stat_user_tables ON relid = oid
+WHERE oid = 'small'::regclass;
+SELECT attname, null_frac, histogram_bounds, most_common_vals FROM pg_stats WHERE tablename = 'small' ORDER BY 1;
+INSERT INTO small SELECT generate_series(5, 1004);
+DELETE FROM small WHERE id > 904;
+SELECT FROM pg_stat_force_next_flush();
+SELECT FROM pg_stat_reset_single_table_counters('small'::regclass);
+ANALYZE small;
+SELECT n_live_tup, n_dead_tup FROM pg_stat_user_tables WHERE relid = 'small'::regclass;
+DROP TABLE small;
+
 -- Neither a heap table nor a missing one is an error.
 SELECT (SELECT count(*) FROM flake.totals_of('pg_class')) AS heap,
 	(SELECT count(*) FROM flake.chunks_of(1::oid)) AS missing;
