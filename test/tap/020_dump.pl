@@ -32,7 +32,9 @@ restore('parallel', 'pg_restore', '--jobs=3', '--exit-on-error', "$directory/dum
 shop_is_right($node, 'parallel: in flake tables, with indexes', 'parallel');
 shop_works($node, 3, 'parallel', 'parallel');
 
-# It drops the extension and creates it again, in the connection that then loads the rows.
+# It drops the extension and creates it again, in the connection that then loads the rows. On heap
+# too, it cannot drop a partitioned table's key.
+$node->safe_psql('parallel', in_both('DROP TABLE orders CASCADE'));
 $node->command_ok(
 	[ 'pg_restore', '--clean', '--if-exists', '--single-transaction', '-dparallel', "$directory/dump" ],
 	'a restore over the changed copy');
