@@ -19,10 +19,21 @@
 #include "src/scan/plan/plan.h"
 
 /* In units of cpu_operator_cost. */
-#define FIND_ROW_COST 10.0	   /* a row's place and visibility, from its number */
-#define VALUE_COST 1.0		   /* a value of a block that is being read anyway */
-#define ENTER_BLOCK_COST 100.0 /* turning to another block */
-#define ENTER_COLUMN_COST 50.0 /* and to one of its columns */
+#define FIND_ROW_COST 15.0	/* a row's place and visibility, from its number */
+#define VALUE_COST 1.5		/* a value of a block that is decoded as a whole */
+#define JUMP_COST 10.0		/* a lone row of a block in the lookup cache */
+#define JUMP_VALUE_COST 7.0 /* and each of its values */
+#define LOAD_COST 800.0		/* putting a block into that cache */
+#define LOAD_COLUMN_COST 300.0
+
+/* From this many rows of a block on, a slot decodes all of it. */
+#define MOST_JUMPS_PER_BLOCK 16
+
+/* A block takes about this many times its stored size in the cache. */
+#define CACHE_EXPANSION 2.0
+
+/* The cache is a connection's own, so some blocks are missing even if all would fit. */
+#define LEAST_MISS_SHARE 0.1
 
 /* The engine's least work is a block, and it cannot beat an index at finding so few rows. */
 #define LOOKUP_ROWS 4
@@ -40,19 +51,40 @@ decoded_columns(const RelOptInfo *rel)
 	return Max(bms_prev_member(columns, -1) + FirstLowInvalidHeapAttributeNumber, 0);
 }
 
-static Cost
-decoding_cost(int columns, double rows, double blocks)
-{
-	if (columns == 0)
-		return 0;
-	return cpu_operator_cost * (rows * columns * VALUE_COST +
-								blocks * (ENTER_BLOCK_COST + columns * ENTER_COLUMN_COST));
-}
-
 static double
 blocks_of(double rows)
 {
 	return ceil(rows / FLAKE_BATCH_ROWS);
+}
+
+/* How many blocks this many random rows lie in. */
+static double
+blocks_hit(const RelOptInfo *rel, double rows)
+{
+	double blocks = blocks_of(rel->tuples);
+
+	return blocks * (1 - exp(-rows / blocks));
+}
+
+/* For jumps to this many random rows. A nested loop's later turns profit from the earlier ones. */
+static double
+cache_misses(const Path *path, double jumps)
+{
+	double bytes = (double) path->parent->pages * BLCKSZ * CACHE_EXPANSION;
+	double overflow = 1 - Min(flake_lookup_cache_kb * 1024.0 / Max(bytes, 1), 1);
+	double first_uses = path->param_info ? 0 : blocks_hit(path->parent, jumps);
+
+	return Max(jumps * overflow, first_uses * LEAST_MISS_SHARE);
+}
+
+static Cost
+decoding_cost(int columns, double rows, double jumps, double misses)
+{
+	if (columns == 0)
+		return 0;
+	return cpu_operator_cost *
+		   (rows * columns * VALUE_COST + jumps * (JUMP_COST + columns * JUMP_VALUE_COST) +
+			misses * (LOAD_COST + columns * LOAD_COLUMN_COST));
 }
 
 /* The share of an index scan's steps that lead to a neighbouring row. */
@@ -98,36 +130,41 @@ correct_index_scan(PlannerInfo *root, IndexPath *index_path, int columns)
 {
 	Path *path = &index_path->path;
 	double rows = fetched_rows(path);
-	double blocks = rows;
+	double jumps = rows;
 
 	if (path->pathtype == T_IndexOnlyScan)
 		columns = 0;
 	else if (rows > 1)
-		blocks -= locality(root, index_path) * (rows - blocks_of(rows));
+		jumps -= locality(root, index_path) * (rows - blocks_of(rows));
 	path->total_cost =
 		Max(path->startup_cost, flake_disabled_cost(path) + index_path->indextotalcost) +
-		row_cost(root, path, rows) + decoding_cost(columns, rows, blocks);
+		row_cost(root, path, rows) + decoding_cost(columns, rows, jumps, cache_misses(path, jumps));
 }
 
-/* It meets the rows in order, so it enters no block twice. */
+/* It meets the rows in order, so it loads no block twice. */
 static void
 correct_bitmap_scan(PlannerInfo *root, BitmapHeapPath *bitmap_path, int columns)
 {
 	Path *path = &bitmap_path->path;
 	double rows = fetched_rows(bitmap_path->bitmapqual);
-	double all_blocks = blocks_of(path->parent->tuples);
-	double blocks = ceil(all_blocks * (1 - exp(-rows / all_blocks)));
+	double blocks = blocks_hit(path->parent, rows);
+	double jumps = Min(rows, blocks * MOST_JUMPS_PER_BLOCK);
 
-	path->total_cost =
-		path->startup_cost + row_cost(root, path, rows) + decoding_cost(columns, rows, blocks);
+	path->total_cost = path->startup_cost + row_cost(root, path, rows) +
+					   decoding_cost(columns, rows, jumps, cache_misses(path, blocks));
 }
 
 void
 flake_correct_fetch_costs(PlannerInfo *root, RelOptInfo *rel)
 {
 	List *paths = rel->pathlist;
-	int columns = decoded_columns(rel);
+	int columns;
 	ListCell *cell;
+
+	/* The planning of a plain lookup is a good part of its time, and it has no rival. */
+	if (list_length(paths) == 1 && flake_has_lookup_path(rel))
+		return;
+	columns = decoded_columns(rel);
 
 	/* add_path() relies on a list that is sorted by cost. */
 	rel->pathlist = NIL;
@@ -140,7 +177,7 @@ flake_correct_fetch_costs(PlannerInfo *root, RelOptInfo *rel)
 		else if (IsA(path, BitmapHeapPath))
 			correct_bitmap_scan(root, (BitmapHeapPath *) path, columns);
 		else if (path->pathtype == T_SeqScan)
-			path->total_cost += decoding_cost(columns, rel->tuples, 0);
+			path->total_cost += decoding_cost(columns, rel->tuples, 0, 0);
 		add_path(rel, path);
 	}
 }

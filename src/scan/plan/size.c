@@ -87,7 +87,6 @@ void
 flake_describe_table(PlannerInfo *root, RelOptInfo *rel, Relation relation)
 {
 	rel->amflags |= FLAKE_REL_IS_TABLE;
-	rel->tuples = current_rows(relation);
 
 	/* An index-only scan looks up each row's visibility, but reads no page for it. */
 	rel->allvisfrac = 1;
