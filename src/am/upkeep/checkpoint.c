@@ -13,6 +13,7 @@
 #include "src/am/table.h"
 #include "src/am/upkeep/checkpoint.h"
 #include "src/am/upkeep/settle.h"
+#include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/trigger.h"
 #include "src/am/upkeep/upkeep.h"
 #include "src/anchor/counter.h"
@@ -23,7 +24,8 @@ typedef enum Step
 {
 	STEP_PURGE,
 	STEP_CHECKPOINT,
-	STEP_FOLLOW_UP
+	STEP_COUNT,
+	STEP_WORKER
 } Step;
 
 typedef struct Deferred
@@ -33,6 +35,7 @@ typedef struct Deferred
 	uint64 store_id;
 	SubTransactionId subtransaction;
 	FlakeCheckpoint *checkpoint; /* for STEP_CHECKPOINT */
+	uint64 dead_rows; /* for STEP_COUNT */
 } Deferred;
 
 static Deferred *deferred;
@@ -82,15 +85,16 @@ is_deferred(Relation relation, Step step)
 	return false;
 }
 
-static void
-defer(Relation relation, Step step, FlakeCheckpoint *checkpoint)
+static Deferred *
+defer(Relation relation, Step step)
 {
 	Deferred item = {step, RelationGetRelid(relation), flake_store_id(relation),
-					 GetCurrentSubTransactionId(), checkpoint};
+					 GetCurrentSubTransactionId()};
 
 	deferred = flake_array_grow(TopTransactionContext, deferred, deferred_count, &deferred_capacity,
 								sizeof(Deferred));
-	deferred[deferred_count++] = item;
+	deferred[deferred_count] = item;
+	return &deferred[deferred_count++];
 }
 
 void
@@ -98,21 +102,22 @@ flake_defer_checkpoint(Relation relation, FlakeCheckpoint *checkpoint)
 {
 	Assert(!flake_has_deferred_checkpoint(relation));
 	MemoryContextSetParent(checkpoint->context, CurTransactionContext);
-	defer(relation, STEP_CHECKPOINT, checkpoint);
+	defer(relation, STEP_CHECKPOINT)->checkpoint = checkpoint;
 }
 
 void
 flake_defer_purge(Relation relation)
 {
 	if (!is_deferred(relation, STEP_PURGE))
-		defer(relation, STEP_PURGE, NULL);
+		defer(relation, STEP_PURGE);
 }
 
 void
-flake_defer_follow_up(Relation relation)
+flake_defer_follow_up(Relation relation, uint64 dead_rows)
 {
+	defer(relation, STEP_COUNT)->dead_rows = dead_rows;
 	if (flake_upkeep_is_automatic(relation))
-		defer(relation, STEP_FOLLOW_UP, NULL);
+		defer(relation, STEP_WORKER);
 }
 
 bool
@@ -154,6 +159,8 @@ publish(const Deferred *item)
 			record_checkpoint(item->store_id, item->checkpoint);
 		else if (item->step == STEP_PURGE)
 			flake_purge(relation);
+		else if (item->step == STEP_COUNT)
+			flake_report_dead_rows(relation, item->dead_rows);
 	}
 	relation_close(relation, NoLock);
 }
@@ -186,7 +193,7 @@ void
 flake_upkeep_end_transaction(bool committed)
 {
 	for (int64 i = 0; committed && i < deferred_count; i++)
-		if (deferred[i].step == STEP_FOLLOW_UP)
+		if (deferred[i].step == STEP_WORKER)
 			flake_upkeep_follow_up(deferred[i].relation_id, deferred[i].store_id);
 	deferred = NULL;
 	deferred_count = 0;

@@ -27,8 +27,8 @@ extern void flake_checkpoint_retire(FlakeCheckpoint *checkpoint, const FlakePart
 extern void flake_defer_checkpoint(Relation relation, FlakeCheckpoint *checkpoint);
 extern void flake_defer_purge(Relation relation);
 
-/* After the commit, a worker is to give back what the deferred checkpoint retires. */
-extern void flake_defer_follow_up(Relation relation);
+/* For a user's transaction: sets the count of dead rows, and has a worker give their space back. */
+extern void flake_defer_follow_up(Relation relation, uint64 dead_rows);
 
 extern bool flake_has_deferred_checkpoint(Relation relation);
 

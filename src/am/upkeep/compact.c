@@ -24,13 +24,13 @@ compact_table(Relation relation)
 	if (survey.superseded_rows > 0)
 		flake_defer_purge(relation);
 	if (merged.has_checkpoint)
-		flake_defer_follow_up(relation);
+		flake_defer_follow_up(relation, survey.recent_rows);
 	if (policy.may_move)
 		flake_give_back_tail(relation, 1);
 	if (flake_may_clean_indexes(relation))
 		flake_sweep_indexes(relation, &survey, (FlakeSweep){FLAKE_SWEEP_IF_ANY, DEBUG2});
 	flake_report_live_rows(relation, flake_count_live_rows(relation));
-	flake_report_dead_rows(relation, survey.recent_rows);
+	flake_report_dead_rows(relation, survey.dead_rows);
 	return merged.replaced;
 }
 

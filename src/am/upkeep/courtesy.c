@@ -16,7 +16,7 @@
 #include "src/am/upkeep/courtesy.h"
 #include "src/base/compat.h"
 
-#define WATCH_MILLISECONDS 2
+#define WATCH_MILLISECONDS 5
 
 typedef struct Watch
 {

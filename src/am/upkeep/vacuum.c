@@ -140,6 +140,9 @@ vacuum_table(Relation relation, const VacuumParams *parameters, BufferAccessStra
 	flake_report_live_rows(relation, rows);
 	flake_report_dead_rows(relation, survey.dead_rows);
 	pgstat_progress_end_command();
+	if (flake_is_autovacuum() && parameters->log_min_duration >= 0 &&
+		TimestampDifferenceExceeds(start, GetCurrentTimestamp(), parameters->log_min_duration))
+		level = LOG;
 	ereport(level, (errmsg("table \"%s\": " UINT64_FORMAT " rows remain, " UINT64_FORMAT
 						   " are dead but not yet removable",
 						   RelationGetRelationName(relation), rows, survey.dead_rows)));
