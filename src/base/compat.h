@@ -25,10 +25,8 @@
 #if PG_VERSION_NUM >= 170000
 #include "storage/dsm_registry.h"
 #define flake_find_shared(name, size, found) GetNamedDSMSegment(name, size, NULL, found)
-#define flake_process_number() MyProcNumber
 #else
 #define flake_find_shared ShmemInitStruct
-#define flake_process_number() (MyProc->pgprocno)
 #endif
 
 /* Locks and privileges */

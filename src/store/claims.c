@@ -435,7 +435,9 @@ flake_claims_end_subtransaction(SubTransactionId subtransaction, SubTransactionI
 
 	while (kept > 0 && visits[kept - 1].subtransaction >= subtransaction)
 		kept--;
-	if (kept == visit_count)
+
+	/* A process that exits gives up its ledger before its transaction aborts. */
+	if (kept == visit_count || flake_own_ledger == NULL)
 		return;
 
 	begin_change();
@@ -446,9 +448,6 @@ flake_claims_end_subtransaction(SubTransactionId subtransaction, SubTransactionI
 		Visit visit = visits[i];
 		FlakeAccount *account = flake_ledger_find_account(visit.store_id);
 
-		/* The ledger of a process that exits is cleared before its transaction aborts. */
-		if (account == NULL)
-			continue;
 		end_inserts(&account->inserts, subtransaction, parent, aborted);
 		end_deletions(&account->deletions, subtransaction, parent, aborted);
 		account->last_writer = parent;

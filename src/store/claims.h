@@ -47,7 +47,8 @@ extern void flake_claim_void(uint64 store_id, FlakeRange rows);
 /* A speculative insertion begins, or ends if "token" is 0. */
 extern void flake_claim_speculation(uint64 store_id, uint64 row, uint32 token);
 
-/* The current subtransaction deletes a committed row. Cheap enough for each row of a large DELETE. */
+/* The current subtransaction deletes a committed row. Cheap enough for each row of a large DELETE.
+ */
 extern void flake_claim_deletion(uint64 store_id, uint64 row);
 
 /* Is another running transaction inserting this row? */

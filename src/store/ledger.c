@@ -5,12 +5,11 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/proc.h"
 #include "utils/memutils.h"
 
-#include "src/base/compat.h"
 #include "src/base/shared.h"
 #include "src/store/ledger.h"
 
@@ -20,12 +19,12 @@
 
 typedef struct Anchor
 {
-	LWLock lock; /* for all but reading "used_ledgers" */
+	LWLock lock; /* for all but reading "used_ledgers", and for taking a ledger */
 	int tranche;
 	bool has_area;
 	dsa_handle area;
 	dsa_pointer ledgers;
-	pg_atomic_uint32 used_ledgers; /* no later one has ever had an account */
+	pg_atomic_uint32 used_ledgers; /* no later one has an owner */
 } Anchor;
 
 /* Owners do not share cache lines. */
@@ -126,32 +125,41 @@ find_ledgers(void)
 
 /* A transaction that is still open will abort, and nothing that it has claimed is used again. */
 static void
-clear_at_exit(int code, Datum argument)
+return_ledger(int code, Datum argument)
 {
-	if (!LWLockHeldByMe(&flake_own_ledger->lock))
-		flake_ledger_clear();
+	uint32 used;
+
+	LWLockReleaseAll();
+	flake_ledger_clear();
+	LWLockAcquire(&anchor->lock, LW_EXCLUSIVE);
+	flake_own_ledger->database_id = InvalidOid;
+	used = pg_atomic_read_u32(&anchor->used_ledgers);
+	while (used > 0 && !OidIsValid(ledgers[used - 1].ledger.database_id))
+		used--;
+	pg_atomic_write_u32(&anchor->used_ledgers, used);
+	LWLockRelease(&anchor->lock);
+	flake_own_ledger = NULL;
+	own_accounts = NULL;
 }
 
+/* Takes the first free one, so that walks are as short as there are few writers. */
 static void
 take_ledger(void)
 {
-	uint32 number = flake_process_number();
-	FlakeLedger *ledger;
+	uint32 number = 0;
 
-	if (number >= (uint32) MaxBackends)
-		elog(ERROR, "an auxiliary process cannot write to flake tables");
 	find_ledgers();
-	ledger = &ledgers[number].ledger;
-	own_accounts = dsa_get_address(area, ledger->accounts);
-
 	LWLockAcquire(&anchor->lock, LW_EXCLUSIVE);
+	while (OidIsValid(ledgers[number].ledger.database_id))
+		if (++number == (uint32) MaxBackends)
+			elog(ERROR, "flake has no free ledger for this process");
+	before_shmem_exit(return_ledger, 0);
+	flake_own_ledger = &ledgers[number].ledger;
+	flake_own_ledger->database_id = MyDatabaseId;
 	if (pg_atomic_read_u32(&anchor->used_ledgers) <= number)
 		pg_atomic_write_u32(&anchor->used_ledgers, number + 1);
 	LWLockRelease(&anchor->lock);
-
-	before_shmem_exit(clear_at_exit, 0);
-	ledger->database_id = MyDatabaseId;
-	flake_own_ledger = ledger;
+	own_accounts = dsa_get_address(area, flake_own_ledger->accounts);
 }
 
 /* Store ids are random, so their bits serve as hashes. */
@@ -198,7 +206,7 @@ flake_ledger_find_account(uint64 store_id)
 {
 	FlakeAccount *account;
 
-	if (own_accounts == NULL || flake_own_ledger == NULL)
+	if (own_accounts == NULL)
 		return NULL;
 	account = probe(own_accounts, flake_own_ledger->account_capacity, store_id);
 	return account->store_id != 0 ? account : NULL;
@@ -277,31 +285,45 @@ may_have_account(FlakeLedger *ledger, uint64 store_id)
 	return (pg_atomic_read_u64(&ledger->store_bits) & store_bit(store_id)) != 0;
 }
 
+static const FlakeAccount *
+account_in(FlakeLedger *ledger, uint64 store_id)
+{
+	const FlakeAccount *account;
+
+	if (!may_have_account(ledger, store_id) || ledger->database_id != MyDatabaseId)
+		return NULL;
+	account = probe(dsa_get_address(area, ledger->accounts), ledger->account_capacity, store_id);
+	return account->store_id == store_id ? account : NULL;
+}
+
 const FlakeAccount *
 flake_ledger_walk_next(FlakeLedgerWalk *walk)
 {
+	uint32 used;
+
 	flake_ledger_walk_stop(walk);
 	find_anchor();
-	pg_memory_barrier();
-	while (walk->store_id != 0 && walk->next < pg_atomic_read_u32(&anchor->used_ledgers))
-	{
-		FlakeLedger *ledger;
-
+	if (walk->next == 0)
+		pg_memory_barrier();
+	used = walk->store_id == 0 ? 0 : pg_atomic_read_u32(&anchor->used_ledgers);
+	if (used > 0)
 		find_ledgers();
-		ledger = &ledgers[walk->next++].ledger;
+	for (uint32 number = walk->next; number < used; number++)
+	{
+		FlakeLedger *ledger = &ledgers[number].ledger;
+		const FlakeAccount *account;
+
 		if (!may_have_account(ledger, walk->store_id))
 			continue;
 		LWLockAcquire(&ledger->lock, LW_SHARED);
-		walk->ledger = ledger;
-		if (may_have_account(ledger, walk->store_id) && ledger->database_id == MyDatabaseId)
+		account = account_in(ledger, walk->store_id);
+		if (account != NULL)
 		{
-			const FlakeAccount *account = probe(dsa_get_address(area, ledger->accounts),
-												ledger->account_capacity, walk->store_id);
-
-			if (account->store_id == walk->store_id)
-				return account;
+			walk->ledger = ledger;
+			walk->next = number + 1;
+			return account;
 		}
-		flake_ledger_walk_stop(walk);
+		LWLockRelease(&ledger->lock);
 	}
 
 	/* Whoever was seen to have let go has left its rows in the catalog. */

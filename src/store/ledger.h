@@ -1,7 +1,7 @@
 /*
- * The shared memory behind claims.h: a ledger for each process, with an account for each store that
- * its transaction writes to. Only the owner changes a ledger, with its lock held exclusively, so it
- * reads it without the lock.
+ * The shared memory behind claims.h: a ledger for each process that writes, with an account for
+ * each store that its transaction writes to. Only the owner changes a ledger, with its lock held
+ * exclusively, so it reads it without the lock.
  */
 #ifndef FLAKE_LEDGER_H
 #define FLAKE_LEDGER_H
@@ -60,7 +60,7 @@ typedef struct FlakeLedger
 {
 	LWLock lock;
 	pg_atomic_uint64 store_bits; /* a filter of the accounts' store ids, read without the lock */
-	Oid database_id;
+	Oid database_id;			 /* invalid while it has no owner */
 	TransactionId top_xid;
 	FlakeSpeculation speculation;
 
