@@ -2,6 +2,7 @@
  * Preloaded into a test server to make its system calls fail. The environment chooses how:
  *
  * FAULT_QUOTA     a file that holds a size; files in tablespaces get ENOSPC beyond that size
+ * FAULT_MEMORY    a file; while it exists, dynamic shared memory cannot grow
  * FAULT_FORBID    "setup" or "enter": seccomp refuses that io_uring call, as containers do
  * FAULT_READS     "uncached": reads that must not wait get EAGAIN
  *                 "short": so do most, and vectored reads are interrupted or cut short
@@ -100,6 +101,10 @@ pwritev(int fd, const struct iovec *vectors, int count, off_t offset)
 int
 posix_fallocate(int fd, off_t offset, off_t count)
 {
+	const char *no_memory = getenv("FAULT_MEMORY");
+
+	if (no_memory != NULL && access(no_memory, F_OK) == 0)
+		return ENOSPC;
 	return is_full(fd, offset + count) ? ENOSPC : REAL(posix_fallocate)(fd, offset, count);
 }
 

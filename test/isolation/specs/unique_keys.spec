@@ -28,6 +28,7 @@ step many_savepoints
 		END LOOP;
 	END $$;
 }
+step scatter { DELETE FROM t WHERE k > 2 AND k % 2 = 0; }
 step save { SAVEPOINT s; }
 step nest { SAVEPOINT inner_s; }
 step release { RELEASE inner_s; }
@@ -44,6 +45,7 @@ step key_3000 { INSERT INTO t (k) VALUES (3000); }
 step overlap_1 { INSERT INTO t (span) VALUES ('[15,16)'); }
 step overlap_5 { INSERT INTO t (span) VALUES ('[55,56)'); }
 step late_5 { INSERT INTO t (late) VALUES (5); }
+step fill { INSERT INTO t SELECT generate_series(3, 3000); }
 step count { SELECT count(*), count(DISTINCT k) AS keys FROM t; }
 
 # A row that is in the inserter's memory, or in its pages.
@@ -62,6 +64,10 @@ permutation delete key_1 abort count
 permutation delete overlap_1 commit count
 permutation delete overlap_1 abort count
 permutation update key_1 commit count
+
+# More deletions than are recorded one by one.
+permutation fill scatter key_5 key_3000 commit count
+permutation fill scatter save delete key_1 undo key_3000 abort count
 
 # A rollback to a savepoint ends the wait for what it undoes, and only that.
 permutation save insert key_5 undo count commit

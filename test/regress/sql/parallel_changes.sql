@@ -1,0 +1,35 @@
+-- Gather's workers cannot see a transaction's unpublished changes, so no plan may give them a table.
+CREATE TABLE t (a int PRIMARY KEY) USING flake;
+CREATE TABLE source USING heap AS SELECT generate_series(1, 2000) AS a;
+INSERT INTO t TABLE source;
+ANALYZE t, source;
+CREATE FUNCTION has(wanted int) RETURNS boolean STABLE PARALLEL SAFE LANGUAGE plpgsql
+AS 'BEGIN RETURN EXISTS (SELECT FROM t WHERE a = wanted); END';
+
+SET flake.engine = off;
+SET parallel_setup_cost = 0;
+SET parallel_tuple_cost = 0;
+SET min_parallel_table_scan_size = 0;
+SET min_parallel_index_scan_size = 0;
+SET parallel_leader_participation = off;
+SET enable_seqscan = off;
+PREPARE counts AS
+SELECT (SELECT count(*) FROM t WHERE a > 0) AS by_index,
+	   (SELECT count(*) FROM source JOIN t USING (a)) AS by_join,
+	   (SELECT count(*) FROM source WHERE has(a)) AS by_function;
+EXECUTE counts;
+
+BEGIN;
+DELETE FROM t WHERE a <= 500;
+EXECUTE counts;
+SAVEPOINT s;
+UPDATE t SET a = a - 1500 WHERE a > 1900;
+INSERT INTO t VALUES (1);
+EXECUTE counts;
+ROLLBACK TO s;
+EXECUTE counts;
+COMMIT;
+EXECUTE counts;
+
+DROP FUNCTION has;
+DROP TABLE t, source;
