@@ -12,6 +12,7 @@ from audit import audit
 from clients import Client, Keeper, Reader, Writer
 from errors import CheckError, DisconnectedError, require
 from faults import Faults
+from keys import KeySpace
 from server import Server
 from session import PATIENCE_SECONDS, Session
 
@@ -24,6 +25,7 @@ def parse_options() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="default: 1")
     add("--seconds", type=float, default=50, help="how long the clients work (default: 50)")
     add("--writers", type=int, default=4, choices=range(1, 33), metavar="N", help="default: 4")
+    add("--keys", type=int, default=1500, help="for each writer, an even number (default: 1500)")
     add("--crash-every", type=float, default=7, metavar="SECONDS", help="default: 7")
     add("--no-standby", action="store_true", help="run without a hot standby")
     # tools/test sets these: an empty directory of the server's user, and where the logs go.
@@ -32,20 +34,22 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if not (options.seconds > 0 and options.crash_every > 0):
         parser.error("--seconds and --crash-every must be positive")
+    if options.keys < 2 or options.keys % 2 != 0:
+        parser.error("--keys must be even and positive")
     return options
 
 
 class Run:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        seed = options.seed
+        seed, space = options.seed, KeySpace(options.writers, options.keys)
         self.primary = Server(options.directory / "primary")
         self.standby = None if options.no_standby else Server(options.directory / "standby")
         self.servers = [self.primary, *filter(None, [self.standby])]
         self.faults = Faults(self.primary, self.standby, seed)
-        self.writers = [Writer(self.primary, n + 1, seed) for n in range(options.writers)]
-        self.clients: list[Client] = [*self.writers, Keeper(self.primary, "keeper", seed)]
-        self.clients += [Reader(server, seed, server is self.standby) for server in self.servers]
+        self.writers = [Writer(self.primary, n + 1, seed, space) for n in range(options.writers)]
+        self.clients: list[Client] = [*self.writers, Keeper(self.primary, "keeper", seed, space)]
+        self.clients += [Reader(s, seed, space, s is self.standby) for s in self.servers]
         self.auditors = [Session(server, f"{server.name}_auditor") for server in self.servers]
 
     def set_up(self) -> None:

@@ -15,6 +15,7 @@ from errors import (
     DisconnectedError,
     RefusedError,
 )
+from keys import KeySpace
 from ledger import Ledger
 from reads import READS, open_cursor, vary_settings
 from schema import TABLES
@@ -29,10 +30,11 @@ DEEPEST_NESTING = 3
 
 
 class Client(Thread):
-    def __init__(self, server: Server, name: str, seed: int) -> None:
+    def __init__(self, server: Server, name: str, seed: int, space: KeySpace) -> None:
         super().__init__(name=name, daemon=True)
         self.session = Session(server, name)
         self.random = Random(f"{seed} {name}")
+        self.space = space
         self.done: Counter[str] = Counter()
         self.failure: str | None = None
         self.last_step = time.monotonic()
@@ -72,8 +74,8 @@ class Client(Thread):
 
 
 class Writer(Client):
-    def __init__(self, server: Server, number: int, seed: int) -> None:
-        super().__init__(server, f"writer{number}", seed)
+    def __init__(self, server: Server, number: int, seed: int, space: KeySpace) -> None:
+        super().__init__(server, f"writer{number}", seed, space)
         self.number = number
         self.ledger = Ledger(number)
 
@@ -96,7 +98,7 @@ class Writer(Client):
             self._transact(level)
 
     def _transact(self, level: str) -> None:
-        tx = Transaction(self.session, self.random, self.done, self.number)
+        tx = Transaction(self.session, self.random, self.done, self.space, self.number)
         self.session.run(f"BEGIN ISOLATION LEVEL {level}")
         if level != READ_COMMITTED:
             tx.may_be_blind = self.random.random() < 0.5
@@ -147,15 +149,15 @@ class Writer(Client):
 class Reader(Client):
     """Lets its snapshots and cursors grow old before it reads."""
 
-    def __init__(self, server: Server, seed: int, on_standby: bool) -> None:
-        super().__init__(server, f"{server.name}_reader", seed)
+    def __init__(self, server: Server, seed: int, space: KeySpace, on_standby: bool) -> None:
+        super().__init__(server, f"{server.name}_reader", seed, space)
         self._on_standby = on_standby
 
     def step(self) -> None:
         levels = [READ_COMMITTED, *SNAPSHOT_LEVELS]
         level = self.random.choice(levels[:2] if self._on_standby else levels)
         may_conflict = self._on_standby or level == "SERIALIZABLE"
-        tx = Transaction(self.session, self.random, self.done)
+        tx = Transaction(self.session, self.random, self.done, self.space)
         with self.session.expecting(*([SERIALIZATION_FAILURE] if may_conflict else [])):
             self.session.run(f"BEGIN ISOLATION LEVEL {level}")
             if self._on_standby and level != READ_COMMITTED:
@@ -180,7 +182,7 @@ class Keeper(Client):
     _must_audit = False
 
     def step(self) -> None:
-        tx = Transaction(self.session, self.random, self.done)
+        tx = Transaction(self.session, self.random, self.done, self.space)
         self.pause(0.5)
         try:
             with self.session.expecting(LOCK_TIMEOUT):

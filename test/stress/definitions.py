@@ -70,12 +70,12 @@ def compact_in_transaction(tx: Transaction) -> None:
 
 
 DEFINITIONS: Actions = {
-    add_column: 0.4,
-    drop_column: 0.4,
-    retype_column: 0.3,
-    replace_index: 0.6,
-    reindex: 0.2,
-    cluster: 0.3,
-    truncate: 0.15,
-    compact_in_transaction: 2,
+    add_column: 1,
+    drop_column: 1,
+    retype_column: 0.7,
+    replace_index: 1.2,
+    reindex: 0.5,
+    cluster: 1,
+    truncate: 0.4,
+    compact_in_transaction: 3,
 }

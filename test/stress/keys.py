@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from random import Random
 
 SHARED_KEYS = 40
-OWN_KEYS = 2500
 
 
 @dataclass(frozen=True)
@@ -34,19 +33,29 @@ class Keys:
 
 
 def _choose(random: Random, keys: range, count: int) -> range | list[int]:
+    count = min(count, len(keys))
     if count < 30 and random.random() < 0.5:
         return random.sample(keys, count)
     first = random.randrange(len(keys) - count + 1)
     return keys[first : first + count]
 
 
-def own_keys(random: Random, writer: int) -> Keys:
-    """Half of the time they are among a few, so that a transaction meets its own changes."""
-    keys = range(writer * OWN_KEYS, (writer + 1) * OWN_KEYS)
-    if random.random() < 0.5:
-        return Keys(_choose(random, keys[:30], random.choice([1, 1, 3, 20])), shared=False)
-    count = random.choice([1, 1, 1, 5, 20, 64, 65, 200, 1200])
-    return Keys(_choose(random, keys, count), shared=False)
+@dataclass(frozen=True)
+class KeySpace:
+    writers: int
+    keys_each: int  # Even, so that "id # 1" stays in its range.
+
+    @property
+    def end(self) -> int:
+        return SHARED_KEYS + self.writers * self.keys_each
+
+    def own_keys(self, random: Random, writer: int) -> Keys:
+        """Half of the time they are among a few, so that a transaction meets its own changes."""
+        keys = range(SHARED_KEYS, self.end)[(writer - 1) * self.keys_each :][: self.keys_each]
+        if random.random() < 0.5:
+            return Keys(_choose(random, keys[:30], random.choice([1, 1, 3, 20])), shared=False)
+        count = random.choice([1, 1, 1, 5, 20, 64, 65, 200, 1200])
+        return Keys(_choose(random, keys, count), shared=False)
 
 
 def shared_keys(random: Random) -> Keys:

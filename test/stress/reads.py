@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from errors import require
-from keys import OWN_KEYS
 from schema import FLAKE, HEAP, INDEXES, TABLES
 from session import Session
 from transaction import Actions, Transaction
@@ -64,7 +63,7 @@ def _condition(tx: Transaction) -> str:
     if tx.writer and tx.random.random() < 0.5:
         return tx.any_keys().match("id")
     if tx.random.random() < 0.4:
-        first = tx.random.randrange(4 * OWN_KEYS)
+        first = tx.random.randrange(tx.space.end)
         return f"id BETWEEN {first} AND {first + tx.random.choice([0, 50, 1000])}"
     _, condition = tx.random.choice(list(INDEXES.values()))
     return condition.format(n=tx.random.randrange(50))
@@ -80,7 +79,8 @@ def read_items(tx: Transaction) -> None:
 
 def read_keys(tx: Transaction) -> None:
     """An index-only scan can answer this."""
-    compare(tx.session, f"SELECT id FROM items{{twin}} WHERE id < {tx.salt() * 10}")
+    end = tx.random.randrange(tx.space.end)
+    compare(tx.session, f"SELECT id FROM items{{twin}} WHERE id < {end}")
 
 
 def aggregate(tx: Transaction) -> None:

@@ -19,7 +19,7 @@ ITEM_COLUMNS = "id, amount, kind, label, body"
 INDEXES = {
     "amount": ("INDEX {name} ON items (amount)", "amount BETWEEN {n} AND {n} + 200"),
     "partial": ("INDEX {name} ON items (label) WHERE kind = 3", "kind = 3 AND label > 'l{n}'"),
-    "unique": ("UNIQUE INDEX {name} ON items ((-id)) INCLUDE (kind)", "-id < -{n} * 100"),
+    "unique": ("UNIQUE INDEX {name} ON items ((-id)) INCLUDE (kind)", "-id < -{n} * 20"),
     "hash": ("INDEX {name} ON items USING hash (label)", "label = 'l{n}'"),
     "gin": (
         "INDEX {name} ON items USING gin ((ARRAY[kind, id % 50]))",

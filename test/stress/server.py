@@ -33,8 +33,12 @@ ALARM = re.compile(
     r"TRAP:|PANIC:|WARNING:| XX\w{3} (ERROR|FATAL):|exited with exit code [2-9]"
     r"|\((?!client backend|parallel worker|wal|not initialized).*?\) .* (?!57|40P01)\w{5} ERROR:"
 )
-# VACUUM says so when the test has interrupted its worker, and that process may have ended already.
-HARMLESS = re.compile(r"57014 WARNING:  could not compact|WARNING:  worker ended| faults 01000 ")
+HARMLESS = re.compile(
+    # The test has interrupted a VACUUM's worker, or a process that was gone already.
+    r"57014 WARNING:  could not compact|WARNING:  worker ended| faults 01000 "
+    # A restarted standby replays a PREPARE whose outcome it has on disk.
+    r"|WARNING:  removing stale two-phase state"
+)
 KILLED = re.compile(r"\(PID (\d+)\) was terminated by signal")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
-from keys import Keys, own_keys, shared_keys
+from keys import Keys, KeySpace, shared_keys
 from session import Session
 
 
@@ -14,7 +14,8 @@ class Transaction:
     session: Session
     random: Random
     done: Counter[str]
-    writer: int = 0
+    space: KeySpace
+    writer: int = 0  # From 1 on.
 
     # Its snapshot may be older than a TRUNCATE or an ALTER TABLE that rewrites. Then, on heap too,
     # it can collide with rows that it does not see.
@@ -23,7 +24,7 @@ class Transaction:
     may_use_indexes: bool = True
 
     def own_keys(self) -> Keys:
-        return own_keys(self.random, self.writer)
+        return self.space.own_keys(self.random, self.writer)
 
     def any_keys(self) -> Keys:
         return shared_keys(self.random) if self.random.random() < 0.3 else self.own_keys()

@@ -51,8 +51,8 @@ UPKEEP: Actions = {
     compact: 12,
     vacuum: 10,
     vacuum_catalog: 1,
-    vacuum_full: 1.5,
-    index_concurrently: 1.5,
+    vacuum_full: 2.5,
+    index_concurrently: 2.5,
     checkpoint: 1,
     audit_now: 1,
 }
