@@ -4,12 +4,20 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "commands/defrem.h"
+#include "commands/trigger.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "partitioning/partdesc.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -24,6 +32,7 @@ typedef struct Needs
 	FlakeLockRequest *requests;
 	int64 count;
 	int64 capacity;
+	List *constraints; /* OIDs of the foreign keys that have been followed */
 } Needs;
 
 static void
@@ -35,9 +44,9 @@ need(Needs *needs, FlakeLockRequest request)
 }
 
 static bool
-is_shared_flake_table(const RangeTblEntry *entry)
+is_shared_flake_table(Oid relation_id)
 {
-	Relation relation = RelationIdGetRelation(entry->relid);
+	Relation relation = RelationIdGetRelation(relation_id);
 	bool result;
 
 	if (relation == NULL)
@@ -67,12 +76,13 @@ uses_method(Oid relation_id, Oid method_id)
 static bool
 any_descendant_uses_method(Oid relation_id, Oid method_id)
 {
-	ListCell *cell;
+	List *tables = find_all_inheritors(relation_id, NoLock, NULL);
+	bool found = false;
 
-	foreach(cell, find_all_inheritors(relation_id, NoLock, NULL))
-		if (uses_method(lfirst_oid(cell), method_id))
-			return true;
-	return false;
+	for (int i = 0; i < list_length(tables) && !found; i++)
+		found = uses_method(list_nth_oid(tables, i), method_id);
+	list_free(tables);
+	return found;
 }
 
 static bool
@@ -92,6 +102,97 @@ has_flake_partition(const RangeTblEntry *entry)
 									   : any_descendant_uses_method(partitions->oids[i], method_id);
 	RelationClose(relation);
 	return found;
+}
+
+static bool
+is_delete_action(const Trigger *trigger)
+{
+	bool in_replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+
+	return TRIGGER_FOR_DELETE(trigger->tgtype) &&
+		   RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK &&
+		   OidIsValid(trigger->tgconstrrelid) &&
+		   (trigger->tgenabled == TRIGGER_FIRES_ALWAYS ||
+			trigger->tgenabled ==
+				(in_replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN));
+}
+
+static void need_for_deletion(Needs *needs, Oid relation_id);
+
+/* The locks of the query that a foreign key's trigger will run on the referencing table. */
+static void
+need_for_action(Needs *needs, Oid referencing_id, Oid function_id)
+{
+	bool only_checks =
+		function_id == F_RI_FKEY_NOACTION_DEL || function_id == F_RI_FKEY_RESTRICT_DEL;
+	LOCKMODE mode = only_checks ? RowShareLock : RowExclusiveLock;
+	ListCell *cell;
+	List *tables;
+
+	LockRelationOid(referencing_id, mode);
+	tables = get_rel_relkind(referencing_id) == RELKIND_PARTITIONED_TABLE
+				 ? find_all_inheritors(referencing_id, mode, NULL)
+				 : list_make1_oid(referencing_id);
+	foreach(cell, tables)
+	{
+		Oid table_id = lfirst_oid(cell);
+
+		if (!is_shared_flake_table(table_id))
+			continue;
+		if (only_checks)
+			need(needs, (FlakeLockRequest){table_id, FLAKE_KEY_LOCK, ShareLock});
+		else if (function_id == F_RI_FKEY_CASCADE_DEL)
+			need_for_deletion(needs, table_id);
+		else
+			need(needs, (FlakeLockRequest){table_id, FLAKE_WRITE_LOCK, ExclusiveLock});
+	}
+	list_free(tables);
+}
+
+/* Each partition of a referenced table has a constraint of its own, below the one declared. */
+static Oid
+declared_constraint(Oid constraint_id)
+{
+	HeapTuple row = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint_id));
+	Oid parent_id;
+
+	if (!HeapTupleIsValid(row))
+		return constraint_id;
+	parent_id = ((Form_pg_constraint) GETSTRUCT(row))->conparentid;
+	ReleaseSysCache(row);
+	return OidIsValid(parent_id) ? declared_constraint(parent_id) : constraint_id;
+}
+
+/*
+ * A writer of a referencing table waits for our key lock with that table's locks in hand, so we
+ * must not be left to wait for those when the foreign key's trigger fires.
+ */
+static void
+need_for_deletion(Needs *needs, Oid relation_id)
+{
+	Relation relation = table_open(relation_id, NoLock);
+
+	/* Locking other tables may rebuild the cache entry. */
+	TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
+
+	table_close(relation, NoLock);
+	check_stack_depth();
+	need(needs, (FlakeLockRequest){relation_id, FLAKE_WRITE_LOCK, ExclusiveLock});
+	need(needs, (FlakeLockRequest){relation_id, FLAKE_KEY_LOCK, ExclusiveLock});
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+		Oid constraint_id;
+
+		if (!is_delete_action(trigger))
+			continue;
+		constraint_id = declared_constraint(trigger->tgconstraint);
+		if (list_member_oid(needs->constraints, constraint_id))
+			continue;
+		needs->constraints = lappend_oid(needs->constraints, constraint_id);
+		need_for_action(needs, trigger->tgconstrrelid, trigger->tgfoid);
+	}
+	FreeTriggerDesc(triggers);
 }
 
 static bool
@@ -123,12 +224,13 @@ need_for_changes(Needs *needs, const Plan *plan, List *range_table)
 	{
 		const RangeTblEntry *entry = rt_fetch(lfirst_int(cell), range_table);
 
-		if (!is_shared_flake_table(entry) &&
+		if (!is_shared_flake_table(entry->relid) &&
 			!(modify->operation == CMD_INSERT && has_flake_partition(entry)))
 			continue;
-		need(needs, (FlakeLockRequest){entry->relid, FLAKE_WRITE_LOCK, ExclusiveLock});
 		if (deletes_from(modify, foreach_current_index(cell)))
-			need(needs, (FlakeLockRequest){entry->relid, FLAKE_KEY_LOCK, ExclusiveLock});
+			need_for_deletion(needs, entry->relid);
+		else
+			need(needs, (FlakeLockRequest){entry->relid, FLAKE_WRITE_LOCK, ExclusiveLock});
 	}
 }
 
@@ -141,7 +243,7 @@ need_for_row_mark(Needs *needs, const PlanRowMark *mark, List *range_table)
 															 : LockTupleExclusive;
 
 	if (!mark->isParent && RowMarkRequiresRowShareLock(mark->markType) &&
-		is_shared_flake_table(entry))
+		is_shared_flake_table(entry->relid))
 		need(needs, flake_row_lock_request(entry->relid, mode, mark->waitPolicy));
 }
 
@@ -203,6 +305,7 @@ flake_lock_for_plan(QueryDesc *query, int executor_flags)
 	qsort(needs.requests, needs.count, sizeof(FlakeLockRequest), compare_requests);
 	flake_take_locks(needs.requests, (int) needs.count, check_privileges, statement);
 	pfree(needs.requests);
+	list_free(needs.constraints);
 	if (!IsolationUsesXactSnapshot() && query->snapshot != InvalidSnapshot &&
 		query->snapshot->snapshot_type == SNAPSHOT_MVCC)
 		renew_snapshot(query);

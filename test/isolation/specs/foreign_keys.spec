@@ -17,6 +17,8 @@ step refer { INSERT INTO child VALUES (1); }
 step follow { INSERT INTO follower VALUES (1); }
 step refer_to_new { INSERT INTO child VALUES (3); }
 step count_up { UPDATE parent SET v = v + 1 WHERE k = 1; }
+step unrefer { DELETE FROM child; }
+step move { UPDATE follower SET k = 1; }
 step commit { COMMIT; }
 step abort { ROLLBACK; }
 
@@ -53,6 +55,10 @@ permutation p_begin p_insert refer_to_new p_commit refer_to_new read
 # Referring to a row and then updating it deadlocks neither with the like nor with a DELETE.
 permutation begin p_begin refer p_refer count_up p_update commit p_commit read
 permutation begin refer p_delete_other count_up commit read
+
+# A DELETE waits for the referencing tables before it locks the referenced one.
+permutation begin unrefer p_delete_other refer commit read
+permutation begin move p_delete_other follow commit read
 
 # With a snapshot that is older than the other's commit.
 permutation snapshot p_update refer commit read
