@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/index/index.h"
 #include "src/am/lock.h"
 #include "src/am/publish.h"
 #include "src/am/upkeep/upkeep.h"
@@ -93,6 +94,8 @@ _PG_init(void)
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	flake_hooks_init();
+	flake_index_methods_init();
+	flake_prefetch_init();
 	flake_planner_init();
 	flake_statistics_init();
 }

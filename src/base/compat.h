@@ -150,6 +150,9 @@
 
 /* Indexes */
 
+/* From 18 on the access method iterates over a bitmap, and the executor prefetches nothing. */
+#define FLAKE_TABLE_READS_BITMAP (PG_VERSION_NUM >= 180000)
+
 #if PG_VERSION_NUM >= 160000
 #define flake_index_summarizes(routine) ((routine)->amsummarizing)
 #define flake_tuplesort_getdatum(sort, value, is_null)                                             \

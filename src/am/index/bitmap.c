@@ -12,6 +12,7 @@
 #include "src/am/index/index.h"
 #include "src/am/table.h"
 #include "src/am/visibility.h"
+#include "src/base/compat.h"
 
 /* The rows that remain to be looked at. The row scan frees this when it restarts. */
 typedef struct FlakeBitmapPage
@@ -69,7 +70,7 @@ next_row_of_page(TableScanDesc scan, TupleTableSlot *slot)
 	return false;
 }
 
-#if PG_VERSION_NUM >= 180000
+#if FLAKE_TABLE_READS_BITMAP
 
 static bool
 next_row(TableScanDesc scan, TupleTableSlot *slot, bool *recheck, uint64 *lossy_pages,

@@ -93,6 +93,4 @@ flake_add_index_callbacks(TableAmRoutine *routine)
 	routine->index_delete_tuples = find_dead_entries;
 	flake_add_build_callbacks(routine);
 	flake_add_bitmap_callbacks(routine);
-	flake_index_methods_init();
-	flake_prefetch_init();
 }

@@ -13,8 +13,9 @@
 
 #include "src/am/index/index.h"
 #include "src/am/table.h"
+#include "src/base/compat.h"
 
-#if PG_VERSION_NUM >= 180000
+#if FLAKE_TABLE_READS_BITMAP
 
 void
 flake_prefetch_init(void)

@@ -56,7 +56,7 @@ CALL create_twins('id int PRIMARY KEY, kind int REFERENCES kinds ON DELETE SET N
 CALL each('INSERT INTO @ SELECT i, i % 3, nullif(i / 10, 0) FROM generate_series(1, 2000) i');
 CALL each('ALTER TABLE @ ADD FOREIGN KEY (boss) REFERENCES @ ON DELETE CASCADE ON UPDATE CASCADE');
 CALL each('CREATE TABLE @_flake (id int REFERENCES @ ON UPDATE CASCADE DEFERRABLE) USING flake');
-CALL each('CREATE TABLE @_heap (id int REFERENCES @ ON DELETE RESTRICT) USING heap');
+CALL each('CREATE TABLE @_heap (id int REFERENCES @) USING heap');
 SELECT command, outcome(command) FROM unnest(ARRAY[
 	'INSERT INTO @ VALUES (0, 3)',
 	'INSERT INTO @ VALUES (-1, 0, -2), (-2, 0, -1)',
