@@ -35,7 +35,7 @@ typedef struct Deferred
 	uint64 store_id;
 	SubTransactionId subtransaction;
 	FlakeCheckpoint *checkpoint; /* for STEP_CHECKPOINT */
-	uint64 dead_rows; /* for STEP_COUNT */
+	uint64 dead_rows;			 /* for STEP_COUNT */
 } Deferred;
 
 static Deferred *deferred;

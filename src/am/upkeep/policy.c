@@ -257,7 +257,7 @@ flake_choose_moves(Relation relation, const FlakeState *state, const FlakePartit
 
 	if (!policy.may_move || space.free_count == 0)
 		return 0;
-	qsort(kept, kept_count, sizeof(*kept), compare_last_first);
+	qsort(kept, kept_count, sizeof(FlakePartition *), compare_last_first);
 	count = count_moves(space, pinned_end(&space, state), kept, kept_count,
 						policy.thorough && !is_busy ? 1 : FLAKE_LEAST_SHRINKAGE);
 	for (int moved = 0; policy.bounded && moved < count; moved++)
