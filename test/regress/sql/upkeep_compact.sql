@@ -135,11 +135,11 @@ SELECT layout(), same();
 -- Partitions are not merged beyond the limit in bytes.
 RESET flake.partition_rows;
 CALL create_twins('a int, b text', 'TEMPORARY');
-CALL each('INSERT INTO @ VALUES (1, repeat(''x'', 30000000)), (2, ''dead'')');
-CALL each('INSERT INTO @ VALUES (3, repeat(''y'', 30000000))');
+CALL each('INSERT INTO @ VALUES (1, repeat(repeat(''x'', 1000), 30000)), (2, ''dead'')');
+CALL each('INSERT INTO @ VALUES (3, repeat(repeat(''y'', 1000), 30000))');
 CALL each('DELETE FROM @ WHERE a = 2');
 SELECT flake.compact('f');
-SELECT layout(), same('SELECT a, length(b), right(b, 3) FROM @');
+SELECT layout(), same('SELECT a, md5(b) FROM @');
 
 -- Tiers: a large partition joins only a neighbour of half its size.
 SET flake.partition_rows = 1000;
