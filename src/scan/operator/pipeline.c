@@ -38,8 +38,7 @@ is_plain_condition(const FlakeExpr *condition)
 	{
 		const FlakeExpr *arg = lfirst(cell);
 
-		/* Long values cost more to decode than to skip. */
-		if (!arg->is_constant && (arg->column <= 0 || arg->type.kind == FLAKE_BYTES))
+		if (!arg->is_constant && arg->column <= 0)
 			return false;
 	}
 	return true;
