@@ -37,6 +37,7 @@
 
 /* The engine's least work is a block, and it cannot beat an index at finding so few rows. */
 #define LOOKUP_ROWS 4
+#define LOOKUP_INDEX_PAGES 8
 
 /* A slot decodes all columns up to the last one that is asked for. */
 static int
@@ -195,8 +196,9 @@ flake_has_lookup_path(const RelOptInfo *rel)
 			continue;
 		if (IsA(path, TidPath) && path->rows <= LOOKUP_ROWS)
 			return true;
-		if (IsA(path, IndexPath) && fetched_rows(path) <= LOOKUP_ROWS &&
-			((IndexPath *) path)->indexclauses != NIL)
+		if (IsA(path, IndexPath) && ((IndexPath *) path)->indexclauses != NIL &&
+			fetched_rows(path) <= LOOKUP_ROWS &&
+			((IndexPath *) path)->indextotalcost <= LOOKUP_INDEX_PAGES * random_page_cost)
 			return true;
 	}
 	return false;

@@ -5,6 +5,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_proc.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -14,6 +15,7 @@
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
@@ -36,6 +38,7 @@ typedef struct Grouping
 	List *aggregates;
 	List *having;
 	FlakeObstacle obstacle;
+	Oid table;
 } Grouping;
 
 /* The members of the path's custom_private after those of a plan's. */
@@ -72,7 +75,18 @@ final_function_keeps_state(Oid function)
 	return keeps;
 }
 
-/* A column that is no key depends on a primary key that is, so as a key it splits no group. */
+/* Simplifying an expression can also lay bare a column that is no key, so this must be checked. */
+static bool
+depends_on_keys(const Grouping *grouping, const Var *column)
+{
+	List *constraints = NIL;
+
+	return column->varattno != InvalidAttrNumber &&
+		   check_functional_grouping(grouping->table, column->varno, 0, grouping->keys,
+									 &constraints);
+}
+
+/* A column that depends on the keys splits no group by becoming one. */
 static void
 add_dependent_key(Grouping *grouping, Var *column)
 {
@@ -95,7 +109,7 @@ collect_aggregates(Node *node, Grouping *grouping)
 
 	if (node == NULL || list_member(grouping->keys, node))
 		return false;
-	if (IsA(node, Var) && ((Var *) node)->varattno != InvalidAttrNumber && grouping->keys != NIL)
+	if (IsA(node, Var) && depends_on_keys(grouping, (Var *) node))
 		add_dependent_key(grouping, (Var *) node);
 	else if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, GroupingFunc) ||
 			 (IsA(node, Aggref) && aggregate->aggkind == AGGKIND_NORMAL &&
@@ -297,21 +311,25 @@ make_group_path(PlannerInfo *root, RelOptInfo *grouped, CustomPath *scan, const 
 
 /*
  * Even if every row is a group, grouping here costs less than handing the rows up: an estimate of
- * too many groups must not make a sort of the input look like a saving. An index that finds min or
- * max is a true rival, unless metadata answers for all rows: it may have to pass any number
- * of dead or unwanted ones.
+ * too many groups must not make a sort of the input look like a saving. An index that gives the
+ * first groups early is a true rival. So is one that finds min or max, unless metadata answers for
+ * all rows: it may have to pass any number of dead or unwanted ones.
  */
 static void
 drop_rivals(const RelOptInfo *input, RelOptInfo *grouped, const FlakePlanFacts *facts)
 {
 	bool reads_nothing = enable_seqscan && facts->scanned_rows == 0;
-	bool input_is_flake = flake_path_facts(input->cheapest_total_path) != NULL;
+	const Path *scan = input->cheapest_total_path;
+	bool scan_is_flake = flake_path_facts(input->cheapest_total_path) != NULL;
 	ListCell *cell;
 
 	foreach(cell, grouped->pathlist)
 	{
+		const Path *rival = lfirst(cell);
+		bool takes_all_rows = scan_is_flake && rival->startup_cost >= scan->total_cost;
+
 		if (flake_engine_is_forced() ||
-			(IsA(lfirst(cell), MinMaxAggPath) ? reads_nothing : input_is_flake))
+			(IsA(rival, MinMaxAggPath) ? reads_nothing : takes_all_rows))
 			grouped->pathlist = foreach_delete_current(grouped->pathlist, cell);
 	}
 }
@@ -320,7 +338,7 @@ void
 flake_add_group_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
 					 GroupPathExtraData *extra)
 {
-	Grouping grouping = {0};
+	Grouping grouping = {.table = planner_rt_fetch(input->relid, root)->relid};
 	FlakeObstacle obstacle = describe_grouping(root, input, grouped, extra, &grouping);
 	FlakePlanFacts *facts;
 	CustomPath *scan;

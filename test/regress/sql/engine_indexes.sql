@@ -50,7 +50,15 @@ SELECT nodes('SELECT min(id) FROM @'), same('SELECT min(id), max(id) FROM @');
 SELECT query, nodes(query), same(query) FROM unnest(ARRAY[
 	'SELECT id, s, k + 1, sum(scattered) FROM @ WHERE k = 1 GROUP BY id HAVING s < ''s2''',
 	'SELECT count(*), s FROM @ WHERE k = 1 GROUP BY s, id, k']) query;
-SELECT same('SELECT j::text FROM @ WHERE k = 1 GROUP BY id');
+SELECT same('SELECT j::text FROM @ WHERE k = 1 GROUP BY id'),
+	same('SELECT s = ''s1'' OR (k = 1 OR id < 9), count(*) FROM @ GROUP BY k = 1 OR id < 9, s = ''s1''');
+
+-- An index gives the first groups early, but is no short cut if all of it must be read.
+DROP INDEX f_scattered_idx;
+CREATE INDEX ON f (s, scattered);
+SELECT query, nodes(query) FROM unnest(ARRAY[
+	'SELECT s, count(*) FROM @ GROUP BY s ORDER BY s LIMIT 2', 'SELECT s, count(*) FROM @ GROUP BY s ORDER BY s',
+	'SELECT p FROM @ WHERE scattered = 5']) query;
 
 SET enable_seqscan = off;
 SELECT nodes('SELECT count(k) FROM @ WHERE id < 30000') ~ 'Index' AS uses_index, nodes('SELECT k FROM @');
