@@ -190,7 +190,7 @@ fixture_refusal(void (*read)(void *argument), void *argument)
 int
 fixture_positions(pg_prng_state *random, int rows, FlakePosition *positions)
 {
-	static const double densities[] = {0, 0.002, 0.05, 0.3, 0.7, 0.99};
+	static const double densities[] = {0, 0.002, 0.05, 0.3, 0.6, 0.77, 0.99};
 	double density = densities[pg_prng_uint64_range(random, 0, lengthof(densities) - 1)];
 	int certain = (int) pg_prng_uint64_range(random, 0, rows - 1);
 	int count = 0;
