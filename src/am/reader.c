@@ -391,8 +391,8 @@ decode_inline(FlakeReader *reader, AttrNumber attribute, const FlakePosition *po
 }
 
 FlakeVector
-flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
-					const FlakePosition *positions, int count, FlakeArena *arena)
+flake_reader_pick(FlakeReader *reader, AttrNumber attribute, int block, FlakePick pick,
+				  FlakeArena *arena)
 {
 	Column *column;
 	const char *bytes;
@@ -400,17 +400,17 @@ flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
 
 	Assert(block >= 0 && block < flake_block_count(reader->partition.rows));
 	if (reader->image != NULL)
-		return decode_inline(reader, attribute, positions, count, arena);
+		return decode_inline(reader, attribute, pick.positions, pick.count, arena);
 	column = find_column(reader, attribute);
 	if (column->index < 0)
 	{
 		NullableDatum missing = flake_missing_value(reader->descriptor, attribute);
 
 		return flake_vector_constant(attribute_type(reader, attribute), missing.value,
-									 missing.isnull, count, arena);
+									 missing.isnull, pick.count, arena);
 	}
 	bytes = block_bytes(reader, attribute, block);
-	vector = flake_chunk_decode(column->chunk, block, bytes, positions, count, arena);
+	vector = flake_chunk_pick(column->chunk, block, bytes, pick, arena);
 	check_kind(reader, attribute, vector.kind);
 	return vector;
 }

@@ -47,12 +47,19 @@ extern void flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, i
 									FlakeZone *zone);
 
 /*
- * The rows at "positions" of a block. A column that was added after the partition was written
+ * The picked rows of a block. A column that was added after the partition was written
  * reads as its default. The vector is valid until "arena" is reset or another partition is opened.
  */
-extern FlakeVector flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
-									   const FlakePosition *positions, int count,
-									   FlakeArena *arena);
+extern FlakeVector flake_reader_pick(FlakeReader *reader, AttrNumber attribute, int block,
+									 FlakePick pick, FlakeArena *arena);
+
+static inline FlakeVector
+flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
+					const FlakePosition *positions, int count, FlakeArena *arena)
+{
+	return flake_reader_pick(reader, attribute, block,
+							 (FlakePick){.count = count, .positions = positions}, arena);
+}
 
 /* Waits for reads in flight and frees the reader. */
 extern void flake_reader_close(FlakeReader *reader);

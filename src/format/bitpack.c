@@ -75,6 +75,21 @@ widen_pairs(__m256i numbers, int first)
 							   _mm256_setr_epi64x(low, low + 0x040404, low, low + 0x040404));
 }
 
+/* Stores the lower four numbers as values at "low", and then the upper four at "high". */
+static FLAKE_AVX2 FLAKE_INLINE void
+store_values(__m256i numbers, __m256i base, __m256i step, bool multiply, int64 *low, int64 *high)
+{
+	__m256i even_pairs = widen_pairs(numbers, 0);
+	__m256i odd_pairs = widen_pairs(numbers, 2);
+
+	even_pairs = _mm256_add_epi64(multiply ? _mm256_mul_epu32(even_pairs, step) : even_pairs, base);
+	odd_pairs = _mm256_add_epi64(multiply ? _mm256_mul_epu32(odd_pairs, step) : odd_pairs, base);
+	_mm_storeu_si128((__m128i *) low, _mm256_castsi256_si128(even_pairs));
+	_mm_storeu_si128((__m128i *) (low + 2), _mm256_castsi256_si128(odd_pairs));
+	_mm_storeu_si128((__m128i *) high, _mm256_extracti128_si256(even_pairs, 1));
+	_mm_storeu_si128((__m128i *) (high + 2), _mm256_extracti128_si256(odd_pairs, 1));
+}
+
 static FLAKE_AVX2 FLAKE_INLINE void
 unpack_narrow_groups(FlakePacked packed, Size groups, bool multiply, int64 *values)
 {
@@ -84,18 +99,7 @@ unpack_narrow_groups(FlakePacked packed, Size groups, bool multiply, int64 *valu
 
 #pragma GCC unroll 2
 	for (; groups > 0; groups--, packed.bits += packed.width, values += GROUP)
-	{
-		__m256i numbers = load_group(packed.bits, &spread);
-		__m256i even_pairs = widen_pairs(numbers, 0);
-		__m256i odd_pairs = widen_pairs(numbers, 2);
-
-		even_pairs =
-			_mm256_add_epi64(multiply ? _mm256_mul_epu32(even_pairs, step) : even_pairs, base);
-		odd_pairs =
-			_mm256_add_epi64(multiply ? _mm256_mul_epu32(odd_pairs, step) : odd_pairs, base);
-		_mm256_storeu2_m128i((__m128i *) (values + 4), (__m128i *) values, even_pairs);
-		_mm256_storeu2_m128i((__m128i *) (values + 6), (__m128i *) (values + 2), odd_pairs);
-	}
+		store_values(load_group(packed.bits, &spread), base, step, multiply, values, values + 4);
 }
 
 /* Each number is loaded into a 64-bit lane of its own. */
@@ -151,6 +155,13 @@ unpack_groups(FlakePacked packed, Size groups, int64 *values)
 	}
 }
 
+static FLAKE_AVX2 FLAKE_INLINE __m256i
+load_codes(const char *group, const Spread *spread, __m256i base, __m256i limits)
+{
+	return _mm256_min_epu32(_mm256_add_epi32(_mm256_srli_epi32(load_group(group, spread), 8), base),
+							limits);
+}
+
 static FLAKE_AVX2 void
 unpack_code_groups(FlakePacked packed, Size groups, uint32 limit, uint32 *codes)
 {
@@ -160,12 +171,88 @@ unpack_code_groups(FlakePacked packed, Size groups, uint32 limit, uint32 *codes)
 
 #pragma GCC unroll 2
 	for (; groups > 0; groups--, packed.bits += packed.width, codes += GROUP)
-	{
-		__m256i lanes =
-			_mm256_add_epi32(_mm256_srli_epi32(load_group(packed.bits, &spread), 8), base);
+		_mm256_storeu_si256((__m256i *) codes, load_codes(packed.bits, &spread, base, limits));
+}
 
-		_mm256_storeu_si256((__m256i *) codes, _mm256_min_epu32(lanes, limits));
+/* For each four bits of skipped rows, the bytes of the lanes that remain. */
+#define LANE_0 0x03020100
+#define LANE_1 0x07060504
+#define LANE_2 0x0B0A0908
+#define LANE_3 0x0F0E0D0C
+static const uint32 kept_lanes[16][4] pg_attribute_aligned(16) = {
+	{LANE_0, LANE_1, LANE_2, LANE_3},
+	{LANE_1, LANE_2, LANE_3},
+	{LANE_0, LANE_2, LANE_3},
+	{LANE_2, LANE_3},
+	{LANE_0, LANE_1, LANE_3},
+	{LANE_1, LANE_3},
+	{LANE_0, LANE_3},
+	{LANE_3},
+	{LANE_0, LANE_1, LANE_2},
+	{LANE_1, LANE_2},
+	{LANE_0, LANE_2},
+	{LANE_2},
+	{LANE_0, LANE_1},
+	{LANE_1},
+	{LANE_0},
+	{0},
+};
+
+/* Closes the gaps in each half of a group. */
+static FLAKE_AVX2 FLAKE_INLINE __m256i
+drop_skipped(__m256i numbers, uint32 skipped)
+{
+	return _mm256_shuffle_epi8(numbers,
+							   _mm256_loadu2_m128i((const __m128i *) kept_lanes[skipped >> 4],
+												   (const __m128i *) kept_lanes[skipped & 15]));
+}
+
+/* These stop before they might write past the last picked row, and return how many are done. */
+static FLAKE_AVX2 FLAKE_INLINE int
+unpack_kept_loop(FlakePacked packed, FlakePick pick, bool multiply, int64 *values)
+{
+	Spread spread = plan_spread(packed.width);
+	__m256i base = _mm256_set1_epi64x((int64) packed.base);
+	__m256i step = _mm256_set1_epi64x((int64) packed.step);
+	int64 *to = values;
+
+	for (; to + GROUP <= values + pick.count; packed.bits += packed.width)
+	{
+		uint32 skipped = *pick.skipped++;
+
+		store_values(drop_skipped(load_group(packed.bits, &spread), skipped), base, step, multiply,
+					 to, to + __builtin_popcount(~skipped & 15));
+		to += __builtin_popcount(~skipped & 255);
 	}
+	return (int) (to - values);
+}
+
+static FLAKE_AVX2 int
+unpack_kept_values(FlakePacked packed, FlakePick pick, int64 *values)
+{
+	return packed.step == 1 ? unpack_kept_loop(packed, pick, false, values)
+							: unpack_kept_loop(packed, pick, true, values);
+}
+
+static FLAKE_AVX2 int
+unpack_kept_codes(FlakePacked packed, FlakePick pick, uint32 limit, uint32 *codes)
+{
+	Spread spread = plan_spread(packed.width);
+	__m256i base = _mm256_set1_epi32((int32) packed.base);
+	__m256i limits = _mm256_set1_epi32((int32) limit);
+	uint32 *to = codes;
+
+	for (; to + GROUP <= codes + pick.count; packed.bits += packed.width)
+	{
+		uint32 skipped = *pick.skipped++;
+		__m256i lanes = drop_skipped(load_codes(packed.bits, &spread, base, limits), skipped);
+
+		_mm_storeu_si128((__m128i *) to, _mm256_castsi256_si128(lanes));
+		_mm_storeu_si128((__m128i *) (to + __builtin_popcount(~skipped & 15)),
+						 _mm256_extracti128_si256(lanes, 1));
+		to += __builtin_popcount(~skipped & 255);
+	}
+	return (int) (to - codes);
 }
 
 #endif
@@ -234,6 +321,14 @@ flake_unpack(FlakePacked packed, FlakePick pick, int64 *values)
 		for (; row < pick.count; row++)
 			values[row] = value_at(packed, row);
 	}
+#ifdef FLAKE_HAVE_AVX2
+	else if (pick.skipped != NULL && is_dense(pick) && packed.width <= FLAKE_MAX_NARROW_WIDTH &&
+			 packed.step <= PG_UINT32_MAX)
+	{
+		for (int index = unpack_kept_values(packed, pick, values); index < pick.count; index++)
+			values[index] = value_at(packed, pick.positions[index]);
+	}
+#endif
 	else if (is_dense(pick))
 	{
 		int64 all[FLAKE_BATCH_ROWS] pg_attribute_aligned(32);
@@ -262,6 +357,13 @@ flake_unpack_codes(FlakePacked packed, FlakePick pick, uint32 limit, uint32 *cod
 		for (; row < pick.count; row++)
 			codes[row] = code_at(packed, row, limit);
 	}
+#ifdef FLAKE_HAVE_AVX2
+	else if (pick.skipped != NULL && is_dense(pick))
+	{
+		for (int index = unpack_kept_codes(packed, pick, limit, codes); index < pick.count; index++)
+			codes[index] = code_at(packed, pick.positions[index], limit);
+	}
+#endif
 	else if (is_dense(pick))
 	{
 		uint32 all[FLAKE_BATCH_ROWS] pg_attribute_aligned(32);

@@ -268,15 +268,15 @@ flake_chunk_open_block(const FlakeChunk *chunk, int block, const char *bytes)
 }
 
 FlakeVector
-flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes, const FlakePosition *positions,
-				   int count, FlakeArena *arena)
+flake_chunk_pick(FlakeChunk *chunk, int block, const char *bytes, FlakePick pick, FlakeArena *arena)
 {
 	FlakeOpenBlock open = flake_chunk_open_block(chunk, block, bytes);
 	FlakeVector vector = {.kind = open.kind, .scale = open.scale};
-	FlakePick pick = {open.rows, count, positions};
+	int count = pick.count;
 	FlakeCursor cursor = open.cursor;
 	uint8 flags = open.flags;
 
+	pick.rows = open.rows;
 	if (count == 0 || !(flags & FLAKE_HAS_VALUES))
 	{
 		decode_all_null(chunk, count, &vector, arena);
@@ -299,4 +299,12 @@ flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes, const FlakeP
 		vector.constant &= flake_decode_row_scales(&cursor, pick, &vector, arena);
 	vector.constant &= decode_values(chunk, &cursor, pick, &vector, arena);
 	return vector;
+}
+
+FlakeVector
+flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes, const FlakePosition *positions,
+				   int count, FlakeArena *arena)
+{
+	return flake_chunk_pick(chunk, block, bytes,
+							(FlakePick){.count = count, .positions = positions}, arena);
 }

@@ -30,6 +30,10 @@ extern void flake_chunk_block_zone(const FlakeChunk *chunk, int block, FlakeZone
 extern FlakeVector flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes,
 									  const FlakePosition *positions, int count, FlakeArena *arena);
 
+/* The same, and faster if the pick has "skipped". Its "rows" need not be set. */
+extern FlakeVector flake_chunk_pick(FlakeChunk *chunk, int block, const char *bytes, FlakePick pick,
+									FlakeArena *arena);
+
 /* A block whose checksum was right, for decoders other than the one above. */
 typedef struct FlakeOpenBlock
 {

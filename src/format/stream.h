@@ -27,6 +27,10 @@ typedef struct FlakePick
 	int rows;
 	int count;
 	const FlakePosition *positions;
+
+	/* Optional beside "positions": a bit for each row, set for exactly those that they leave out.
+	 */
+	const uint8 *skipped;
 } FlakePick;
 
 /* "problem" completes the sentence "The partition has ...". */

@@ -222,6 +222,7 @@ check_block(const Subject *subject, FlakeChunk *chunk, int block, const char *by
 	int rows = flake_rows_in_block(subject->rows.count, block);
 	uint32 first = block * FLAKE_BATCH_ROWS;
 	FlakePosition positions[FLAKE_BATCH_ROWS];
+	uint8 skipped[FLAKE_BATCH_ROWS / 8];
 	FlakeVector whole = flake_chunk_decode(chunk, block, bytes, NULL, rows, subject->arena);
 	FlakeVector vector;
 	int count = (int) pg_prng_uint64_range(subject->random, 1, rows);
@@ -236,6 +237,12 @@ check_block(const Subject *subject, FlakeChunk *chunk, int block, const char *by
 		check_vector(subject, &vector, first, positions, count);
 		CHECK(vector.dictionary == whole.dictionary);
 	}
+	memset(skipped, 0xFF, sizeof(skipped));
+	for (int index = 0; index < count; index++)
+		skipped[positions[index] / 8] &= ~(1 << positions[index] % 8);
+	vector = flake_chunk_pick(chunk, block, bytes, (FlakePick){rows, count, positions, skipped},
+							  subject->arena);
+	check_vector(subject, &vector, first, positions, count);
 	flake_arena_reset(subject->arena);
 }
 

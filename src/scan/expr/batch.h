@@ -26,6 +26,8 @@ struct FlakeSource
 	/* If the block has other rows too: a bit for each of its "stored_rows", set for those. */
 	const uint64 *hidden;
 	int stored_rows;
+	const FlakePosition
+		*visible; /* all that are not hidden, if the pipeline has listed them; or NULL */
 
 	uint64 proven; /* a bit for each of the first 64 conditions that is true for all these rows */
 };

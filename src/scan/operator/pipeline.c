@@ -159,12 +159,14 @@ next_batch(FlakePipeline *pipeline, int count)
 	pipeline->program->produced = 0;
 	pipeline->program->batches++;
 	pipeline->proven = source->proven;
+	source->visible = NULL;
 	if (may_filter_whole_block(pipeline, count) && (batch = filter_whole_block(pipeline)) != NULL)
 		return batch;
 
 	if (source->hidden != NULL)
 		flake_block_visible_rows(source->stored_rows, source->hidden, 0, pipeline->arena,
 								 &positions);
+	source->visible = positions;
 	if (count < source->count)
 	{
 		FlakePosition *part = flake_positions_alloc(pipeline->arena, count);

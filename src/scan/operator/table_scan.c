@@ -175,13 +175,16 @@ load(FlakeSource *source, AttrNumber column, const FlakePosition *positions, int
 	FlakeTableScan *scan = (FlakeTableScan *) source;
 	FlakeStep caller = flake_profile_switch(scan->profile, FLAKE_STEP_SCAN);
 	const Lane *lane = scan->current;
+	FlakePick pick = {.count = count, .positions = positions};
 	FlakeVector vector;
 
+	if (positions == source->visible && count == source->count)
+		pick.skipped = (const uint8 *) source->hidden;
 	if (column < 0)
 		vector = flake_system_column(scan->relation, lane->morsel.item->partition, column,
 									 lane->block, positions, count, arena);
 	else
-		vector = flake_reader_decode(lane->reader, column, lane->block, positions, count, arena);
+		vector = flake_reader_pick(lane->reader, column, lane->block, pick, arena);
 	flake_profile_switch(scan->profile, caller);
 	return vector;
 }
