@@ -13,6 +13,7 @@
 #include "src/am/pending.h"
 #include "src/am/table.h"
 #include "src/am/visibility.h"
+#include "src/base/shared.h"
 #include "src/catalog/cache.h"
 #include "src/catalog/unseen.h"
 #include "src/store/claims.h"
@@ -216,28 +217,26 @@ judge_latest(Lookup *lookup, bool sees_deleted)
 	return sees_deleted || !is_deleted(&lookup->fate) ? FLAKE_ROW_VISIBLE : FLAKE_ROW_INVISIBLE;
 }
 
-FlakeVerdict
-flake_find_row(Relation relation, uint64 number, Snapshot snapshot, FlakeRow *row)
+static FlakeVerdict
+judge(Lookup *lookup, Snapshot snapshot)
 {
-	Lookup lookup = {relation, flake_store_id(relation), number, row};
 	FlakeVerdict verdict;
 
-	if (lookup.store_id == 0)
-		return FLAKE_ROW_INVISIBLE;
 	if (snapshot->snapshot_type == SNAPSHOT_DIRTY)
-		return judge_dirty(&lookup, snapshot);
+		return judge_dirty(lookup, snapshot);
 	if (snapshot->snapshot_type == SNAPSHOT_ANY)
-		return find_any(&lookup) ? FLAKE_ROW_VISIBLE : FLAKE_ROW_INVISIBLE;
+		return find_any(lookup) ? FLAKE_ROW_VISIBLE : FLAKE_ROW_INVISIBLE;
 	if (!IsMVCCSnapshot(snapshot))
-		return judge_latest(&lookup, snapshot->snapshot_type == SNAPSHOT_NON_VACUUMABLE);
+		return judge_latest(lookup, snapshot->snapshot_type == SNAPSHOT_NON_VACUUMABLE);
 
-	verdict = judge_mvcc(&lookup, snapshot);
-	if (verdict == FLAKE_ROW_DEAD || !CheckForSerializableConflictOutNeeded(relation, snapshot))
+	verdict = judge_mvcc(lookup, snapshot);
+	if (verdict == FLAKE_ROW_DEAD ||
+		!CheckForSerializableConflictOutNeeded(lookup->relation, snapshot))
 		return verdict;
 
 	/* That reads on in the cache, which may move the row. */
-	note_serializable_read(&lookup, snapshot, verdict == FLAKE_ROW_VISIBLE);
-	return verdict == FLAKE_ROW_VISIBLE ? judge_mvcc(&lookup, snapshot) : verdict;
+	note_serializable_read(lookup, snapshot, verdict == FLAKE_ROW_VISIBLE);
+	return verdict == FLAKE_ROW_VISIBLE ? judge_mvcc(lookup, snapshot) : verdict;
 }
 
 bool
@@ -250,20 +249,66 @@ flake_find_latest(Relation relation, uint64 number, FlakeRow *row, FlakeFate *fa
 	return found;
 }
 
+/* A transaction that has made a dead row so, or a later one that is below the horizon too. */
+static uint64
+death_of(const Lookup *lookup)
+{
+	return lookup->fate.life.deleter != 0 ? lookup->fate.life.deleter
+										  : flake_state_forgotten(lookup->state);
+}
+
+/* What was reported before the server started is earlier than the next transaction. */
+static void
+initialize_newest_death(void *place)
+{
+	pg_atomic_init_u64(place, U64FromFullTransactionId(ReadNextFullTransactionId()) - 1);
+}
+
+static pg_atomic_uint64 *
+newest_death(void)
+{
+	static pg_atomic_uint64 *shared = NULL;
+
+	if (shared == NULL)
+		shared = flake_shared_struct("flake newest death", sizeof(pg_atomic_uint64),
+									 initialize_newest_death);
+	return shared;
+}
+
+static void
+note_death(uint64 xid)
+{
+	uint64 newest = pg_atomic_read_u64(newest_death());
+
+	while (newest < xid && !pg_atomic_compare_exchange_u64(newest_death(), &newest, xid))
+		continue;
+}
+
+uint64
+flake_newest_death(void)
+{
+	return pg_atomic_read_u64(newest_death());
+}
+
+FlakeVerdict
+flake_find_row(Relation relation, uint64 number, Snapshot snapshot, FlakeRow *row)
+{
+	Lookup lookup = {relation, flake_store_id(relation), number, row};
+	FlakeVerdict verdict = lookup.store_id != 0 ? judge(&lookup, snapshot) : FLAKE_ROW_INVISIBLE;
+
+	if (verdict == FLAKE_ROW_DEAD && RelationIsPermanent(relation))
+		note_death(death_of(&lookup));
+	return verdict;
+}
+
 bool
-flake_row_is_dead(Relation relation, uint64 number, TransactionId *conflict)
+flake_row_is_dead(Relation relation, uint64 number, uint64 *death)
 {
 	FlakeRow row;
 	Lookup lookup = {relation, flake_store_id(relation), number, &row};
-	uint64 xid;
 
 	if (lookup.store_id == 0 || judge_latest(&lookup, true) != FLAKE_ROW_DEAD)
 		return false;
-	xid = Max(lookup.fate.life.deleter, flake_state_forgotten(lookup.state));
-
-	/* A standby is too far behind to matter for an id that no longer fits in 32 bits. */
-	if (xid >= FirstNormalTransactionId && xid + PG_INT32_MAX / 2 > flake_widen_xid(RecentXmin) &&
-		(!TransactionIdIsValid(*conflict) || TransactionIdFollows((TransactionId) xid, *conflict)))
-		*conflict = (TransactionId) xid;
+	*death = death_of(&lookup);
 	return true;
 }

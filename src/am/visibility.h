@@ -38,9 +38,12 @@ extern FlakeVerdict flake_find_row(Relation relation, uint64 number, Snapshot sn
 extern bool flake_find_latest(Relation relation, uint64 number, FlakeRow *row, FlakeFate *fate);
 
 /*
- * Is a row dead to every snapshot? If so, "conflict" is advanced to a transaction that a standby's
- * snapshots must see before its index entries may go.
+ * Is a row dead to every snapshot? If so, "death" is a transaction that a standby's snapshots must
+ * see before its index entries may go, or 0.
  */
-extern bool flake_row_is_dead(Relation relation, uint64 number, TransactionId *conflict);
+extern bool flake_row_is_dead(Relation relation, uint64 number, uint64 *death);
+
+/* Such a transaction for all rows of logged tables that any process has found FLAKE_ROW_DEAD. */
+extern uint64 flake_newest_death(void);
 
 #endif

@@ -51,36 +51,45 @@ fetch_row(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot, TupleT
 	return true;
 }
 
-/* Judging a row reads no page of the table, so every entry that the index offers is judged. */
+/* A standby is too far behind to matter for an id that no longer fits in 32 bits. */
+static TransactionId
+conflict_for(uint64 death)
+{
+	return death >= FirstNormalTransactionId &&
+				   death + PG_INT32_MAX / 2 > U64FromFullTransactionId(ReadNextFullTransactionId())
+			   ? (TransactionId) death
+			   : InvalidTransactionId;
+}
+
+/*
+ * Judging a row reads no page of the table, so every entry that the index offers is judged. One
+ * that is marked as dead may not look so any more, if a recent compaction has dropped its row.
+ */
 static TransactionId
 find_dead_entries(Relation relation, TM_IndexDeleteOp *operation)
 {
-	TransactionId conflict = InvalidTransactionId;
-	bool deleter_is_unknown = false;
+	uint64 last_death = 0;
 	int kept = 0;
 
 	for (int i = 0; i < operation->ndeltids; i++)
 	{
 		TM_IndexDelete *entry = &operation->deltids[i];
 		TM_IndexStatus *status = &operation->status[entry->id];
+		uint64 death;
 
-		if (flake_tid_is_valid(&entry->tid) &&
-			flake_row_is_dead(relation, flake_tid_row(&entry->tid), &conflict))
-			status->knowndeletable = true;
-		else if (status->knowndeletable)
-			deleter_is_unknown = true;
-		if (status->knowndeletable)
-			operation->deltids[kept++] = *entry;
+		if (!flake_tid_is_valid(&entry->tid) ||
+			!flake_row_is_dead(relation, flake_tid_row(&entry->tid), &death))
+		{
+			if (!status->knowndeletable)
+				continue;
+			death = flake_newest_death();
+		}
+		last_death = Max(last_death, death);
+		status->knowndeletable = true;
+		operation->deltids[kept++] = *entry;
 	}
 	operation->ndeltids = kept;
-
-	/* Another process, with a later horizon, has marked an entry as dead. */
-	if (deleter_is_unknown)
-	{
-		conflict = ReadNextTransactionId();
-		TransactionIdRetreat(conflict);
-	}
-	return conflict;
+	return conflict_for(last_death);
 }
 
 void
