@@ -83,7 +83,7 @@ read_heads(FlakeLookup *lookup, FlakeCachedPartition *partition, Miss *misses, i
 
 	caller = MemoryContextSwitchTo(partition->context);
 	for (Miss *miss = misses; miss < misses + count; miss++)
-		if (partition->chunks[miss->chunk_index] == NULL)
+		if (miss->bytes != NULL)
 			partition->chunks[miss->chunk_index] =
 				flake_chunk_open(&partition->identity, partition->summary, miss->chunk_index,
 								 keep_bytes(miss->bytes, miss->length), partition->arena);

@@ -51,7 +51,7 @@ extern Size flake_lookup_cache_limit(void);
 extern FlakeCachedBlock *flake_lookup_cache_find(FlakeCacheKey key, int block);
 
 /* Makes a block, or a larger copy of it, with room for "count" attributes. */
-extern FlakeCachedBlock *flake_lookup_cache_enter(FlakeCacheKey key, int block, int count);
+extern FlakeCachedBlock *flake_lookup_cache_enter(FlakeCacheKey key, int number, int count);
 
 /* Memory for a block that is in the cache. It goes with that block, or later. */
 extern void *flake_lookup_cache_allocate(Size size);

@@ -200,6 +200,7 @@ fill_group(FlakeRowScan *scan)
 {
 	FlakeRowGroup *group = &scan->group;
 
+	Assert(group->block >= 0);
 	group->serial = 0;
 	group->count = 0;
 	if ((group->blocks >> group->block & 1) == 0)
