@@ -44,12 +44,14 @@ class Run:
         self.options = options
         seed, space = options.seed, KeySpace(options.writers, options.keys)
         self.primary = Server(options.directory / "primary")
-        self.standby = None if options.no_standby else Server(options.directory / "standby")
+        self.standby = None
+        if not options.no_standby:
+            self.standby = Server(options.directory / "standby", is_standby=True)
         self.servers = [self.primary, *filter(None, [self.standby])]
         self.faults = Faults(self.primary, self.standby, seed)
         self.writers = [Writer(self.primary, n + 1, seed, space) for n in range(options.writers)]
         self.clients: list[Client] = [*self.writers, Keeper(self.primary, "keeper", seed, space)]
-        self.clients += [Reader(s, seed, space, s is self.standby) for s in self.servers]
+        self.clients += [Reader(server, seed, space) for server in self.servers]
         self.auditors = [Session(server, f"{server.name}_auditor") for server in self.servers]
 
     def set_up(self) -> None:
@@ -101,8 +103,8 @@ class Run:
         primary, replica = self.auditors
         written = primary.value("SELECT pg_current_wal_flush_lsn()")
         deadline = time.monotonic() + PATIENCE_SECONDS
-        replica.open()
-        while not replica.value(f"SELECT pg_last_wal_replay_lsn() >= '{written}'"):
+        replayed = f"SELECT FROM pg_stat_replication WHERE replay_lsn >= '{written}'"
+        while not primary.value(f"SELECT EXISTS ({replayed})"):
             require(time.monotonic() < deadline, "the standby does not catch up")
             time.sleep(0.1)
         self.primary.stop("immediate")

@@ -149,18 +149,17 @@ class Writer(Client):
 class Reader(Client):
     """Lets its snapshots and cursors grow old before it reads."""
 
-    def __init__(self, server: Server, seed: int, space: KeySpace, on_standby: bool) -> None:
+    def __init__(self, server: Server, seed: int, space: KeySpace) -> None:
         super().__init__(server, f"{server.name}_reader", seed, space)
-        self._on_standby = on_standby
 
     def step(self) -> None:
+        on_standby = self.session.server.is_standby
         levels = [READ_COMMITTED, *SNAPSHOT_LEVELS]
-        level = self.random.choice(levels[:2] if self._on_standby else levels)
-        may_conflict = self._on_standby or level == "SERIALIZABLE"
+        level = self.random.choice(levels[:2] if on_standby else levels)
         tx = Transaction(self.session, self.random, self.done, self.space)
-        with self.session.expecting(*([SERIALIZATION_FAILURE] if may_conflict else [])):
+        with self.session.expecting(*([SERIALIZATION_FAILURE] if level == "SERIALIZABLE" else [])):
             self.session.run(f"BEGIN ISOLATION LEVEL {level}")
-            if self._on_standby and level != READ_COMMITTED:
+            if on_standby and level != READ_COMMITTED:
                 # On heap too, a rewrite or a new index leaves out rows that only a standby sees.
                 self.session.run(f"LOCK {', '.join(TABLES)} IN ACCESS SHARE MODE")
                 tx.may_use_indexes = False

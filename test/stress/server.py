@@ -23,6 +23,7 @@ autovacuum_naptime = 1s
 autovacuum_vacuum_threshold = 20
 autovacuum_vacuum_insert_threshold = 50
 max_standby_streaming_delay = 100ms
+wal_receiver_status_interval = 1s
 wal_retrieve_retry_interval = 200ms
 log_line_prefix = '%m [%p] (%b) %a %e '
 include_if_exists = 'varied.conf'
@@ -45,8 +46,9 @@ KILLED = re.compile(r"\(PID (\d+)\) was terminated by signal")
 class Server:
     """It listens only on a socket in its directory, and runs as the owner of the one above."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, is_standby: bool = False) -> None:
         self.directory = directory
+        self.is_standby = is_standby
         self.name = directory.name
         self.log = directory / "server.log"
         self._data = directory / "data"
@@ -97,6 +99,7 @@ class Server:
 
     def promote(self) -> None:
         self._pg_ctl("promote")
+        self.is_standby = False
 
     def kill(self, pid: int) -> bool:
         """Kills a process if it is still this server's, which then recovers by itself."""

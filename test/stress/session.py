@@ -11,7 +11,15 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.rows import TupleRow
 
-from errors import CANCELED, DEADLOCK, SHUTDOWNS, CheckError, DisconnectedError, RefusedError
+from errors import (
+    CANCELED,
+    DEADLOCK,
+    SERIALIZATION_FAILURE,
+    SHUTDOWNS,
+    CheckError,
+    DisconnectedError,
+    RefusedError,
+)
 from server import Server
 
 HISTORY_STATEMENTS = 300
@@ -25,6 +33,9 @@ class Session:
         self.history: deque[str] = deque(maxlen=HISTORY_STATEMENTS)
         self.row_count = 0
         self._expected = {CANCELED, DEADLOCK}
+        if server.is_standby:
+            # A conflict with recovery can come at any time.
+            self._expected.add(SERIALIZATION_FAILURE)
         self._connection: psycopg.Connection[TupleRow] | None = None
 
     @property
