@@ -13,7 +13,6 @@
 #include "storage/proc.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/portal.h"
 #include "utils/snapmgr.h"
 
 #include "src/am/callbacks.h"
@@ -254,6 +253,17 @@ changes_key(FlakePending *pending, Relation relation, ItemPointer tid, TupleTabl
 	return changed;
 }
 
+/*
+ * A cursor has a registered snapshot besides the running statement's. ThereAreNoReadyPortals()
+ * would be exact, but leaks a hash table scan whenever it finds one.
+ */
+static bool
+may_have_cursor(void)
+{
+	InvalidateCatalogSnapshot();
+	return !ThereAreNoPriorRegisteredSnapshots();
+}
+
 /* Only a cursor, or currtid2(), asks for the new version of a row. */
 static void
 note_succession(FlakePending *pending, ItemPointer old_tid, ItemPointer new_tid, CommandId command)
@@ -266,7 +276,7 @@ note_succession(FlakePending *pending, ItemPointer old_tid, ItemPointer new_tid,
 	{
 		if (checked_command != command ||
 			checked_transaction != GetCurrentTransactionStartTimestamp())
-			has_cursor = !ThereAreNoReadyPortals();
+			has_cursor = may_have_cursor();
 		checked_transaction = GetCurrentTransactionStartTimestamp();
 		checked_command = command;
 		if (!has_cursor)
