@@ -13,6 +13,8 @@ typedef struct Listing
 {
 	FlakeEngine *engine;
 	FlakeScanList *list;
+	List *with_hidden_rows; /* partitions that metadata may answer for */
+	uint64 all_proven;
 } Listing;
 
 /* The columns that the scan will surely read: the first condition's, or else all that are used. */
@@ -109,20 +111,46 @@ flake_engine_begin(FlakeEngine *engine, Size memory)
 }
 
 static void
+summarize(FlakeEngine *engine, const FlakePartition *partition)
+{
+	flake_aggregation_summarize(engine->aggregation, partition);
+	engine->profile.counters.partitions_summarized++;
+}
+
+static void
 list_partition(const FlakePartition *partition, uint64 proven, void *state)
 {
 	Listing *listing = state;
 	FlakeAggregation *aggregation = listing->engine->aggregation;
 
-	if (aggregation != NULL &&
-		flake_all_are_proven(proven, list_length(listing->engine->query.conditions)) &&
-		flake_aggregation_can_summarize(aggregation, partition))
-	{
-		flake_aggregation_summarize(aggregation, partition);
-		listing->engine->profile.counters.partitions_summarized++;
-	}
-	else
+	if (aggregation == NULL ||
+		!flake_all_are_proven(proven, list_length(listing->engine->query.conditions)) ||
+		!flake_aggregation_can_summarize(aggregation, partition))
 		flake_scan_list_add(listing->list, partition, proven);
+	else if (partition->hidden == NULL)
+		summarize(listing->engine, partition);
+	else
+	{
+		listing->with_hidden_rows = lappend(listing->with_hidden_rows, (void *) partition);
+		listing->all_proven = proven;
+	}
+}
+
+/* The aggregates that metadata answers do not depend on the order of their input. */
+static void
+list_with_hidden_rows(Listing *listing)
+{
+	FlakeEngine *engine = listing->engine;
+	List *unproven = flake_aggregation_take_unproven(engine->aggregation, engine->relation,
+													 &listing->with_hidden_rows);
+	ListCell *cell;
+
+	foreach(cell, unproven)
+		flake_scan_list_add(listing->list, lfirst(cell), listing->all_proven);
+	foreach(cell, listing->with_hidden_rows)
+		summarize(engine, lfirst(cell));
+	list_free(unproven);
+	list_free(listing->with_hidden_rows);
 }
 
 FlakeScanList *
@@ -132,6 +160,8 @@ flake_engine_list_partitions(FlakeEngine *engine, FlakeManifest *manifest)
 	Listing listing = {.engine = engine, .list = flake_scan_list_create()};
 
 	flake_prune_partitions(engine->pruner, engine->relation, manifest, list_partition, &listing);
+	if (listing.with_hidden_rows != NIL)
+		list_with_hidden_rows(&listing);
 	engine->profile.counters.partitions_total += manifest->count;
 	engine->profile.counters.partitions_scanned += listing.list->count;
 	flake_profile_switch(&engine->profile, caller);

@@ -48,6 +48,9 @@ typedef struct FlakeAccumulatorMethods
 	void (*summarize)(FlakeAccumulator *self, FlakeGroup group, uint32 row_count,
 					  const FlakeChunkInfo *chunk);
 
+	/* summarize() takes a bound, so hidden rows need a witness. The variant is the direction. */
+	bool summarizes_bound;
+
 	/* Optional: what another process needs of the states besides their bytes; zeros if nothing. */
 	FlakeFinisher export;
 

@@ -12,6 +12,7 @@
 
 #include "src/am/table.h"
 #include "src/scan/aggregate/aggregation.h"
+#include "src/scan/aggregate/witness.h"
 #include "src/scan/expr/function.h"
 
 /*
@@ -285,19 +286,29 @@ flake_aggregation_create(FlakeProgram *program, List *keys, List *key_operators,
 	return aggregation;
 }
 
+/* Not positive unless the argument is a plain column. */
+static AttrNumber
+argument_column(const Aggref *aggregate)
+{
+	const Expr *argument = linitial_node(TargetEntry, aggregate->args)->expr;
+
+	if (IsA(argument, RelabelType))
+		argument = ((const RelabelType *) argument)->arg;
+	if (!IsA(argument, Var))
+		return InvalidAttrNumber;
+	return ((const Var *) argument)->varattno;
+}
+
 /* False unless the argument is a plain column of which the partition has statistics. */
 static bool
 argument_chunk(const Aggref *aggregate, const FlakePartition *partition, FlakeChunkInfo *chunk)
 {
-	const Expr *argument = linitial_node(TargetEntry, aggregate->args)->expr;
-	const Var *column =
-		(const Var *) (IsA(argument, RelabelType) ? ((const RelabelType *) argument)->arg
-												  : argument);
+	AttrNumber column = argument_column(aggregate);
 	int index;
 
-	if (partition->summary == NULL || !IsA(column, Var) || column->varattno <= 0)
+	if (partition->summary == NULL || column <= 0)
 		return false;
-	index = flake_summary_find(partition->summary, flake_column_id(column->varattno));
+	index = flake_summary_find(partition->summary, flake_column_id(column));
 	if (index >= 0)
 		flake_summary_chunk(partition->summary, index, chunk);
 	return index >= 0;
@@ -347,6 +358,24 @@ flake_aggregation_can_summarize(const FlakeAggregation *aggregation,
 			return false;
 	}
 	return true;
+}
+
+List *
+flake_aggregation_take_unproven(const FlakeAggregation *aggregation, Relation relation,
+								List **partitions)
+{
+	List *unproven = NIL;
+	ListCell *cell;
+
+	foreach(cell, aggregation->accumulators)
+	{
+		const FlakeAccumulator *accumulator = lfirst(cell);
+
+		if (accumulator->methods->summarizes_bound && *partitions != NIL)
+			flake_find_witness(relation, argument_column(accumulator->source), accumulator->variant,
+							   partitions, &unproven);
+	}
+	return unproven;
 }
 
 void

@@ -37,7 +37,14 @@ extern bool flake_aggregation_can_summarize(const FlakeAggregation *aggregation,
 extern void flake_aggregation_summarize(FlakeAggregation *aggregation,
 										const FlakePartition *partition);
 
-/* The same test for the planner, of a list of Aggrefs without GROUP BY. */
+/*
+ * Of partitions that have hidden rows, that holds only for some. This takes the others out of the
+ * list, and returns them to be scanned.
+ */
+extern List *flake_aggregation_take_unproven(const FlakeAggregation *aggregation, Relation relation,
+											 List **partitions);
+
+/* The first test for the planner, of a list of Aggrefs without GROUP BY. */
 extern bool flake_metadata_may_answer(List *aggregates, const FlakePartition *partition);
 
 #endif

@@ -95,7 +95,7 @@ update_one_integer(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *in
 static bool
 can_summarize_integers(const FlakeChunkInfo *chunk, bool has_hidden_rows)
 {
-	return !chunk->zone.has_values || (chunk->zone.has_bounds && !has_hidden_rows);
+	return !chunk->zone.has_values || chunk->zone.has_bounds;
 }
 
 static void
@@ -328,6 +328,7 @@ static const FlakeAccumulatorMethods integers = {
 	.update_one = update_one_integer,
 	.can_summarize = can_summarize_integers,
 	.summarize = summarize_integers,
+	.summarizes_bound = true,
 	.export = finish_words,
 };
 

@@ -42,7 +42,7 @@ CALL each('UPDATE @ t SET k = (SELECT count(*) FROM @ WHERE id > t.id) WHERE id 
 SELECT same();
 COMMIT;
 
--- Metadata does not answer for hidden or inline rows.
+-- Metadata does not answer for inline rows, nor with a bound that only hidden rows have.
 CREATE TABLE queries USING heap AS SELECT * FROM unnest(ARRAY[
 	'SELECT count(*), count(id) FROM @', 'SELECT count(k) FROM @', 'SELECT min(id), max(id) FROM @',
 	'SELECT count(*), min(k) FROM @ WHERE id > 15000', 'SELECT id FROM @ ORDER BY id DESC LIMIT 3',
@@ -52,6 +52,11 @@ CALL each($$INSERT INTO @ VALUES (30000, NULL, 'y'), (30001, -99, 'z')$$);
 SELECT query, same(query) FROM queries;
 SELECT node('SELECT count(*), count(id) FROM @ WHERE id < 15000') -> 'Partitions Answered by Metadata' AS counted,
 	node('SELECT min(id) FROM @ WHERE id < 15000') -> 'Partitions Answered by Metadata' AS bounded;
+BEGIN;
+CALL each('DELETE FROM @ WHERE k = (SELECT max(k) FROM @) OR id = (SELECT max(id) FROM @ WHERE id < 30000)');
+SELECT same('SELECT min(k), max(k), min(id), max(id), count(*) FROM @ WHERE id < 30000'),
+	node('SELECT max(k) FROM @ WHERE id < 30000') -> 'Partitions Answered by Metadata' AS bounded;
+ROLLBACK;
 
 -- No function fails for a hidden row.
 CREATE FUNCTION fragile(int, int) RETURNS bool IMMUTABLE STRICT LANGUAGE plpgsql AS

@@ -41,10 +41,13 @@ CREATE TABLE unanalyzed USING heap AS SELECT query, nodes(query) FROM queries;
 ANALYZE f;
 SELECT query, nodes(query) AS after_analyze FROM unanalyzed WHERE nodes <> nodes(query);
 
--- Where metadata cannot answer, an index finds the extremes.
+-- Deleted extremes do not count. Where metadata cannot answer, an index finds them.
 CALL each('DELETE FROM @ WHERE id IN (1, 60000)');
 CALL each('UPDATE @ SET k = 0 WHERE id % 20 = 0');
 SELECT nodes('SELECT min(id) FROM @'), same('SELECT min(id), max(id) FROM @');
+CALL each('INSERT INTO @ (id) VALUES (0)');
+SELECT nodes('SELECT min(id) FROM @'), same('SELECT min(id), max(id) FROM @');
+CALL each('DELETE FROM @ WHERE id = 0');
 
 -- Columns that depend on a grouped primary key.
 SELECT query, nodes(query), same(query) FROM unnest(ARRAY[
