@@ -237,6 +237,10 @@ flake_pending_abort_subtransaction(SubTransactionId subtransaction)
 		total_spans -= pending->span_count - kept;
 		pending->span_count = kept;
 		pending->old_row_command = InvalidCommandId;
+
+		/* A command that goes on inserting must claim its rows anew, or they pass for undone. */
+		if (kept > 0)
+			pending->spans[kept - 1].operations = 0;
 	}
 }
 

@@ -18,7 +18,7 @@ typedef struct FlakeSpan
 	uint64 statement_id;
 	CommandId command;
 	SubTransactionId subtransaction;
-	uint8 operations; /* a bit for each CmdType */
+	uint8 operations; /* a bit for each CmdType that has made its checks and claims */
 } FlakeSpan;
 
 /* Rows that are still in memory. Their numbers have gaps only where rows were rolled back. */

@@ -28,6 +28,17 @@ step many_savepoints
 		END LOOP;
 	END $$;
 }
+step nested_rollback
+{
+	CREATE FUNCTION pg_temp.stumble(key int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+		INSERT INTO t VALUES (-key);
+		RAISE division_by_zero;
+	EXCEPTION WHEN division_by_zero THEN
+		RETURN key;
+	END $$;
+	INSERT INTO t SELECT pg_temp.stumble(i) FROM generate_series(4, 5) i;
+	DROP FUNCTION pg_temp.stumble;
+}
 step scatter { DELETE FROM t WHERE k > 2 AND k % 2 = 0; }
 step save { SAVEPOINT s; }
 step nest { SAVEPOINT inner_s; }
@@ -77,3 +88,6 @@ permutation save insert undo insert_more key_5 key_6 commit count
 permutation save nest insert delete release undo key_5 key_1 commit count
 permutation save nest insert release key_5 commit count
 permutation many_savepoints key_3000 key_5 commit count
+
+# A statement goes on inserting after a function that it calls has rolled some rows back.
+permutation nested_rollback key_5 commit count
