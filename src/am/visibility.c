@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xlog.h"
 #include "storage/predicate.h"
 #include "storage/proc.h"
@@ -97,8 +98,9 @@ judge_now(Lookup *lookup, bool wants_deleter, FlakeClaimant *other)
 		if (TransactionIdIsValid(xid))
 			return FLAKE_ROW_IN_FLIGHT;
 
-		/* A standby cannot know what is in flight on its primary. */
-		return !RecoveryInProgress() && all_see(relation, flake_state_checkpoint(lookup->state))
+		/* A standby cannot know what is in flight on its primary, nor a worker in its leader. */
+		return !RecoveryInProgress() && !IsParallelWorker() &&
+					   all_see(relation, flake_state_checkpoint(lookup->state))
 				   ? FLAKE_ROW_DEAD
 				   : FLAKE_ROW_INVISIBLE;
 	}

@@ -31,5 +31,16 @@ EXECUTE counts;
 COMMIT;
 EXECUTE counts;
 
+-- An index build's workers can still reach it, and must not take the new rows' entries for dead.
+ALTER FUNCTION has IMMUTABLE;
+CREATE TABLE probes USING heap WITH (parallel_workers = 2, fillfactor = 10) AS
+SELECT 3000 + i % 100 AS a FROM generate_series(1, 20000) i;
+BEGIN;
+INSERT INTO t SELECT generate_series(3000, 3099);
+CREATE INDEX ON probes (has(a));
+COMMIT;
+SELECT count(*) FROM t WHERE a >= 3000;
+DROP TABLE probes;
+
 DROP FUNCTION has;
 DROP TABLE t, source;
