@@ -7,9 +7,11 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "src/am/lock.h"
@@ -45,12 +47,37 @@ is_held(const FlakeLockRequest *request)
 		   (request->mode == ShareLock && flake_lock_is_held(&tag, ShareLock));
 }
 
+/*
+ * Returns the owner to go back to. A cursor must not own a lock that protects our changes: if it
+ * fails under a savepoint, it loses all its locks, also those from before the savepoint.
+ */
+static ResourceOwner
+act_for_transaction(void)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+
+	CurrentResourceOwner = CurTransactionResourceOwner;
+	return caller;
+}
+
+void
+flake_keep_table_lock(Relation relation, LOCKMODE mode)
+{
+	ResourceOwner caller = act_for_transaction();
+
+	LockRelation(relation, mode);
+	CurrentResourceOwner = caller;
+}
+
 static bool
-try_lock(const FlakeLockRequest *request)
+acquire(const FlakeLockRequest *request, bool wait)
 {
 	LOCKTAG tag = tag_of(request);
+	ResourceOwner caller = act_for_transaction();
+	LockAcquireResult result = LockAcquire(&tag, request->mode, false, !wait);
 
-	return LockAcquire(&tag, request->mode, false, true) != LOCKACQUIRE_NOT_AVAIL;
+	CurrentResourceOwner = caller;
+	return result != LOCKACQUIRE_NOT_AVAIL;
 }
 
 static void
@@ -62,7 +89,6 @@ explain_wait(void *what)
 static void
 wait_for_lock(const FlakeLockRequest *request)
 {
-	LOCKTAG tag = tag_of(request);
 	char *name = get_rel_name(request->relation_id);
 	ErrorContextCallback context = {.previous = error_context_stack, .callback = explain_wait};
 
@@ -72,7 +98,7 @@ wait_for_lock(const FlakeLockRequest *request)
 	context.arg = psprintf("%s lock of flake table \"%s\"",
 						   request->lock == FLAKE_WRITE_LOCK ? "write" : "key", name);
 	error_context_stack = &context;
-	(void) LockAcquire(&tag, request->mode, false, false);
+	(void) acquire(request, true);
 	error_context_stack = context.previous;
 	pfree(context.arg);
 	pfree(name);
@@ -81,6 +107,8 @@ wait_for_lock(const FlakeLockRequest *request)
 static void
 release_acquired(FlakeLockRequest *requests, int count)
 {
+	ResourceOwner caller = act_for_transaction();
+
 	for (int i = 0; i < count; i++)
 	{
 		LOCKTAG tag = tag_of(&requests[i]);
@@ -89,6 +117,7 @@ release_acquired(FlakeLockRequest *requests, int count)
 			LockRelease(&tag, requests[i].mode, false);
 		requests[i].acquired = false;
 	}
+	CurrentResourceOwner = caller;
 }
 
 /* Takes locks up to the first that must be waited for, and returns that one or NULL. */
@@ -99,7 +128,7 @@ take_free_locks(FlakeLockRequest *requests, int count)
 	{
 		if (is_held(&requests[i]))
 			continue;
-		requests[i].acquired = try_lock(&requests[i]);
+		requests[i].acquired = acquire(&requests[i], false);
 		if (!requests[i].acquired && requests[i].wait != LockWaitSkip)
 			return &requests[i];
 	}

@@ -57,4 +57,7 @@ extern void flake_lock_for_plan(QueryDesc *query, int executor_flags);
 /* Call when locks may have been released: a subtransaction has aborted or the transaction ended. */
 extern void flake_forget_locks(void);
 
+/* Makes an ordinary lock on the table last as long as what this subtransaction does under it. */
+extern void flake_keep_table_lock(Relation relation, LOCKMODE mode);
+
 #endif

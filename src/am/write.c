@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "src/am/lock.h"
 #include "src/am/publish.h"
 #include "src/am/refuse.h"
 #include "src/am/slot.h"
@@ -236,6 +237,7 @@ begin_span(Relation relation, CommandId command)
 	FlakePending *pending;
 	uint64 store_id;
 
+	flake_keep_table_lock(relation, RowExclusiveLock);
 	GetTopFullTransactionId();
 	span.statement_id = flake_anchor_acquire(command);
 	store_id = flake_store_id(relation);

@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/lock.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/checkpoint.h"
 #include "src/am/upkeep/settle.h"
@@ -91,6 +92,7 @@ defer(Relation relation, Step step)
 	Deferred item = {step, RelationGetRelid(relation), flake_store_id(relation),
 					 GetCurrentSubTransactionId()};
 
+	flake_keep_table_lock(relation, ShareUpdateExclusiveLock);
 	deferred = flake_array_grow(TopTransactionContext, deferred, deferred_count, &deferred_capacity,
 								sizeof(Deferred));
 	deferred[deferred_count] = item;
