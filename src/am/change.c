@@ -105,7 +105,11 @@ complete_speculation(Relation relation, TupleTableSlot *slot, uint32 token, bool
 static int
 concurrent_flags(Relation relation, Snapshot snapshot)
 {
-	if (snapshot == NULL || !IsMVCCSnapshot(snapshot))
+	const FlakePending *pending = flake_pending_find(flake_store_id(relation));
+
+	/* What our own rewrite has carried over is not in the catalog yet, and will get these flags. */
+	if (snapshot == NULL || !IsMVCCSnapshot(snapshot) ||
+		(pending != NULL && pending->inherited_deletions.count > 0))
 		return FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_KEYS;
 	return flake_unseen_flags(flake_store_id(relation), flake_finished_for(snapshot));
 }

@@ -19,6 +19,7 @@ step refer_to_new { INSERT INTO child VALUES (3); }
 step count_up { UPDATE parent SET v = v + 1 WHERE k = 1; }
 step unrefer { DELETE FROM child; }
 step move { UPDATE follower SET k = 1; }
+step cluster { CLUSTER parent USING parent_pkey; }
 step commit { COMMIT; }
 step abort { ROLLBACK; }
 
@@ -65,5 +66,6 @@ permutation snapshot p_update refer commit read
 permutation snapshot p_delete_other refer commit read
 permutation snapshot p_delete refer commit read
 permutation snapshot p_rekey refer commit read
+permutation snapshot p_delete cluster refer commit read
 permutation p_snapshot refer p_delete p_commit read
 permutation p_snapshot follow p_delete p_commit read
