@@ -54,6 +54,14 @@ ALTER MATERIALIZED VIEW flake.commit_catalog ALTER changes SET STORAGE MAIN;
 
 CREATE INDEX commit_catalog_index ON flake.commit_catalog (store_id, xid);
 
+-- Finds a store's checkpoints among its commits. An index for that would cost every commit.
+CREATE MATERIALIZED VIEW flake.checkpoint_catalog USING heap AS
+SELECT NULL::bigint AS store_id,
+	NULL::xid8 AS xid
+WHERE flake.refuse_refresh();
+
+CREATE INDEX checkpoint_catalog_index ON flake.checkpoint_catalog (store_id, xid);
+
 CREATE SEQUENCE flake.id_counter MINVALUE 0;
 CREATE SEQUENCE flake.stamp_counter MINVALUE 0;
 
@@ -66,8 +74,8 @@ BEGIN
 		SELECT DISTINCT c.oid::regclass AS relation, a.grantee
 		FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
 		WHERE a.grantee <> c.relowner AND c.oid = ANY ('{flake.store_catalog,
-			flake.partition_catalog, flake.commit_catalog, flake.id_counter,
-			flake.stamp_counter}'::regclass[]::oid[])
+			flake.partition_catalog, flake.commit_catalog, flake.checkpoint_catalog,
+			flake.id_counter, flake.stamp_counter}'::regclass[]::oid[])
 	LOOP
 		EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', granted.relation,
 			CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);

@@ -20,7 +20,6 @@
 #include "src/am/table.h"
 #include "src/am/visibility.h"
 #include "src/am/write.h"
-#include "src/base/array.h"
 #include "src/catalog/records.h"
 #include "src/catalog/unseen.h"
 #include "src/store/claims.h"
@@ -270,13 +269,13 @@ may_have_cursor(void)
 
 /* Only a cursor, or currtid2(), asks for the new version of a row. */
 static void
-note_succession(FlakePending *pending, ItemPointer old_tid, ItemPointer new_tid, CommandId command)
+note_successor(FlakePending *pending, uint64 row, uint64 successor, CommandId command)
 {
 	static TimestampTz checked_transaction;
 	static CommandId checked_command;
 	static bool has_cursor;
 
-	if (pending->succession_count >= ALWAYS_FOLLOWED)
+	if (pending->successors.count >= ALWAYS_FOLLOWED)
 	{
 		if (checked_command != command ||
 			checked_transaction != GetCurrentTransactionStartTimestamp())
@@ -286,11 +285,8 @@ note_succession(FlakePending *pending, ItemPointer old_tid, ItemPointer new_tid,
 		if (!has_cursor)
 			return;
 	}
-	pending->successions =
-		flake_array_grow(flake_pending_context(), pending->successions, pending->succession_count,
-						 &pending->succession_capacity, sizeof(FlakeSuccession));
-	pending->successions[pending->succession_count++] =
-		(FlakeSuccession){flake_tid_row(new_tid), flake_tid_row(old_tid)};
+	flake_rowlog_add(&pending->successors, flake_pending_context(), flake_row_word(row),
+					 flake_row_bit(row), successor);
 }
 
 static TM_Result
@@ -319,7 +315,7 @@ update_row(Relation relation, ItemPointer old_tid, TupleTableSlot *slot, Command
 	flake_write_append(pending, relation, &slot, 1, false);
 	if (was_locked_last(relation, &tid))
 		flake_slot_set_locker(slot, GetTopTransactionId());
-	note_succession(pending, &tid, &slot->tts_tid, command);
+	note_successor(pending, flake_tid_row(&tid), flake_tid_row(&slot->tts_tid), command);
 	pending->moves_rows = true;
 	flake_count_update(relation);
 	*update_indexes = TU_All;
@@ -389,20 +385,9 @@ row_is_visible(Relation relation, TupleTableSlot *slot, Snapshot snapshot)
 static uint64
 follow_updates(const FlakePending *pending, uint64 number, CommandId command)
 {
-	int64 next = 0;
-
-	while (flake_pending_deleter(pending, number) < command)
-	{
-		/* A cursor mostly asks about a recent update, so the search goes backwards. */
-		int64 at = pending->succession_count;
-
-		while (--at >= next && pending->successions[at].row != number)
-			CHECK_FOR_INTERRUPTS();
-		if (at < next)
-			break;
-		number = pending->successions[at].successor;
-		next = at + 1;
-	}
+	while (flake_pending_deleter(pending, number) < command &&
+		   flake_rowlog_find(&pending->successors, number, &number))
+		CHECK_FOR_INTERRUPTS();
 	return number;
 }
 

@@ -199,8 +199,7 @@ flake_pending_remove_rows(FlakePending *pending, uint64 cut)
 		remove_buffered_rows(pending, cut);
 	pending->inlined_count =
 		flake_seek_number(pending->inlined, pending->inlined_count, sizeof(FlakeInlineRow), cut);
-	pending->succession_count = flake_seek_number(pending->successions, pending->succession_count,
-												  sizeof(FlakeSuccession), cut);
+	flake_rowlog_cut(&pending->successors, cut);
 
 	while (pending->written_count > 0)
 	{

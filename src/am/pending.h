@@ -38,13 +38,6 @@ typedef struct FlakeBuffer
 	int64 inlined_capacity;
 } FlakeBuffer;
 
-/* An updated row's new number, and its old one. */
-typedef struct FlakeSuccession
-{
-	uint64 successor;
-	uint64 row;
-} FlakeSuccession;
-
 /* A manifest with the transaction's changes, and what it was made for. */
 typedef struct FlakeView
 {
@@ -79,11 +72,9 @@ typedef struct FlakePending
 
 	FlakeBuffer *buffer; /* or NULL */
 
-	FlakeRowLog deletions; /* tagged with the index of their span */
-	bool moves_rows;	   /* some of them live on, here or in another partition of a table */
-	FlakeSuccession *successions;
-	int64 succession_count;
-	int64 succession_capacity;
+	FlakeRowLog deletions;	/* tagged with the index of their span */
+	bool moves_rows;		/* some of them live on, here or in another partition of a table */
+	FlakeRowLog successors; /* updated rows, tagged with their new numbers */
 
 	/* What a rewrite has carried over from the old store, tagged with its transaction. */
 	FlakeRowLog inherited_births;

@@ -145,6 +145,10 @@ flake_record_commit(const FlakeCommit *commit)
 	};
 
 	insert_row("commit_catalog", values, nulls);
+
+	/* Its columns are the first two of these. */
+	if (commit->flags & FLAKE_COMMIT_CHECKPOINT)
+		insert_row("checkpoint_catalog", values, nulls);
 	forget_if_backdated(commit->store_id, commit->xid);
 }
 
@@ -174,6 +178,8 @@ remove_store(FlakeOwnScan *scan)
 	delete_rows_of_store("partition_catalog", "partition_catalog_index", PARTITION_STORE_ID,
 						 store_id);
 	delete_rows_of_store("commit_catalog", "commit_catalog_index", COMMIT_STORE_ID, store_id);
+	delete_rows_of_store("checkpoint_catalog", "checkpoint_catalog_index", COMMIT_STORE_ID,
+						 store_id);
 	flake_cache_forget(store_id);
 }
 
@@ -240,7 +246,7 @@ flake_remove_orphaned_stores(void)
 	flake_own_scan_end(&scan);
 }
 
-/* Both catalogs begin with the store and the transaction. */
+/* These catalogs all begin with the store and the transaction. */
 static void
 begin_scan(FlakeOwnScan *scan, const char *table, const char *index, uint64 store_id,
 		   FlakeRange xids, LOCKMODE lock)
@@ -265,6 +271,12 @@ void
 flake_commit_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
 {
 	begin_scan(scan, "commit_catalog", "commit_catalog_index", store_id, xids, lock);
+}
+
+void
+flake_checkpoint_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
+{
+	begin_scan(scan, "checkpoint_catalog", "checkpoint_catalog_index", store_id, xids, lock);
 }
 
 static uint64
@@ -368,6 +380,12 @@ flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name, MemoryCont
 	read_dead_rows(scan, &identity, &partition);
 	MemoryContextSwitchTo(caller);
 	return partition;
+}
+
+uint64
+flake_checkpoint_scan_xid(FlakeOwnScan *scan)
+{
+	return read_number(scan, COMMIT_XID);
 }
 
 FlakeCommit

@@ -54,6 +54,8 @@ extern void flake_partition_scan_begin(FlakeOwnScan *scan, uint64 store_id, Flak
 									   LOCKMODE lock);
 extern void flake_commit_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids,
 									LOCKMODE lock);
+extern void flake_checkpoint_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids,
+										LOCKMODE lock);
 
 #define FLAKE_ALL_XIDS ((FlakeRange){0, PG_UINT64_MAX})
 
@@ -65,6 +67,8 @@ extern bool flake_partition_scan_is_compacted(FlakeOwnScan *scan);
 /* The current row. All that it points to is allocated in "context". */
 extern FlakePartition flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name,
 												MemoryContext context);
+
+extern uint64 flake_checkpoint_scan_xid(FlakeOwnScan *scan);
 
 /* The current commit row, without its statements and changes. */
 extern FlakeCommit flake_commit_scan_read(FlakeOwnScan *scan);

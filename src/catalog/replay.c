@@ -11,15 +11,8 @@
 #include "utils/rel.h"
 
 #include "src/base/array.h"
+#include "src/catalog/commits.h"
 #include "src/catalog/contents.h"
-#include "src/catalog/records.h"
-
-typedef struct Commits
-{
-	FlakeCommit *items;
-	int64 count;
-	int64 capacity;
-} Commits;
 
 /* What a state starts from. */
 typedef struct Base
@@ -31,46 +24,9 @@ typedef struct Base
 	int64 later_count;
 } Base;
 
-static void
-append_commit(Commits *commits, FlakeCommit commit, FlakeOwnScan *scan, Relation relation)
-{
-	commit.changes = flake_commit_scan_changes(scan, RelationGetRelationName(relation));
-	commits->items = flake_array_grow(CurrentMemoryContext, commits->items, commits->count,
-									  &commits->capacity, sizeof(FlakeCommit));
-	commits->items[commits->count++] = commit;
-}
-
-static int
-compare_stamps(const void *left, const void *right)
-{
-	TimestampTz a = ((const FlakeCommit *) left)->stamp;
-	TimestampTz b = ((const FlakeCommit *) right)->stamp;
-
-	return (a > b) - (a < b);
-}
-
-static Commits
-read_checkpoints(Relation relation, uint64 store_id, const FlakeFinished *seen)
-{
-	Commits checkpoints = {0};
-	FlakeOwnScan scan;
-
-	flake_commit_scan_begin(&scan, store_id, (FlakeRange){0, seen->end}, AccessShareLock);
-	while (flake_own_scan_next(&scan))
-	{
-		FlakeCommit commit = flake_commit_scan_read(&scan);
-
-		if ((commit.flags & FLAKE_COMMIT_CHECKPOINT) && flake_finished_contains(seen, commit.xid))
-			append_commit(&checkpoints, commit, &scan, relation);
-	}
-	flake_own_scan_end(&scan);
-	qsort(checkpoints.items, checkpoints.count, sizeof(FlakeCommit), compare_stamps);
-	return checkpoints;
-}
-
 /* How many of the checkpoints count. A horizon can move back, but not past what was settled. */
 static int64
-choose_checkpoints(Relation relation, const Commits *checkpoints, uint64 horizon)
+choose_checkpoints(Relation relation, const FlakeCommits *checkpoints, uint64 horizon)
 {
 	TimestampTz settled = flake_store_settled(relation);
 	int64 count = checkpoints->count;
@@ -90,7 +46,7 @@ choose_checkpoints(Relation relation, const Commits *checkpoints, uint64 horizon
 static Base
 read_base(FlakeState *state, Relation relation, const FlakeFinished *seen, uint64 horizon)
 {
-	Commits checkpoints = read_checkpoints(relation, state->store_id, seen);
+	FlakeCommits checkpoints = flake_read_checkpoints(relation, state->store_id, seen);
 	int64 count = choose_checkpoints(relation, &checkpoints, horizon);
 	Base base = {.later = checkpoints.items + count, .later_count = checkpoints.count - count};
 	int64 capacity = 0;
@@ -114,23 +70,21 @@ read_base(FlakeState *state, Relation relation, const FlakeFinished *seen, uint6
 /* Adds the ordinary commits in "seen" and not in "skipped". Returns whether it met a checkpoint. */
 static bool
 read_commits(Relation relation, uint64 store_id, FlakeRange xids, const FlakeFinished *seen,
-			 const FlakeFinished *skipped, Commits *commits)
+			 const FlakeFinished *skipped, FlakeCommits *commits)
 {
 	bool met_checkpoint = false;
 	FlakeOwnScan scan;
+	FlakeCommit commit;
 
 	flake_commit_scan_begin(&scan, store_id, xids, AccessShareLock);
-	while (flake_own_scan_next(&scan))
+	while (flake_next_commit_outside(&scan, xids, skipped, &commit))
 	{
-		FlakeCommit commit = flake_commit_scan_read(&scan);
-
-		if (!flake_finished_contains(seen, commit.xid) ||
-			flake_finished_contains(skipped, commit.xid))
+		if (!flake_finished_contains(seen, commit.xid))
 			continue;
 		if (commit.flags & FLAKE_COMMIT_CHECKPOINT)
 			met_checkpoint = true;
 		else
-			append_commit(commits, commit, &scan, relation);
+			flake_commits_add(commits, &scan, relation);
 	}
 	flake_own_scan_end(&scan);
 	return met_checkpoint;
@@ -168,7 +122,7 @@ read_partitions(FlakeState *state, Relation relation, FlakeRange xids, const Fla
 }
 
 static void
-apply_commits(FlakeState *state, const Commits *commits, const FlakeFinished *seen)
+apply_commits(FlakeState *state, const FlakeCommits *commits, const FlakeFinished *seen)
 {
 	FlakeFinished known = flake_finished_union(&state->known, seen, state->root->context);
 
@@ -219,7 +173,7 @@ flake_state_load(Relation relation, uint64 store_id, const FlakeFinished *seen, 
 	MemoryContext caller = enter_scratch();
 	Base base = read_base(state, relation, seen, horizon);
 	FlakeRange uncovered = {flake_finished_first_missing(&base.covered), seen->end};
-	Commits commits = {0};
+	FlakeCommits commits = {0};
 
 	read_commits(relation, store_id, uncovered, seen, &base.covered, &commits);
 	read_partitions(state, relation, (FlakeRange){0, seen->end}, seen, &base);
@@ -235,7 +189,7 @@ flake_state_load(Relation relation, uint64 store_id, const FlakeFinished *seen, 
  * others stay open. Returns whether it met a checkpoint.
  */
 static bool
-read_unknown(FlakeState *state, Relation relation, const FlakeFinished *seen, Commits *commits)
+read_unknown(FlakeState *state, Relation relation, const FlakeFinished *seen, FlakeCommits *commits)
 {
 	const FlakeFinished *known = &state->known;
 	FlakeRange rest = {known->end, seen->end};
@@ -262,7 +216,7 @@ read_unknown(FlakeState *state, Relation relation, const FlakeFinished *seen, Co
 }
 
 static void
-read_partitions_of(FlakeState *state, Relation relation, const Commits *commits,
+read_partitions_of(FlakeState *state, Relation relation, const FlakeCommits *commits,
 				   const FlakeFinished *seen)
 {
 	int64 before = state->stored_count;
@@ -279,7 +233,7 @@ read_partitions_of(FlakeState *state, Relation relation, const Commits *commits,
 bool
 flake_state_catch_up(FlakeState *state, Relation relation, const FlakeFinished *seen)
 {
-	Commits commits = {0};
+	FlakeCommits commits = {0};
 	MemoryContext caller;
 	bool met_checkpoint;
 

@@ -12,12 +12,9 @@
 #include "utils/rel.h"
 
 #include "src/base/array.h"
-#include "src/catalog/records.h"
+#include "src/catalog/commits.h"
 #include "src/catalog/unseen.h"
 #include "src/store/claims.h"
-
-/* Reading this many commits costs about as much as beginning a scan beyond them. */
-#define MOST_STEPS 16
 
 typedef struct Ranges
 {
@@ -50,34 +47,13 @@ begin_unseen(FlakeOwnScan *scan, uint64 store_id, const FlakeFinished *seen)
 							AccessShareLock);
 }
 
-/* Otherwise one open transaction would make each scan read all commits since it began. */
-static void
-skip_seen(FlakeOwnScan *scan, const FlakeFinished *seen, const FlakeCommit *last)
-{
-	int64 next = flake_seek_number(seen->running, seen->running_count, sizeof(uint64), last->xid);
-	FlakeRange xids = {next < seen->running_count ? seen->running[next] : seen->end, PG_UINT64_MAX};
-
-	flake_own_scan_end(scan);
-	flake_commit_scan_begin(scan, last->store_id, xids, AccessShareLock);
-}
-
 /* Moves to the next commit, finished or not, that changed rows and is not in "seen". */
 static bool
 next_unseen(FlakeOwnScan *scan, const FlakeFinished *seen, FlakeCommit *commit)
 {
-	int steps = 0;
-
-	while (flake_own_scan_next(scan))
-	{
-		*commit = flake_commit_scan_read(scan);
-		if (flake_finished_contains(seen, commit->xid))
-		{
-			if (++steps % MOST_STEPS == 0)
-				skip_seen(scan, seen, commit);
-		}
-		else if (!(commit->flags & FLAKE_COMMIT_CHECKPOINT))
+	while (flake_next_commit_outside(scan, FLAKE_ALL_XIDS, seen, commit))
+		if (!(commit->flags & FLAKE_COMMIT_CHECKPOINT))
 			return true;
-	}
 	return false;
 }
 

@@ -14,7 +14,7 @@
 
 #include "src/am/upkeep/settle.h"
 #include "src/base/array.h"
-#include "src/catalog/records.h"
+#include "src/catalog/commits.h"
 #include "src/store/space.h"
 
 /* As for a heap table, a tail is worth an exclusive lock at either of these sizes. */
@@ -23,14 +23,6 @@
 
 #define LOCK_ATTEMPTS 10
 #define LOCK_ATTEMPT_MILLISECONDS 5
-
-/* The committed checkpoints that the catalog has for a store. */
-typedef struct Checkpoints
-{
-	FlakeCommit *items;
-	int64 count;
-	FlakeFinished folded; /* what the last one covers */
-} Checkpoints;
 
 /* What the settled checkpoint supersedes. All zero is nothing. */
 typedef struct Superseded
@@ -48,36 +40,15 @@ is_in_progress(const FlakeOwnScan *scan)
 	return TransactionIdIsValid(scan->dirty.xmin);
 }
 
-static Checkpoints
+static FlakeCommits
 read_checkpoints(Relation relation)
 {
-	Checkpoints checkpoints = {0};
-	TimestampTz last_stamp = 0;
-	int64 capacity = 0;
-	FlakeOwnScan scan;
-
-	flake_commit_scan_begin(&scan, flake_store_id(relation), FLAKE_ALL_XIDS, AccessShareLock);
-	while (flake_own_scan_next(&scan))
-	{
-		FlakeCommit commit = flake_commit_scan_read(&scan);
-
-		if (!(commit.flags & FLAKE_COMMIT_CHECKPOINT) || is_in_progress(&scan))
-			continue;
-		commit.changes = flake_commit_scan_changes(&scan, RelationGetRelationName(relation));
-		checkpoints.items = flake_array_grow(CurrentMemoryContext, checkpoints.items,
-											 checkpoints.count, &capacity, sizeof(FlakeCommit));
-		checkpoints.items[checkpoints.count++] = commit;
-		if (commit.stamp > last_stamp)
-			checkpoints.folded = commit.changes.covered;
-		last_stamp = Max(last_stamp, commit.stamp);
-	}
-	flake_own_scan_end(&scan);
-	return checkpoints;
+	return flake_read_checkpoints(relation, flake_store_id(relation), flake_finished_now());
 }
 
 /* Who sees a checkpoint sees all with earlier stamps, though their ids may be greater. */
 static void
-advance_settled(Relation relation, const Checkpoints *checkpoints, uint64 horizon)
+advance_settled(Relation relation, const FlakeCommits *checkpoints, uint64 horizon)
 {
 	const FlakeCommit *last = NULL;
 
@@ -94,7 +65,7 @@ advance_settled(Relation relation, const Checkpoints *checkpoints, uint64 horizo
 
 /* Goes by the first page, which unlike a horizon never moves back. */
 static Superseded
-find_superseded(Relation relation, const Checkpoints *checkpoints)
+find_superseded(Relation relation, const FlakeCommits *checkpoints)
 {
 	Superseded superseded = {.stamp = flake_store_settled(relation)};
 	bool found = superseded.stamp == 0;
@@ -181,9 +152,12 @@ free_unused_pages(Relation relation, const Superseded *superseded, FlakeSurvey *
 }
 
 static void
-survey_commits(Relation relation, const Superseded *superseded, const FlakeFinished *folded,
+survey_commits(Relation relation, const Superseded *superseded, const FlakeCommits *checkpoints,
 			   FlakeSurvey *survey)
 {
+	FlakeFinished folded = checkpoints->count > 0
+							   ? checkpoints->items[checkpoints->count - 1].changes.covered
+							   : (FlakeFinished){0};
 	uint64 horizon = flake_widen_xid(survey->horizon);
 	FlakeOwnScan scan;
 
@@ -198,7 +172,7 @@ survey_commits(Relation relation, const Superseded *superseded, const FlakeFinis
 		else if (deleted > 0 && !is_in_progress(&scan))
 		{
 			survey->dead_rows += deleted;
-			if (!flake_finished_contains(folded, commit.xid))
+			if (!flake_finished_contains(&folded, commit.xid))
 				survey->unfolded_rows += deleted;
 			if (commit.xid >= horizon)
 				survey->recent_rows += deleted;
@@ -221,7 +195,7 @@ flake_settle(Relation relation)
 {
 	MemoryContext caller = enter_scratch();
 	FlakeSurvey survey = {0};
-	Checkpoints checkpoints;
+	FlakeCommits checkpoints;
 	Superseded superseded;
 
 	/* If that is this process's only snapshot, it need not hold the horizon back. */
@@ -232,7 +206,7 @@ flake_settle(Relation relation)
 	advance_settled(relation, &checkpoints, flake_widen_xid(survey.horizon));
 	superseded = find_superseded(relation, &checkpoints);
 	free_unused_pages(relation, &superseded, &survey);
-	survey_commits(relation, &superseded, &checkpoints.folded, &survey);
+	survey_commits(relation, &superseded, &checkpoints, &survey);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return survey;
 }
@@ -241,11 +215,11 @@ uint64
 flake_count_dead_rows(Relation relation)
 {
 	MemoryContext caller = enter_scratch();
-	Checkpoints checkpoints = read_checkpoints(relation);
+	FlakeCommits checkpoints = read_checkpoints(relation);
 	Superseded superseded = find_superseded(relation, &checkpoints);
 	FlakeSurvey survey = {.horizon = GetOldestNonRemovableTransactionId(relation)};
 
-	survey_commits(relation, &superseded, &checkpoints.folded, &survey);
+	survey_commits(relation, &superseded, &checkpoints, &survey);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return survey.dead_rows;
 }
@@ -260,11 +234,24 @@ delete_row(FlakeOwnScan *scan, Relation relation)
 							   RelationGetRelationName(relation))));
 }
 
+static void
+unlist_checkpoint(Relation relation, const FlakeCommit *checkpoint)
+{
+	FlakeOwnScan scan;
+
+	flake_checkpoint_scan_begin(&scan, checkpoint->store_id,
+								(FlakeRange){checkpoint->xid, checkpoint->xid + 1},
+								RowExclusiveLock);
+	while (flake_own_scan_next(&scan))
+		delete_row(&scan, relation);
+	flake_own_scan_end(&scan);
+}
+
 void
 flake_purge(Relation relation)
 {
 	MemoryContext caller = enter_scratch();
-	Checkpoints checkpoints = read_checkpoints(relation);
+	FlakeCommits checkpoints = read_checkpoints(relation);
 	Superseded superseded = find_superseded(relation, &checkpoints);
 	FlakeOwnScan scan;
 
@@ -283,6 +270,8 @@ flake_purge(Relation relation)
 			delete_row(&scan, relation);
 	}
 	flake_own_scan_end(&scan);
+	for (int64 i = 0; i < checkpoints.count && checkpoints.items[i].stamp < superseded.stamp; i++)
+		unlist_checkpoint(relation, &checkpoints.items[i]);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
