@@ -15,7 +15,7 @@ extern int flake_unseen_flags(uint64 store_id, const FlakeFinished *seen);
  * first. They are normalized and in the current memory context. Returns their number.
  */
 extern int64 flake_unseen_rows(Relation relation, uint64 store_id, const FlakeFinished *seen,
-							   FlakeRange **ranges);
+							   FlakeRange **result);
 
 /*
  * A transaction that was prepared at "moment" and inserts this row, or deletes it; or an invalid
