@@ -142,16 +142,14 @@ apply_commits(FlakeState *state, const FlakeCommits *commits, const FlakeFinishe
 static void
 read_unseen_births(FlakeState *state, Relation relation, const FlakeFinished *seen)
 {
+	FlakeRange xids = {flake_finished_first_missing(seen), PG_UINT64_MAX};
 	FlakeOwnScan scan;
+	FlakeCommit commit;
 
-	flake_commit_scan_begin(&scan, state->store_id,
-							(FlakeRange){flake_finished_first_missing(seen), PG_UINT64_MAX},
-							AccessShareLock);
-	while (flake_own_scan_next(&scan))
+	flake_commit_scan_begin(&scan, state->store_id, xids, AccessShareLock);
+	while (flake_next_commit_outside(&scan, xids, seen, &commit))
 	{
-		FlakeCommit commit = flake_commit_scan_read(&scan);
-
-		if (!(commit.flags & FLAKE_COMMIT_BIRTHS) || flake_finished_contains(seen, commit.xid))
+		if (!(commit.flags & FLAKE_COMMIT_BIRTHS))
 			continue;
 		commit.changes = flake_commit_scan_changes(&scan, RelationGetRelationName(relation));
 		flake_state_apply_births(state, commit.xid, &commit.changes.born);
