@@ -1,5 +1,6 @@
 """pgbench's own TPC-B-like transactions, with autovacuum on and nobody else to tidy up."""
 
+from concurrent.futures import ThreadPoolExecutor
 from statistics import mean
 
 from bench import cluster
@@ -48,23 +49,25 @@ def as_row(measure: str, ours: float, theirs: float) -> list[str]:
 
 def measure(flake: Bank, heap: Bank, seconds: int, report: Report) -> None:
     interval = max(seconds // INTERVALS, 1)
-    heap_before = heap.run(1, interval)
-    alone = flake.run(1, seconds, f"--progress={interval}")
-    heap_rate = mean([heap_before.rate, heap.run(1, interval).rate])
+    # Side by side, so that a change in the machine's speed does not pass for one in flake's.
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(b.run, 1, seconds, f"--progress={interval}") for b in (flake, heap)]
+        ours, theirs = (run.result() for run in runs)
     size = flake.database.size(TABLES)
     together = [bank.run(4, interval) for bank in (flake, heap)]
 
-    rates = alone.interval_rates
-    rows = [as_row("one client", alone.rate, heap_rate)]
-    rows += [as_row(f"  until {n * interval} s", r, heap_rate) for n, r in enumerate(rates, 1)]
+    rates = list(zip(ours.interval_rates, theirs.interval_rates, strict=False))
+    rows = [as_row("one client", ours.rate, theirs.rate)]
+    rows += [as_row(f"  until {n * interval} s", *pair) for n, pair in enumerate(rates, 1)]
     rows.append(as_row("four clients", together[0].rate, together[1].rate))
     print_table("pgbench", ["transactions", "flake /s", "heap /s", "ratio"], rows)
-    print(f"\nflake's size after {alone.transactions:,} transactions: {as_mib(size)} MiB")
+    print(f"\nflake's size after {ours.transactions:,} transactions: {as_mib(size)} MiB")
 
-    third = max(len(rates) // 3, 1)
-    steadiness = mean(rates[-third:]) / mean(rates[:third])
+    ratios = [on_flake / on_heap for on_flake, on_heap in rates]
+    third = max(len(ratios) // 3, 1)
+    steadiness = mean(ratios[-third:]) / mean(ratios[:third])
     failures = together[0].failures
-    report.rate_bar("pgbench rate against heap", alone.rate / heap_rate, 1 / 4)
+    report.rate_bar("pgbench rate against heap", ours.rate / theirs.rate, 1 / 4)
     report.rate_bar(f"pgbench, last third of {seconds} s against first", steadiness, STEADY_RATIO)
     report.bar("pgbench errors with four clients", str(failures), "none", failures == 0)
 
