@@ -4,7 +4,7 @@ CREATE TABLE source USING heap AS SELECT generate_series(1, 2000) AS a;
 INSERT INTO t TABLE source;
 ANALYZE t, source;
 CREATE FUNCTION has(wanted int) RETURNS boolean STABLE PARALLEL SAFE LANGUAGE plpgsql
-AS 'BEGIN RETURN EXISTS (SELECT FROM t WHERE a = wanted); END';
+AS 'BEGIN RETURN EXISTS (SELECT FROM public.t WHERE a = wanted); END';
 
 SET flake.engine = off;
 SET parallel_setup_cost = 0;
