@@ -19,10 +19,13 @@ int flake_query_memory_kb = 1024 * 1024;
 int flake_write_memory_kb = 96 * 1024;
 int flake_partition_rows = FLAKE_PARTITION_ROWS;
 int flake_inline_rows = 64;
+int flake_batch_rows = FLAKE_BATCH_ROWS;
+uint64 flake_hash_mask = PG_UINT64_MAX;
 bool flake_enable_io_uring = true;
 bool flake_allow_unpublished_writes = false;
 
 static bool enable_avx2 = true;
+static bool colliding_hashes = false;
 
 static const struct config_enum_entry engine_modes[] = {
 	{"auto", FLAKE_ENGINE_AUTO, false},
@@ -45,6 +48,24 @@ assign_avx2(bool enable, void *extra)
 	flake_use_avx2 = enable && flake_cpu_has_avx2();
 }
 
+static void
+assign_colliding_hashes(bool collide, void *extra)
+{
+	flake_hash_mask = collide ? 0 : PG_UINT64_MAX;
+}
+
+static void
+define_test_settings(void)
+{
+	DefineCustomIntVariable("flake.debug_batch_rows", "Sets the most rows in a batch, for tests.",
+							NULL, &flake_batch_rows, FLAKE_BATCH_ROWS, 1, FLAKE_BATCH_ROWS,
+							PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	DefineCustomBoolVariable("flake.debug_colliding_hashes",
+							 "Gives all keys the same hash, for tests.", NULL, &colliding_hashes,
+							 false, PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, assign_colliding_hashes,
+							 NULL);
+}
+
 void
 flake_settings_init(void)
 {
@@ -53,7 +74,7 @@ flake_settings_init(void)
 							 GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("flake.query_memory",
 							"Sets the memory that a statement's operators use over all workers.",
-							NULL, &flake_query_memory_kb, 1024 * 1024, 1024, MAX_KILOBYTES,
+							NULL, &flake_query_memory_kb, 1024 * 1024, 64, MAX_KILOBYTES,
 							PGC_USERSET, GUC_UNIT_KB | GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("flake.write_memory",
 							"Sets the memory for a transaction's unwritten rows over all tables.",
@@ -85,5 +106,6 @@ flake_settings_init(void)
 							 "Allows writes to published flake tables, which subscribers miss.",
 							 NULL, &flake_allow_unpublished_writes, false, PGC_SUSET, 0, NULL, NULL,
 							 NULL);
+	define_test_settings();
 	MarkGUCPrefixReserved("flake");
 }

@@ -27,6 +27,8 @@ extern int flake_query_memory_kb;
 extern int flake_write_memory_kb;
 extern int flake_partition_rows;
 extern int flake_inline_rows;
+extern int flake_batch_rows;   /* the most rows that a stage yields at a time; lowered for tests */
+extern uint64 flake_hash_mask; /* for the hashes of keys; 0 for tests, so that all collide */
 extern bool flake_enable_io_uring;
 extern bool flake_allow_unpublished_writes;
 

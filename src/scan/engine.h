@@ -1,43 +1,32 @@
 /*
- * One process's pipelines for a query. The leader and each worker build the same ones.
+ * One process's share of a flake node. The leader and each worker make the same stages.
  */
 #ifndef FLAKE_ENGINE_H
 #define FLAKE_ENGINE_H
 
-#include "src/scan/aggregate/aggregation.h"
-#include "src/scan/operator/table_scan.h"
-#include "src/scan/query.h"
+#include "src/scan/operator/stage.h"
 
-typedef struct FlakeEngine
+struct FlakeEngine
 {
-	FlakeQuery query;
-	Relation relation;
-	FlakeProfile profile;
-	FlakePruner *pruner;
-	FlakeTableScan *scan;
-	FlakeAggregation *aggregation; /* or NULL */
-	FlakePipeline *input;		   /* starts at the table */
-	FlakePipeline *results;		   /* ends in "output"; the same as "input" without grouping */
-	FlakeOutlet *output;
-	FlakeOperator *top_n; /* or NULL */
-} FlakeEngine;
+	PlanState *parent;	   /* NULL in a worker */
+	MemoryContext context; /* of the stages */
+	FlakeClock clock;
+	FlakeBudget *budget;
+	List *stages; /* each before its inputs */
+	List *sieves; /* for prune/sieve.h */
 
-/* "parent" is NULL in a worker. */
-extern FlakeEngine *flake_engine_create(FlakeQuery query, Relation relation, PlanState *parent);
+	/* Several volatile calls must alternate as they do on heap, so their pipelines go row by row.
+	 */
+	bool alternates_calls;
+};
 
-/* Forgets the last execution. Grouping may use "memory" bytes. */
-extern void flake_engine_begin(FlakeEngine *engine, Size memory);
+/* Returns the root's stage. */
+extern FlakeStage *flake_engine_create(const FlakePlan *root, PlanState *parent);
 
-/* Prunes. Partitions that the aggregates can take from metadata are left out, and taken. */
-extern FlakeScanList *flake_engine_list_partitions(FlakeEngine *engine, FlakeManifest *manifest);
+/* Closes the stages and their tables. */
+extern void flake_engine_end(FlakeEngine *engine);
 
-/* Groups this process's share of the table. */
-extern void flake_engine_group_input(FlakeEngine *engine);
-
-/* One step of "results". After FLAKE_PUSHED, "output" may hold rows. */
-extern FlakeProgress flake_engine_step(FlakeEngine *engine);
-
-/* Frees the buffers, groups and files of an execution. Another can still begin. */
-extern void flake_engine_release(FlakeEngine *engine);
+/* A stage and all below it, in the order of FlakeEngine.stages. */
+extern List *flake_stages_from(FlakeStage *top);
 
 #endif

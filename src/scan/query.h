@@ -1,106 +1,163 @@
 /*
- * What one flake node computes, and how that is kept in a CustomScan plan.
+ * What one flake node computes: a tree of plans, or a DAG where a CTE is shared.
  *
- * The node scans a table and filters it; may group the rows and filter the groups; projects; and
- * may sort. Conditions, keys and aggregates refer to the table's columns. After grouping, HAVING
- * and the targets refer to the keys followed by the aggregates.
+ * Each plan is one pipeline. Its kind (a scan, a join, a sort) yields "columns", of which the
+ * conditions pick rows and the targets are computed. An operator sees only its inputs' targets, so
+ * whatever it needs computed is a target of an input.
+ *
+ * Plans are nodes, so they can be cached with the statement and sent to workers.
  */
 #ifndef FLAKE_QUERY_H
 #define FLAKE_QUERY_H
 
 #include "nodes/extensible.h"
 
-/* Will the node's consumer fetch every row? */
-typedef enum FlakeDrain
+#include "src/base/vector.h"
+
+typedef struct FlakePlan FlakePlan;
+typedef struct FlakeStage FlakeStage;
+typedef struct FlakeExplain FlakeExplain;
+
+/* Which inputs are read only as the operator's own rows are asked for. Others are read whole. */
+typedef enum FlakeStreaming
 {
-	FLAKE_DRAIN_UNKNOWN,
-	FLAKE_DRAIN_WITH_PLAN, /* if the plan as a whole is run to its end */
-	FLAKE_DRAIN_ALWAYS
-} FlakeDrain;
+	FLAKE_STREAMS_NONE,
+	FLAKE_STREAMS_FIRST,
+	FLAKE_STREAMS_ALL
+} FlakeStreaming;
 
-/* Why PostgreSQL groups the node's rows itself. */
-typedef enum FlakeObstacle
+#define FLAKE_MOST_PLAN_MEMBERS 6
+#define FLAKE_PLAN_BYTES 256
+
+/* A kind's plan is a struct that starts with FlakePlan, and its stage one with FlakeStage. */
+typedef struct FlakePlanKind
 {
-	FLAKE_OBSTACLE_NONE,
-	FLAKE_OBSTACLE_GROUPING_SETS,
-	FLAKE_OBSTACLE_ORDERED_AGGREGATE,
-	FLAKE_OBSTACLE_UNHASHABLE_KEY,
-	FLAKE_OBSTACLE_UNCOMBINABLE,
-	FLAKE_OBSTACLE_VOLATILE,
-	FLAKE_OBSTACLE_EXPRESSION
-} FlakeObstacle;
+	/*
+	 * The offsets of the plan's own pointers, which are all to nodes. Expressions are those that
+	 * get evaluated: they are checked for safety in workers, and get the parameters' values.
+	 */
+	Size expression_members[FLAKE_MOST_PLAN_MEMBERS];
+	Size node_members[FLAKE_MOST_PLAN_MEMBERS];
 
-/* Holds no pointer, so that it can be copied as bytes. */
-typedef struct FlakePlanFacts
+	FlakeStreaming streaming;
+	double row_cost; /* for each input row, in cpu_operator_cost; decides the number of workers */
+	Size stage_size;
+
+	/* Once for a node, also for EXPLAIN alone, so it must be cheap. The inputs exist already. */
+	void (*init)(FlakeStage *stage);
+
+	/* Optional: the leader's start of an execution, before workers are launched or inputs prepared.
+	 */
+	void (*prepare)(FlakeStage *stage);
+
+	/* Opens the inputs, and reads those that do not stream. */
+	void (*open)(FlakeStage *stage);
+
+	/* The next block's rows, from 1 to flake_batch_rows; 0 at the end, and then not called again.
+	 */
+	int (*advance)(FlakeStage *stage);
+
+	/*
+	 * A column of that block, from 0, for the rows at "positions". The result lasts until "arena"
+	 * is reset or the next advance().
+	 */
+	FlakeVector (*load)(FlakeStage *stage, int column, const FlakePosition *positions, int count,
+						FlakeArena *arena);
+
+	/*
+	 * Optional: deletes the execution's files. It may come at any point after open() began, and
+	 * must not use the team. The stage's execution context is reset afterwards.
+	 */
+	void (*close)(FlakeStage *stage);
+
+	/* Starts with flake_explain_operator(). Without it, only conditions and targets are shown. */
+	void (*explain)(FlakeExplain *explain, FlakeStage *stage);
+
+	/*
+	 * Optional, for run-time filters. Rows whose "column" is not among some values, none of them
+	 * NULL, are of no use to the consumer. Returns a target of "input" by which that input's rows
+	 * may be dropped likewise, without changing the rows that are of use; or -1.
+	 */
+	int (*trace)(const FlakePlan *plan, int column, int input);
+} FlakePlanKind;
+
+struct FlakePlan
 {
-	bool groups;
-	int aggregate_count;
-	int having_count;
-	FlakeObstacle obstacle;
-	FlakeDrain drain;
+	ExtensibleNode node;
+	const FlakePlanKind *kind;
+	List *inputs;
 
-	int most_workers;			/* 0 unless everything up to the grouping is safe in a worker */
-	int planned_workers;		/* for the rows that plan-time pruning left */
-	double cost_per_row;		/* of the work that workers share */
-	bool results_safe;			/* so are HAVING and the targets */
-	bool parallel_plan_is_safe; /* the executor may run the whole plan in parallel mode */
+	/*
+	 * What the kind yields, as expressions in the context of the PostgreSQL plan node with the id
+	 * "origin". They give the columns' types and their names in EXPLAIN, and are never evaluated.
+	 */
+	List *columns;
+	int origin;
 
-	/* Estimates. */
-	double unpruned_rows;
-	double scanned_rows;   /* those that metadata does not answer for */
-	double returned_share; /* that pass the filter */
-	double expected_groups;
-
-	int partitions_total;
-	int partitions_planned;
-
-	/* The Top-N filter, unless its target is 0. The limit is known once execution starts. */
-	int top_n_target;
-	int top_n_limit;
-	bool top_n_descending;
-	bool top_n_nulls_first;
-} FlakePlanFacts;
-
-/* The members of CustomScan.custom_private. */
-typedef enum FlakePrivate
-{
-	FLAKE_PRIVATE_FACTS,
-	FLAKE_PRIVATE_PRUNABLE,
-	FLAKE_PRIVATE_KEY_OPERATORS,
-	FLAKE_PRIVATE_SORT, /* a Sort without children, or NULL */
-	FLAKE_PRIVATE_LIMIT /* the expressions whose sum bounds that sort */
-} FlakePrivate;
-
-typedef struct FlakeQuery
-{
-	FlakePlanFacts facts;
+	/* In these, a Var of INDEX_VAR stands for the column at its attribute number less 1. */
 	List *conditions;
-	List *prunable; /* 1 for each condition that may be tested out of turn */
-	List *keys;
-	List *key_operators;
-	List *aggregates;
-	List *having;
 	List *targets;
-} FlakeQuery;
 
-extern const CustomScanMethods flake_scan_methods;
+	List *sieves; /* the run-time filters that it applies; see prune/sieve.h */
 
-extern List *flake_private_create(const FlakePlanFacts *facts, List *prunable, List *key_operators);
+	double rows;	 /* an estimate, after the conditions */
+	bool ordered;	 /* the consumer relies on the order of its rows, and only the leader has any */
+	bool replicated; /* each process runs all of it by itself, and so gets all its rows */
+	bool needs_leader; /* for a reason that its expressions do not show */
+};
 
-/* Points into the list, so the planner can still change them. */
-extern FlakePlanFacts *flake_private_facts(List *custom_private);
+extern const FlakePlanKind flake_scan_kind;
+extern const FlakePlanKind flake_row_source_kind;
+extern const FlakePlanKind flake_subquery_kind;
+extern const FlakePlanKind flake_append_kind;
+extern const FlakePlanKind flake_cte_kind;
+extern const FlakePlanKind flake_gather_kind;
+extern const FlakePlanKind flake_leader_kind;
+extern const FlakePlanKind flake_exchange_kind;
 
-/* From a finished plan. */
-extern FlakeQuery flake_query_from_plan(const CustomScan *plan);
+extern const FlakePlanKind flake_join_kind;
 
-/* For workers: with the parameters' values in place, and only the parts that they run. */
-extern char *flake_query_serialize(const FlakeQuery *query, bool with_results, PlanState *parent);
-extern FlakeQuery flake_query_restore(const char *text);
+extern const FlakePlanKind flake_aggregate_kind;
 
-/* Does it call anything that is not built in, which could read other tables? */
-extern bool flake_query_calls_user_code(const FlakeQuery *query);
+extern const FlakePlanKind flake_sort_kind;
 
-/* The workers that pay for their start on this many rows. */
-extern int flake_workers_for(const FlakePlanFacts *facts, double rows);
+extern const FlakePlanKind flake_window_kind;
+
+extern void flake_register_plans(void);
+
+/* Of FLAKE_PLAN_BYTES, zeroed. */
+extern void *flake_plan_create(const FlakePlanKind *kind, List *inputs, List *columns, int origin,
+							   double rows);
+
+/* One whose columns are its input's targets, and whose targets are those columns. */
+extern void *flake_plan_over(const FlakePlanKind *kind, FlakePlan *input);
+
+/* The Var for a column, from 0. */
+extern Expr *flake_plan_column(const FlakePlan *plan, int column);
+
+/* The column that a target just returns, or -1. */
+extern int flake_target_column(const FlakePlan *plan, int target);
+
+/* An expression over the plan's columns, as one in the context of its origin. */
+extern Node *flake_plan_original(const FlakePlan *plan, Node *expr);
+
+/* All that the plan itself evaluates, as a list of lists. */
+extern List *flake_plan_expressions(const FlakePlan *plan);
+
+/* With the parameters' values in place. */
+extern char *flake_plan_serialize(const FlakePlan *plan, PlanState *parent);
+
+static inline FlakePlan *
+flake_plan_input(const FlakePlan *plan, int index)
+{
+	return list_nth(plan->inputs, index);
+}
+
+static inline bool
+flake_plan_streams(const FlakePlan *plan, int input)
+{
+	return plan->kind->streaming == FLAKE_STREAMS_ALL ||
+		   (plan->kind->streaming == FLAKE_STREAMS_FIRST && input == 0);
+}
 
 #endif

@@ -1,80 +1,35 @@
 /*
- * A push pipeline: a source, streaming operators, and a sink at the end.
+ * Takes a source's blocks through conditions and targets. Each stage has one, and an operator can
+ * make another for expressions of its own.
  */
 #ifndef FLAKE_PIPELINE_H
 #define FLAKE_PIPELINE_H
 
-#include "src/scan/expr/expr.h"
-#include "src/scan/operator/profile.h"
+#include "src/scan/operator/stage.h"
 
-typedef struct FlakeOperator FlakeOperator;
 typedef struct FlakePipeline FlakePipeline;
 
-struct FlakeOperator
-{
-	/* False if an expression declined the batch. A sink has then taken none of its rows. */
-	bool (*push)(FlakeOperator *self, FlakeBatch *batch);
-	FlakeStep step;
-	List *exprs;
-	FlakePipeline *pipeline;
-	FlakeOperator *next;
-};
+/* A program for expressions in which a Var of INDEX_VAR stands for one of "columns". */
+extern FlakeProgram *flake_stage_program(FlakeStage *stage, List *columns);
 
-struct FlakePipeline
-{
-	FlakeSource *source;
-	FlakeStep source_step;
-	FlakeProgram *program;
-	FlakeProfile *profile;
-	FlakeOperator *first;
-	FlakeArena *arena;
+/*
+ * The lists are of FlakeExpr in "program". The source's load() gets columns from 1. Rows and time
+ * are added to "counters". "sieves" may be NULL.
+ */
+extern FlakePipeline *flake_pipeline_create(FlakeStage *stage, FlakeSource *source,
+											FlakeProgram *program, List *conditions, List *targets,
+											struct FlakeSieves *sieves, FlakeCounters *counters);
 
-	/* The source's block goes in several batches if its results are too large for one. */
-	int rows_left;
-	int batch_limit;
+/* Starts an execution. */
+extern void flake_pipeline_open(FlakePipeline *pipeline, bool may_stop);
 
-	FlakeExpr *early_condition; /* the first, if it may be tried on hidden rows; or NULL */
-	uint64 proven;				/* as in the source, for the current batch */
+/*
+ * The next rows that meet the conditions, with their targets evaluated. A block may come in several
+ * batches, whose "positions" say which rows they have. NULL when the source's advance() is false,
+ * after which it can be called again if the source has more.
+ */
+extern FlakeBatch *flake_pipeline_next(FlakePipeline *pipeline);
 
-	/* After FLAKE_DECLINED: the rows still in play, and how many conditions they have met. */
-	FlakeBatch *declined;
-	int conditions_met;
-};
-
-typedef enum FlakeProgress
-{
-	FLAKE_PUSHED,
-	FLAKE_DECLINED, /* only in a speculative program */
-	FLAKE_FINISHED
-} FlakeProgress;
-
-/* Batches that reach the end of a pipeline, as plain vectors. They last until its next step. */
-typedef struct FlakeOutlet
-{
-	FlakeOperator base;
-	int count; /* 0 if the last step put out nothing */
-	FlakeVector *columns;
-} FlakeOutlet;
-
-extern FlakePipeline *flake_pipeline_create(FlakeSource *source, FlakeStep source_step,
-											FlakeProgram *program, FlakeProfile *profile);
-extern void flake_pipeline_append(FlakePipeline *pipeline, FlakeOperator *last);
-
-/* The operator that does a step, or NULL. */
-extern FlakeOperator *flake_pipeline_find(const FlakePipeline *pipeline, FlakeStep step);
-
-/* Pushes one batch. */
-extern FlakeProgress flake_pipeline_step(FlakePipeline *pipeline);
-
-/* For a rescan. The source is restarted separately. */
-extern void flake_pipeline_reset(FlakePipeline *pipeline);
-
-/* Hands an operator's result to the next one. */
-extern bool flake_operator_emit(FlakeOperator *self, FlakeBatch *batch);
-
-/* The operators take lists of FlakeExpr. Conditions are applied in order. */
-extern FlakeOperator *flake_filter_create(List *conditions, FlakeStep step);
-extern FlakeOperator *flake_project_create(List *targets);
-extern FlakeOutlet *flake_outlet_create(List *targets);
+extern void flake_pipeline_close(FlakePipeline *pipeline);
 
 #endif

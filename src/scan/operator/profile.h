@@ -4,53 +4,42 @@
 #ifndef FLAKE_PROFILE_H
 #define FLAKE_PROFILE_H
 
-typedef enum FlakeStep
+typedef struct FlakeMeter
 {
-	FLAKE_STEP_SCAN,
-	FLAKE_STEP_FILTER,
-	FLAKE_STEP_AGGREGATE,
-	FLAKE_STEP_HAVING,
-	FLAKE_STEP_PROJECT,
-	FLAKE_STEP_TOP_N,
-	FLAKE_STEP_OUTPUT,
-	FLAKE_STEP_SORT,
-	FLAKE_STEP_NONE /* outside the engine, or waiting */
-} FlakeStep;
+	uint64 rows; /* that the step put out */
+	uint64 nanoseconds;
+} FlakeMeter;
 
-#define FLAKE_STEPS (FLAKE_STEP_NONE + 1)
+#define FLAKE_OWN_COUNTERS 12
 
-/* Only uint64 members, so that it can be summed as an array. */
+/* Of one stage. Only uint64 members, so that it can be summed as an array. */
 typedef struct FlakeCounters
 {
-	uint64 rows[FLAKE_STEPS]; /* that each step put out */
-	uint64 nanoseconds[FLAKE_STEPS];
-	uint64 partitions_total;
-	uint64 partitions_scanned;
-	uint64 partitions_summarized; /* answered from their metadata */
-	uint64 blocks_scanned;
-	uint64 blocks_pruned;
-	uint64 rows_deferred; /* left to PostgreSQL, one at a time */
-	uint64 group_bytes;	  /* the peak */
+	FlakeMeter source;
+	FlakeMeter sieve;
+	FlakeMeter filter;
+	FlakeMeter project;
+	uint64 rows_deferred; /* evaluated one at a time, as they were fetched */
+	uint64 peak_bytes;
 	uint64 spilled_bytes;
-	uint64 workers_launched;
+	uint64 own[FLAKE_OWN_COUNTERS]; /* by an enum of the stage's kind */
 } FlakeCounters;
 
-typedef struct FlakeProfile
+typedef struct FlakeClock
 {
-	FlakeCounters counters;
 	bool timed;
-	FlakeStep step; /* which the clock is running for */
+	FlakeMeter *running; /* NULL outside the engine, and while waiting */
 	uint64 since;
-} FlakeProfile;
+} FlakeClock;
 
-extern FlakeStep flake_profile_charge(FlakeProfile *profile, FlakeStep step);
+extern FlakeMeter *flake_clock_charge(FlakeClock *clock, FlakeMeter *meter);
 extern void flake_counters_add(FlakeCounters *total, const FlakeCounters *more);
 
-/* Charges the time from now on to "step". Returns the step to switch back to. */
-static inline FlakeStep
-flake_profile_switch(FlakeProfile *profile, FlakeStep step)
+/* Charges the time from now on to "meter". Returns the one to switch back to. */
+static inline FlakeMeter *
+flake_clock_switch(FlakeClock *clock, FlakeMeter *meter)
 {
-	return profile->timed ? flake_profile_charge(profile, step) : FLAKE_STEP_NONE;
+	return clock->timed ? flake_clock_charge(clock, meter) : NULL;
 }
 
 #endif

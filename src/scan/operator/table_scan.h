@@ -1,27 +1,63 @@
 /*
- * The source that reads a table: claims morsels, prunes their blocks, and reads ahead.
+ * The stage that reads a table: claims morsels, prunes their blocks, and reads ahead.
  */
 #ifndef FLAKE_TABLE_SCAN_H
 #define FLAKE_TABLE_SCAN_H
 
-#include "src/scan/expr/batch.h"
+#include "src/scan/operator/stage.h"
 #include "src/skew/morsels.h"
-#include "src/scan/operator/profile.h"
-#include "src/scan/prune/pruner.h"
 
-typedef struct FlakeTableScan FlakeTableScan;
+/* What the planner found out. Holds no pointer, so that it can be copied as bytes. */
+typedef struct FlakeScanFacts
+{
+	int most_workers;	 /* 0 if the table or a setting allows none */
+	double cost_per_row; /* of decoding and filtering */
+	double unpruned_rows;
+	int partitions_total;
+	int partitions_planned;
+} FlakeScanFacts;
 
-/* "first_columns" are read ahead from the start: those of the first condition, if there is one. */
-extern FlakeTableScan *flake_table_scan_create(Relation relation, FlakePruner *pruner,
-											   Bitmapset *first_columns, FlakeProfile *profile);
-extern FlakeSource *flake_table_scan_source(FlakeTableScan *scan);
+/*
+ * Its Vars have the table's own attribute numbers, also for system columns and whole rows, so it
+ * has no list of columns. Its load() gets the attribute number less 1.
+ */
+typedef struct FlakeScanPlan
+{
+	FlakePlan base;
+	Oid table;
+	Index range_index;
+	List *prunable; /* 1 for each of the first conditions that may be tested out of turn */
+	FlakeScanFacts facts;
+} FlakeScanPlan;
 
-/* If the consumer "may_stop" at any row, the scan starts with small reads. */
-extern void flake_table_scan_start(FlakeTableScan *scan, FlakeScanList *list, bool may_stop);
+/* In FlakeCounters.own. */
+typedef enum FlakeScanCounter
+{
+	FLAKE_PARTITIONS_TOTAL,
+	FLAKE_PARTITIONS_SCANNED,
+	FLAKE_PARTITIONS_SUMMARIZED, /* answered from their metadata */
+	FLAKE_BLOCKS_SCANNED,
+	FLAKE_BLOCKS_PRUNED
+} FlakeScanCounter;
 
-/* Ends it, after which the list may be freed. */
-extern void flake_table_scan_stop(FlakeTableScan *scan);
+/* Opens the table, if that has not been done. flake_scan_end() closes it. */
+extern Relation flake_scan_relation(FlakeStage *scan);
+extern void flake_scan_end(FlakeStage *scan);
 
-extern void flake_table_scan_close(FlakeTableScan *scan);
+/*
+ * Gets the partitions whose visible rows all meet the scan's conditions, and returns those of them
+ * that must still be read.
+ */
+typedef List *(*FlakeSummarizer)(void *state, Relation relation, List *partitions);
+
+/* From the consumer's init(). The summarizer runs in the leader, after the consumer's prepare(). */
+extern void flake_scan_set_summarizer(FlakeStage *scan, FlakeSummarizer summarizer, void *state);
+
+/* What prepare() has listed. A worker, which does not prepare, is given the leader's. */
+extern FlakeScanList *flake_scan_list(FlakeStage *scan);
+extern void flake_scan_set_list(FlakeStage *scan, FlakeScanList *list);
+
+/* The counts of partitions and blocks, summed over these scans. */
+extern void flake_explain_partitions(FlakeExplain *explain, List *scans);
 
 #endif

@@ -1,0 +1,49 @@
+/*
+ * EXPLAIN of a flake node, for its operators.
+ */
+#ifndef FLAKE_EXPLAIN_H
+#define FLAKE_EXPLAIN_H
+
+#include "commands/explain.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+#include "src/scan/operator/stage.h"
+
+struct FlakeExplain
+{
+	ExplainState *es;
+	const struct FlakeNode *node;
+	List *ancestors;
+	uint64 loops;
+	bool in_operator;
+};
+
+/* Starts an operator, and ends the one before. What follows are its properties. */
+extern void flake_explain_operator(FlakeExplain *explain, const char *name,
+								   const FlakeMeter *meter);
+
+/* An expression over the plan's columns. */
+extern char *flake_explain_expr(FlakeExplain *explain, const FlakePlan *plan, Node *expr);
+extern char *flake_explain_column(FlakeExplain *explain, const FlakePlan *plan, int column);
+extern char *flake_explain_target(FlakeExplain *explain, const FlakePlan *plan, int target);
+
+/* These show nothing for an empty list. */
+extern void flake_explain_list(FlakeExplain *explain, const char *label, List *strings);
+extern void flake_explain_conditions(FlakeExplain *explain, const char *label,
+									 const FlakePlan *plan, List *conditions);
+
+/* Only with ANALYZE, and averaged over the node's executions. */
+extern void flake_explain_count(FlakeExplain *explain, const char *label, uint64 total);
+
+/* The same, but the text format leaves out a zero. */
+extern void flake_explain_unless_zero(FlakeExplain *explain, const char *label, uint64 total);
+
+/* "Peak Memory" and "Bytes Spilled". */
+extern void flake_explain_memory(FlakeExplain *explain, const FlakeStage *stage);
+
+extern void flake_explain(CustomScanState *state, List *ancestors, ExplainState *es);
+
+#endif

@@ -1,0 +1,34 @@
+/*
+ * A sequence of messages, in memory up to a limit and then compressed in a temporary file, which
+ * counts against temp_file_limit and is deleted if the statement fails.
+ */
+#ifndef FLAKE_TAPE_H
+#define FLAKE_TAPE_H
+
+#include "src/base/vector.h"
+#include "src/scan/memory/budget.h"
+
+typedef struct FlakeTape FlakeTape;
+typedef struct FlakeTapeReader FlakeTapeReader;
+
+/*
+ * In the current memory context. The account only gets the bytes spilled: its owner adds
+ * flake_tape_memory() to what it reports. An empty tape costs next to nothing.
+ */
+extern FlakeTape *flake_tape_create(FlakeAccount *account, Size memory_limit);
+
+/* Copies it. Writing may go on between reads. */
+extern void flake_tape_write(FlakeTape *tape, FlakeString message);
+
+extern Size flake_tape_memory(const FlakeTape *tape);
+
+/* Starts at the first message. A tape can have several readers at once. */
+extern FlakeTapeReader *flake_tape_read(FlakeTape *tape);
+
+/* False if there is no more so far. It is MAXALIGNed and padded, and lasts until the next call. */
+extern bool flake_tape_next(FlakeTapeReader *reader, FlakeString *message);
+
+/* With its readers and its file. */
+extern void flake_tape_free(FlakeTape *tape);
+
+#endif

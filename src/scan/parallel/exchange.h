@@ -1,0 +1,19 @@
+/*
+ * The stage that brings rows with equal keys to the same process. Without a team it does nothing.
+ */
+#ifndef FLAKE_EXCHANGE_H
+#define FLAKE_EXCHANGE_H
+
+#include "src/scan/operator/stage.h"
+
+/*
+ * The keys are the input's first targets, on the left side of "operators". A row goes to the
+ * flake_hash_owner() of flake_hash_keys(), or to the leader if there are no keys. Rows from one
+ * process keep their order. The result has the input's targets.
+ */
+extern FlakePlan *flake_plan_exchange(FlakePlan *input, List *operators, List *collations);
+
+/* Before it is opened, in all processes: rows stay where they are in this execution. */
+extern void flake_exchange_skip(FlakeStage *exchange);
+
+#endif
