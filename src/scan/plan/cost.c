@@ -21,9 +21,6 @@
 /* Reading and decoding a value: a number's worth, and one more for each so many bytes. */
 #define BYTES_PER_KERNEL_COST 4.0
 
-/* Of parallel_tuple_cost, for a row that travels in a batch. */
-#define BATCHED_TRANSFER_SHARE 0.02
-
 static bool
 count_fast_kernels(Node *node, int *count)
 {
@@ -76,12 +73,4 @@ flake_column_cost(RelOptInfo *rel, Node *expr)
 		kernels += 1 + Max(width - (int) sizeof(int64), 0) / BYTES_PER_KERNEL_COST;
 	}
 	return kernels * cpu_operator_cost * KERNEL_SHARE;
-}
-
-Cost
-flake_projection_cost(const FlakePlanFacts *facts, List *targets)
-{
-	Cost transfer = facts->top_n_target > 0 ? 0 : parallel_tuple_cost * BATCHED_TRANSFER_SHARE;
-
-	return facts->returned_share * (flake_expr_cost(NULL, (Node *) targets) - transfer);
 }

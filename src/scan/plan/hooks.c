@@ -12,12 +12,13 @@
 #include "optimizer/planner.h"
 
 #include "src/am/table.h"
+#include "src/scan/plan/leaf.h"
 #include "src/scan/plan/plan.h"
+#include "src/scan/rewrite/rewrite.h"
 
 static planner_hook_type next_planner;
 static get_relation_info_hook_type next_get_relation_info;
 static set_rel_pathlist_hook_type next_set_rel_pathlist;
-static create_upper_paths_hook_type next_create_upper_paths;
 
 /* Counts the scans of flake tables that were planned, so that other plans need no second look. */
 static uint64 tables_planned = 0;
@@ -112,25 +113,18 @@ add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *e
 		if (engine_replaces(root, lfirst(cell)))
 			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
 	}
-	add_path(rel, &flake_scan_path(root, rel, rel->reltarget, NIL)->path);
-}
-
-static void
-add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
-				void *extra)
-{
-	if (next_create_upper_paths != NULL)
-		next_create_upper_paths(root, stage, input, output, extra);
-	if (stage == UPPERREL_GROUP_AGG && (input->amflags & FLAKE_REL_IS_TABLE) &&
-		!IS_DUMMY_REL(input) && suits_engine(root, input))
-		flake_add_group_path(root, input, output, extra);
+	add_path(rel, flake_scan_path(root, rel));
 }
 
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
 {
 	uint64 before = tables_planned;
-	PlannedStmt *statement =
+	PlannedStmt *statement;
+
+	if (flake_planner_mode() != FLAKE_ENGINE_OFF)
+		query = flake_rewrite_query(query);
+	statement =
 		(next_planner ? next_planner : standard_planner)(query, text, cursor_options, parameters);
 
 	if (tables_planned != before)
@@ -148,6 +142,4 @@ flake_planner_init(void)
 	get_relation_info_hook = describe_relation;
 	next_set_rel_pathlist = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_scan_paths;
-	next_create_upper_paths = create_upper_paths_hook;
-	create_upper_paths_hook = add_upper_paths;
 }

@@ -5,10 +5,10 @@
 #define FLAKE_PLAN_H
 
 #include "nodes/pathnodes.h"
+#include "nodes/plannodes.h"
 #include "utils/relcache.h"
 
 #include "src/base/settings.h"
-#include "src/scan/query.h"
 
 /* Below this, a table gets heap's costs. */
 #define FLAKE_SMALL_TABLE_ROWS 16384
@@ -38,33 +38,17 @@ extern List *flake_all_conditions(const RelOptInfo *rel);
 
 extern bool flake_engine_can_scan(PlannerInfo *root, RelOptInfo *rel);
 
-/* A scan that returns "target". If it has "aggregates" to feed, metadata may answer those. */
-extern CustomPath *flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target,
-								   List *aggregates);
-
-/* Adds a path that scans and groups "input" in one node, if the engine can. */
-extern void flake_add_group_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
-								 GroupPathExtraData *extra);
-extern const char *flake_obstacle_text(FlakeObstacle obstacle);
+extern Path *flake_scan_path(PlannerInfo *root, RelOptInfo *rel);
 
 /* Is it flake.engine = force or require, and does enable_seqscan not say otherwise? */
 extern bool flake_engine_is_forced(void);
-
-/* The facts of the flake scan that a path is or projects, or NULL. */
-extern FlakePlanFacts *flake_path_facts(Path *path);
 
 /* For each row. Work with a kernel costs a fraction of what PostgreSQL's executor would. */
 extern Cost flake_expr_cost(PlannerInfo *root, Node *expr);
 extern Cost flake_column_cost(RelOptInfo *rel, Node *expr);
 
-/* For each scanned row: what workers would save by projecting, less the cost of sending. */
-extern Cost flake_projection_cost(const FlakePlanFacts *facts, List *targets);
-
 /* Is it unsafe in a worker, even with the values of its parameters? */
 extern bool flake_needs_leader(Node *expr);
-
-/* Is it safe, and free of parameters that change with each outer row? */
-extern bool flake_is_worker_safe(PlannerInfo *root, Node *expr);
 
 /* Decides what depends on a node's place in the plan. */
 extern void flake_finish_plan(PlannedStmt *statement);

@@ -15,8 +15,8 @@
 #include "utils/rel.h"
 
 #include "src/am/table.h"
-#include "src/scan/aggregate/aggregation.h"
 #include "src/scan/operator/system_columns.h"
+#include "src/scan/plan/leaf.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/prune/pruner.h"
 
@@ -25,13 +25,6 @@
 
 /* Of cpu_operator_cost, for a row that no column is read of. */
 #define BARE_ROW_SHARE 0.02
-
-typedef struct Estimate
-{
-	FlakePlanFacts *facts;
-	int condition_count;
-	List *aggregates;
-} Estimate;
 
 /*
  * A condition may be tested on zones ahead of its turn unless that would get past a security
@@ -74,8 +67,8 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, L
 	plan->scan.scanrelid = rel->relid;
 	plan->flags = path->flags;
 	plan->custom_exprs = extract_actual_clauses(restrictions, false);
-	plan->custom_private = flake_private_create(flake_private_facts(path->custom_private),
-												prunable_flags(restrictions, rel), NIL);
+	plan->custom_private = flake_leaf_private(flake_leaf_facts(path->custom_private),
+											  prunable_flags(restrictions, rel));
 	plan->methods = &flake_scan_methods;
 	return &plan->scan.plan;
 }
@@ -84,16 +77,6 @@ static const CustomPathMethods scan_path_methods = {
 	.CustomName = "flake",
 	.PlanCustomPath = plan_scan,
 };
-
-FlakePlanFacts *
-flake_path_facts(Path *path)
-{
-	if (IsA(path, ProjectionPath))
-		path = ((ProjectionPath *) path)->subpath;
-	if (!IsA(path, CustomPath) || ((CustomPath *) path)->methods != &scan_path_methods)
-		return NULL;
-	return flake_private_facts(((CustomPath *) path)->custom_private);
-}
 
 static bool
 has_current_of(Node *node, void *unused)
@@ -125,58 +108,51 @@ flake_engine_can_scan(PlannerInfo *root, RelOptInfo *rel)
 static void
 count_partition(const FlakePartition *partition, uint64 proven, void *state)
 {
-	Estimate *estimate = state;
+	FlakeScanFacts *facts = state;
 
-	estimate->facts->partitions_planned++;
-	estimate->facts->unpruned_rows += partition->visible_rows;
-	if (estimate->aggregates == NIL || !flake_all_are_proven(proven, estimate->condition_count) ||
-		!flake_metadata_may_answer(estimate->aggregates, partition))
-		estimate->facts->scanned_rows += partition->visible_rows;
+	facts->partitions_planned++;
+	facts->unpruned_rows += partition->visible_rows;
 }
 
 /* Only the estimate rests on this: the executor prunes again, for its snapshot and parameters. */
 static void
 prune_for_estimate(PlannerInfo *root, RelOptInfo *rel, Relation relation, List *conditions,
-				   Estimate estimate)
+				   FlakeScanFacts *facts)
 {
-	FlakePlanFacts *facts = estimate.facts;
 	uint64 other_rows;
 	FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
 	FlakePruner *pruner;
 
 	facts->partitions_total = facts->partitions_planned = manifest->count;
-	facts->scanned_rows = facts->unpruned_rows = (double) (manifest->rows + other_rows);
-	if (conditions == NIL && estimate.aggregates == NIL)
+	facts->unpruned_rows = (double) (manifest->rows + other_rows);
+	if (conditions == NIL)
 		return;
 
 	pruner =
 		flake_pruner_for_estimates(conditions, prunable_flags(rel->baserestrictinfo, rel), root);
 	facts->partitions_planned = 0;
-	facts->scanned_rows = facts->unpruned_rows = (double) other_rows;
-	flake_prune_partitions(pruner, relation, manifest, count_partition, &estimate);
+	facts->unpruned_rows = (double) other_rows;
+	flake_prune_partitions(pruner, relation, manifest, count_partition, facts);
 }
 
 static int
-most_workers(PlannerInfo *root, RelOptInfo *rel, Relation relation)
+most_workers(RelOptInfo *rel, Relation relation)
 {
-	if (RelationUsesLocalBuffers(relation) || !bms_is_empty(rel->lateral_relids) ||
-		!flake_is_worker_safe(root, (Node *) flake_all_conditions(rel)))
+	if (RelationUsesLocalBuffers(relation))
 		return 0;
 	if (rel->rel_parallel_workers >= 0)
 		return Min(rel->rel_parallel_workers, max_parallel_workers_per_gather);
 	return max_parallel_workers_per_gather;
 }
 
-static FlakePlanFacts
-estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions, List *aggregates)
+static FlakeScanFacts
+estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
 	Relation relation = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
-	FlakePlanFacts facts = {0};
+	FlakeScanFacts facts = {0};
 
-	prune_for_estimate(root, rel, relation, conditions,
-					   (Estimate){&facts, list_length(conditions), aggregates});
-	facts.most_workers = most_workers(root, rel, relation);
-	facts.parallel_plan_is_safe = root->glob->parallelModeOK;
+	prune_for_estimate(root, rel, relation, conditions, &facts);
+	facts.most_workers = most_workers(rel, relation);
 	facts.cost_per_row = cpu_operator_cost * BARE_ROW_SHARE +
 						 flake_column_cost(rel, (Node *) conditions) +
 						 flake_expr_cost(root, (Node *) conditions);
@@ -184,16 +160,18 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions, List *aggreg
 	return facts;
 }
 
-CustomPath *
-flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target, List *aggregates)
+Path *
+flake_scan_path(PlannerInfo *root, RelOptInfo *rel)
 {
 	List *conditions = extract_actual_clauses(rel->baserestrictinfo, false);
-	FlakePlanFacts facts = estimate_scan(root, rel, conditions, aggregates);
+	FlakeScanFacts facts = estimate_scan(root, rel, conditions);
+	PathTarget *target = rel->reltarget;
+	double returned_share;
 	CustomPath *path;
 
 	/* Statistics may expect rows in partitions that pruning has ruled out. */
 	rel->rows = Min(rel->rows, clamp_row_est(facts.unpruned_rows));
-	facts.returned_share = Min(rel->rows / Max(facts.unpruned_rows, 1), 1);
+	returned_share = Min(rel->rows / Max(facts.unpruned_rows, 1), 1);
 
 	path = makeNode(CustomPath);
 	path->path.pathtype = T_CustomScan;
@@ -208,12 +186,12 @@ flake_scan_path(PlannerInfo *root, RelOptInfo *rel, PathTarget *target, List *ag
 	if (root->multiexpr_params == NIL)
 		path->flags |= CUSTOMPATH_SUPPORT_PROJECTION;
 
-	facts.cost_per_row += facts.returned_share * flake_column_cost(rel, (Node *) target->exprs);
+	facts.cost_per_row += returned_share * flake_column_cost(rel, (Node *) target->exprs);
 	path->path.startup_cost = cpu_tuple_cost * STARTUP_TUPLES + rel->baserestrictcost.startup;
-	path->path.total_cost = path->path.startup_cost + facts.cost_per_row * facts.scanned_rows +
+	path->path.total_cost = path->path.startup_cost + facts.cost_per_row * facts.unpruned_rows +
 							(cpu_tuple_cost / 2 + target->cost.per_tuple) * path->path.rows;
-	path->custom_private = flake_private_create(&facts, NIL, NIL);
+	path->custom_private = flake_leaf_private(&facts, NIL);
 	if (!enable_seqscan)
 		flake_disable_path(&path->path);
-	return path;
+	return &path->path;
 }
