@@ -1,15 +1,26 @@
 /*
- * The source that reads a table.
+ * The stage that reads a table.
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
+#include "access/table.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "port/pg_bitutils.h"
 #include "utils/rel.h"
 
 #include "src/am/reader.h"
+#include "src/am/table.h"
+#include "src/scan/engine.h"
+#include "src/scan/operator/scan_explain.h"
 #include "src/scan/operator/system_columns.h"
 #include "src/scan/operator/table_scan.h"
+#include "src/scan/prune/pruner.h"
+
+/* In a node with no more stages, a scan that is run again and again keeps what it has read. */
+#define FEW_STAGES 16
 
 /* A claimed morsel with its reader. */
 typedef struct Lane
@@ -22,22 +33,218 @@ typedef struct Lane
 	uint64 proven[FLAKE_PARTITION_BLOCKS];
 } Lane;
 
-struct FlakeTableScan
+typedef struct TableScan
 {
-	FlakeSource source;
+	FlakeStage stage;
 	Relation relation;
+	FlakeSummarizer summarizer;
+	void *summarizer_state;
+	uint64 executions;
+
+	/* Made when first needed. */
+	FlakeManifest *manifest;
 	FlakePruner *pruner;
 	Bitmapset *first_columns;
-	FlakeProfile *profile;
-	MemoryContext context;
 
-	FlakeScanList *list; /* NULL when there is nothing more to claim */
+	FlakeScanList *list; /* NULL if there is nothing to claim */
 	int claim_blocks;
-	Lane lanes[2];
 	Lane *current;
 	Lane *ahead;
 	bool blocks_get_pruned; /* in the last morsel */
-};
+} TableScan;
+
+static const FlakeScanPlan *
+plan_of(const TableScan *scan)
+{
+	return (const FlakeScanPlan *) scan->stage.plan;
+}
+
+Relation
+flake_scan_relation(FlakeStage *stage)
+{
+	TableScan *scan = (TableScan *) stage;
+	PlanState *parent = stage->engine->parent;
+
+	if (scan->relation != NULL)
+		return scan->relation;
+	scan->relation =
+		table_open(plan_of(scan)->table, IsParallelWorker() ? AccessShareLock : NoLock);
+	if (parent != NULL && !RelationIsScannable(scan->relation) &&
+		!(parent->state->es_top_eflags & (EXEC_FLAG_EXPLAIN_ONLY | EXEC_FLAG_WITH_NO_DATA)))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("materialized view \"%s\" has not been populated",
+							   RelationGetRelationName(scan->relation)),
+						errhint("Use the REFRESH MATERIALIZED VIEW command.")));
+	return scan->relation;
+}
+
+static void
+close_reader(Lane *lane)
+{
+	if (lane != NULL && lane->reader != NULL)
+	{
+		flake_reader_close(lane->reader);
+		lane->reader = NULL;
+	}
+}
+
+void
+flake_scan_end(FlakeStage *stage)
+{
+	TableScan *scan = (TableScan *) stage;
+
+	if (scan->relation == NULL)
+		return;
+	close_reader(scan->current);
+	close_reader(scan->ahead);
+	if (stage->engine->parent != NULL && pgstat_should_count_relation(scan->relation))
+		flake_pgstat_tuples_returned(scan->relation) +=
+			(PgStat_Counter) stage->counters.source.rows;
+	table_close(scan->relation, NoLock);
+	scan->relation = NULL;
+}
+
+void
+flake_scan_set_summarizer(FlakeStage *stage, FlakeSummarizer summarizer, void *state)
+{
+	((TableScan *) stage)->summarizer = summarizer;
+	((TableScan *) stage)->summarizer_state = state;
+}
+
+FlakeScanList *
+flake_scan_list(FlakeStage *stage)
+{
+	return ((TableScan *) stage)->list;
+}
+
+void
+flake_scan_set_list(FlakeStage *stage, FlakeScanList *list)
+{
+	((TableScan *) stage)->list = list;
+}
+
+static FlakePruner *
+pruner_of(TableScan *scan)
+{
+	if (scan->pruner == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scan->stage.engine->context);
+
+		scan->pruner =
+			flake_pruner_create(scan->stage.plan->conditions, plan_of(scan)->prunable,
+								scan->stage.engine->parent, scan->stage.program->econtext);
+		MemoryContextSwitchTo(caller);
+	}
+	return scan->pruner;
+}
+
+static void
+init(FlakeStage *stage)
+{
+	flake_scan_relation(stage);
+}
+
+static void
+list_partition(const FlakePartition *partition, uint64 proven, void *state)
+{
+	flake_scan_list_add(state, partition, proven);
+}
+
+/* Takes out of the list what the consumer can answer from metadata. */
+static void
+summarize(TableScan *scan)
+{
+	const FlakePartition *first = scan->manifest->partitions;
+	const FlakeScanList *all = scan->list;
+	int condition_count = list_length(scan->stage.plan->conditions);
+	List *matching = NIL;
+	Bitmapset *to_read = NULL;
+	ListCell *cell;
+
+	for (const FlakeScanItem *item = all->items; item < all->items + all->count; item++)
+	{
+		if (flake_all_are_proven(item->proven, condition_count))
+			matching = lappend(matching, (void *) item->partition);
+	}
+	if (matching == NIL)
+		return;
+	foreach(cell, scan->summarizer(scan->summarizer_state, scan->relation, matching))
+		to_read = bms_add_member(to_read, (int) ((const FlakePartition *) lfirst(cell) - first));
+
+	scan->list = flake_scan_list_create();
+	for (const FlakeScanItem *item = all->items; item < all->items + all->count; item++)
+	{
+		if (!flake_all_are_proven(item->proven, condition_count) ||
+			bms_is_member((int) (item->partition - first), to_read))
+			flake_scan_list_add(scan->list, item->partition, item->proven);
+	}
+	scan->stage.counters.own[FLAKE_PARTITIONS_SUMMARIZED] += all->count - scan->list->count;
+}
+
+static void
+prepare(FlakeStage *stage)
+{
+	TableScan *scan = (TableScan *) stage;
+	FlakeMeter *caller_meter = flake_clock_switch(&stage->engine->clock, &stage->counters.source);
+
+	if (scan->manifest == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(stage->engine->context);
+
+		scan->manifest =
+			flake_table_manifest(scan->relation, stage->engine->parent->state->es_snapshot);
+		MemoryContextSwitchTo(caller);
+	}
+	pgstat_count_heap_scan(scan->relation);
+	flake_pruner_reset(pruner_of(scan));
+	scan->list = flake_scan_list_create();
+	flake_prune_partitions(scan->pruner, scan->relation, scan->manifest, list_partition,
+						   scan->list);
+	if (scan->summarizer != NULL)
+		summarize(scan);
+	stage->counters.own[FLAKE_PARTITIONS_TOTAL] += scan->manifest->count;
+	stage->counters.own[FLAKE_PARTITIONS_SCANNED] += scan->list->count;
+	flake_clock_switch(&stage->engine->clock, caller_meter);
+}
+
+/* The columns that the scan will surely read: the first condition's, or else all that are used. */
+static Bitmapset *
+first_columns(const TableScan *scan)
+{
+	const FlakePlan *plan = scan->stage.plan;
+	Node *exprs = plan->conditions ? linitial(plan->conditions) : (Node *) plan->targets;
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, flake_compile_columns(scan->stage.program, exprs))
+	{
+		AttrNumber column = ((FlakeExpr *) lfirst(cell))->column;
+
+		if (column > 0)
+			columns = bms_add_member(columns, column);
+	}
+	return columns;
+}
+
+static void
+open_scan(FlakeStage *stage)
+{
+	TableScan *scan = (TableScan *) stage;
+
+	if (scan->executions++ == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(stage->engine->context);
+
+		scan->first_columns = first_columns(scan);
+		scan->current = palloc0(sizeof(Lane));
+		scan->ahead = palloc0(sizeof(Lane));
+		MemoryContextSwitchTo(caller);
+	}
+	pruner_of(scan);
+	scan->current->claimed = scan->ahead->claimed = false;
+	scan->claim_blocks = stage->may_stop ? 1 : FLAKE_PARTITION_BLOCKS;
+	scan->blocks_get_pruned = true;
+}
 
 static void
 get_block_zone(void *state, AttrNumber column, FlakeZone *zone)
@@ -48,7 +255,7 @@ get_block_zone(void *state, AttrNumber column, FlakeZone *zone)
 }
 
 static void
-prune_blocks(FlakeTableScan *scan, Lane *lane)
+prune_blocks(TableScan *scan, Lane *lane)
 {
 	uint64 proven = lane->morsel.item->proven;
 	uint64 claimed = lane->morsel.blocks;
@@ -64,7 +271,7 @@ prune_blocks(FlakeTableScan *scan, Lane *lane)
 			lane->morsel.blocks &= ~(UINT64CONST(1) << lane->block);
 	}
 	scan->blocks_get_pruned = lane->morsel.blocks != claimed;
-	scan->profile->counters.blocks_pruned += pg_popcount64(claimed & ~lane->morsel.blocks);
+	scan->stage.counters.own[FLAKE_BLOCKS_PRUNED] += pg_popcount64(claimed & ~lane->morsel.blocks);
 	if (scan->blocks_get_pruned)
 		flake_reader_narrow(lane->reader, lane->morsel.blocks);
 	lane->pruned = true;
@@ -72,7 +279,7 @@ prune_blocks(FlakeTableScan *scan, Lane *lane)
 
 /* Pruning blocks waits for the chunks' heads, so it goes ahead of the reads only while it pays. */
 static void
-claim(FlakeTableScan *scan, Lane *lane)
+claim(TableScan *scan, Lane *lane)
 {
 	const FlakePartition *partition;
 
@@ -80,7 +287,12 @@ claim(FlakeTableScan *scan, Lane *lane)
 	if (!lane->claimed)
 		return;
 	if (lane->reader == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scan->stage.engine->context);
+
 		lane->reader = flake_reader_create(scan->relation);
+		MemoryContextSwitchTo(caller);
+	}
 	partition = lane->morsel.item->partition;
 	if (partition->inlined != NULL)
 		flake_reader_open_inline(lane->reader, &partition->ref, partition->inlined);
@@ -97,9 +309,8 @@ claim(FlakeTableScan *scan, Lane *lane)
 }
 
 static bool
-next_morsel(FlakeTableScan *scan)
+next_morsel(TableScan *scan)
 {
-	MemoryContext caller = MemoryContextSwitchTo(scan->context);
 	Lane *finished = scan->current;
 
 	finished->claimed = false;
@@ -117,7 +328,6 @@ next_morsel(FlakeTableScan *scan)
 		claim(scan, scan->ahead);
 	if (scan->current->claimed && !scan->current->pruned)
 		prune_blocks(scan, scan->current);
-	MemoryContextSwitchTo(caller);
 	return scan->current->claimed;
 }
 
@@ -140,10 +350,10 @@ count_rows(FlakeSource *source, const FlakePartition *partition, int block)
 	}
 }
 
-static bool
-advance(FlakeSource *source)
+static int
+advance(FlakeStage *stage)
 {
-	FlakeTableScan *scan = (FlakeTableScan *) source;
+	TableScan *scan = (TableScan *) stage;
 
 	for (;;)
 	{
@@ -153,90 +363,63 @@ advance(FlakeSource *source)
 		if (!lane->claimed || lane->morsel.blocks == 0)
 		{
 			if (!next_morsel(scan))
-				return false;
+				return 0;
 			continue;
 		}
 		lane->block = pg_rightmost_one_pos64(lane->morsel.blocks);
 		lane->morsel.blocks &= lane->morsel.blocks - 1;
-		source->proven = lane->proven[lane->block];
-		count_rows(source, lane->morsel.item->partition, lane->block);
-		if (source->count > 0)
+		stage->source.proven = lane->proven[lane->block];
+		count_rows(&stage->source, lane->morsel.item->partition, lane->block);
+		if (stage->source.count > 0)
 		{
-			scan->profile->counters.blocks_scanned++;
-			return true;
+			stage->counters.own[FLAKE_BLOCKS_SCANNED]++;
+			return stage->source.count;
 		}
 	}
 }
 
 static FlakeVector
-load(FlakeSource *source, AttrNumber column, const FlakePosition *positions, int count,
-	 FlakeArena *arena)
+load(FlakeStage *stage, int column, const FlakePosition *positions, int count, FlakeArena *arena)
 {
-	FlakeTableScan *scan = (FlakeTableScan *) source;
-	FlakeStep caller = flake_profile_switch(scan->profile, FLAKE_STEP_SCAN);
+	TableScan *scan = (TableScan *) stage;
 	const Lane *lane = scan->current;
+	AttrNumber attribute = (AttrNumber) (column + 1);
 	FlakePick pick = {.count = count, .positions = positions};
-	FlakeVector vector;
 
-	if (positions == source->visible && count == source->count)
-		pick.skipped = (const uint8 *) source->hidden;
-	if (column < 0)
-		vector = flake_system_column(scan->relation, lane->morsel.item->partition, column,
-									 lane->block, positions, count, arena);
-	else
-		vector = flake_reader_pick(lane->reader, column, lane->block, pick, arena);
-	flake_profile_switch(scan->profile, caller);
-	return vector;
+	if (attribute < 0)
+		return flake_system_column(scan->relation, lane->morsel.item->partition, attribute,
+								   lane->block, positions, count, arena);
+	if (positions == stage->source.visible && count == stage->source.count)
+		pick.skipped = (const uint8 *) stage->source.hidden;
+	return flake_reader_pick(lane->reader, attribute, lane->block, pick, arena);
 }
 
-FlakeTableScan *
-flake_table_scan_create(Relation relation, FlakePruner *pruner, Bitmapset *first_columns,
-						FlakeProfile *profile)
+static void
+close_scan(FlakeStage *stage)
 {
-	FlakeTableScan *scan = palloc0(sizeof(FlakeTableScan));
+	TableScan *scan = (TableScan *) stage;
 
-	scan->source.advance = advance;
-	scan->source.load = load;
-	scan->relation = relation;
-	scan->pruner = pruner;
-	scan->profile = profile;
-	scan->context = CurrentMemoryContext;
-	scan->current = &scan->lanes[0];
-	scan->ahead = &scan->lanes[1];
-	scan->first_columns = first_columns;
-	return scan;
-}
-
-FlakeSource *
-flake_table_scan_source(FlakeTableScan *scan)
-{
-	return &scan->source;
-}
-
-void
-flake_table_scan_start(FlakeTableScan *scan, FlakeScanList *list, bool may_stop)
-{
-	flake_table_scan_stop(scan);
-	scan->list = list;
-	scan->claim_blocks = may_stop ? 1 : FLAKE_PARTITION_BLOCKS;
-	scan->blocks_get_pruned = true;
-}
-
-void
-flake_table_scan_stop(FlakeTableScan *scan)
-{
 	scan->list = NULL;
-	scan->current->claimed = scan->ahead->claimed = false;
+	if (scan->executions > 1 && list_length(stage->engine->stages) <= FEW_STAGES)
+		return;
+	close_reader(scan->current);
+	close_reader(scan->ahead);
 }
 
-void
-flake_table_scan_close(FlakeTableScan *scan)
+static void
+explain_scan(FlakeExplain *explain, FlakeStage *stage)
 {
-	flake_table_scan_stop(scan);
-	for (Lane *lane = scan->lanes; lane < scan->lanes + lengthof(scan->lanes); lane++)
-	{
-		if (lane->reader != NULL)
-			flake_reader_close(lane->reader);
-		lane->reader = NULL;
-	}
+	flake_explain_scan(explain, stage, flake_pruner_conditions(pruner_of((TableScan *) stage)));
 }
+
+const FlakePlanKind flake_scan_kind = {
+	.node_members = {offsetof(FlakeScanPlan, prunable)},
+	.stage_size = sizeof(TableScan),
+	.init = init,
+	.prepare = prepare,
+	.open = open_scan,
+	.advance = advance,
+	.load = load,
+	.close = close_scan,
+	.explain = explain_scan,
+};

@@ -187,7 +187,8 @@ compile_conditions(FlakePruner setting, List *conditions, List *usable)
 	foreach(cell, conditions)
 	{
 		int number = foreach_current_index(cell);
-		Test *test = list_nth_int(usable, number) ? compile_test(pruner, lfirst(cell)) : NULL;
+		bool is_usable = number < list_length(usable) && list_nth_int(usable, number);
+		Test *test = is_usable ? compile_test(pruner, lfirst(cell)) : NULL;
 
 		if (test == NULL)
 			continue;

@@ -15,7 +15,7 @@ typedef struct FlakePruner FlakePruner;
 typedef void (*FlakeZoneGetter)(void *rows, AttrNumber column, FlakeZone *zone);
 
 /*
- * "usable" has a 1 for each condition that may be tested ahead of those before it. Parameters and
+ * "usable" has a 1 for each of the first conditions that may be tested out of turn. Parameters and
  * stable functions are evaluated in "econtext" when first needed.
  */
 extern FlakePruner *flake_pruner_create(List *conditions, List *usable, PlanState *parent,

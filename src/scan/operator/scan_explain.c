@@ -1,0 +1,95 @@
+/*
+ * EXPLAIN of a table scan, and of what was pruned.
+ */
+#include "postgres.h"
+
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "src/scan/explain.h"
+#include "src/scan/operator/scan_explain.h"
+#include "src/scan/operator/table_scan.h"
+
+/* As PostgreSQL names a scan's table. */
+static const char *
+table_name(const ExplainState *es, FlakeStage *scan)
+{
+	Index range_index = ((const FlakeScanPlan *) scan->plan)->range_index;
+	Relation relation = flake_scan_relation(scan);
+	const char *table = RelationGetRelationName(relation);
+	const char *alias = list_nth(es->rtable_names, (int) range_index - 1);
+	const char *name = quote_qualified_identifier(
+		es->verbose ? get_namespace_name_or_temp(RelationGetNamespace(relation)) : NULL, table);
+
+	if (alias == NULL)
+		alias = rt_fetch(range_index, es->rtable)->eref->aliasname;
+	return strcmp(alias, table) == 0 ? name : psprintf("%s %s", name, quote_identifier(alias));
+}
+
+void
+flake_explain_scan(FlakeExplain *explain, FlakeStage *scan, List *pruning)
+{
+	TupleDesc descriptor = scan->program->row->tts_tupleDescriptor;
+	const char *name = table_name(explain->es, scan);
+	List *columns = NIL;
+
+	if (explain->es->format == EXPLAIN_FORMAT_TEXT)
+		flake_explain_operator(explain, psprintf("Scan on %s", name), &scan->counters.source);
+	else
+	{
+		flake_explain_operator(explain, "Scan", &scan->counters.source);
+		ExplainPropertyText("Table", name, explain->es);
+	}
+	for (int column = 1; column <= descriptor->natts; column++)
+	{
+		if (scan->program->columns[column] != NULL)
+			columns = lappend(columns, NameStr(TupleDescAttr(descriptor, column - 1)->attname));
+	}
+	flake_explain_list(explain, "Columns", columns);
+	flake_explain_conditions(explain, "Pruning", scan->plan, pruning);
+}
+
+static void
+show_planned_partitions(ExplainState *es, List *scans)
+{
+	int64 total = 0;
+	int64 planned = 0;
+	ListCell *cell;
+
+	foreach(cell, scans)
+	{
+		const FlakeScanPlan *plan = (const FlakeScanPlan *) ((FlakeStage *) lfirst(cell))->plan;
+
+		total += plan->facts.partitions_total;
+		planned += plan->facts.partitions_planned;
+	}
+	ExplainPropertyInteger("Partitions Total", NULL, total, es);
+	ExplainPropertyInteger("Partitions Planned", NULL, planned, es);
+}
+
+void
+flake_explain_partitions(FlakeExplain *explain, List *scans)
+{
+	FlakeCounters sum = {0};
+	const uint64 *counts = sum.own;
+	ListCell *cell;
+
+	if (!explain->es->analyze)
+	{
+		show_planned_partitions(explain->es, scans);
+		return;
+	}
+	foreach(cell, scans)
+		flake_counters_add(&sum, &((FlakeStage *) lfirst(cell))->counters);
+	flake_explain_count(explain, "Partitions Total", counts[FLAKE_PARTITIONS_TOTAL]);
+	flake_explain_count(explain, "Partitions Scanned", counts[FLAKE_PARTITIONS_SCANNED]);
+	flake_explain_unless_zero(explain, "Partitions Pruned by Min-Max",
+							  counts[FLAKE_PARTITIONS_TOTAL] - counts[FLAKE_PARTITIONS_SCANNED] -
+								  counts[FLAKE_PARTITIONS_SUMMARIZED]);
+	flake_explain_unless_zero(explain, "Partitions Answered by Metadata",
+							  counts[FLAKE_PARTITIONS_SUMMARIZED]);
+	flake_explain_unless_zero(explain, "Blocks Scanned", counts[FLAKE_BLOCKS_SCANNED]);
+	flake_explain_unless_zero(explain, "Blocks Pruned by Min-Max", counts[FLAKE_BLOCKS_PRUNED]);
+}
