@@ -6,13 +6,17 @@
 #define FLAKE_BUDGET_H
 
 #include "nodes/execnodes.h"
+#include "utils/resowner.h"
 
+#include "src/base/arena.h"
 #include "src/scan/operator/profile.h"
 
 typedef struct FlakeBudget
 {
 	Size limit; /* of this process; the team lowers it while it has workers */
 	Size used;
+	ResourceOwner owner; /* of temporary files; it lasts as long as the executor */
+	FlakeArena *scratch; /* for a spool, within one call */
 } FlakeBudget;
 
 typedef struct FlakeAccount

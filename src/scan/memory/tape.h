@@ -28,6 +28,8 @@ extern FlakeTapeReader *flake_tape_read(FlakeTape *tape);
 /* False if there is no more so far. It is MAXALIGNed and padded, and lasts until the next call. */
 extern bool flake_tape_next(FlakeTapeReader *reader, FlakeString *message);
 
+extern void flake_tape_end_reading(FlakeTapeReader *reader);
+
 /* With its readers and its file. */
 extern void flake_tape_free(FlakeTape *tape);
 
