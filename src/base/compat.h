@@ -224,6 +224,13 @@
 	((path)->startup_cost += disable_cost, (path)->total_cost += disable_cost)
 #endif
 
+/* The last argument of get_ordering_op_properties(). */
+#if PG_VERSION_NUM >= 180000
+#define FlakeOrderingStrategy CompareType
+#else
+#define FlakeOrderingStrategy int16
+#endif
+
 /* 18 adds an entry for GROUP BY to the range table. */
 #if PG_VERSION_NUM >= 180000
 #define flake_explained_tables(es) ((es)->rtable_size)

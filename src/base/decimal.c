@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "port/pg_bswap.h"
 
 #include "src/base/decimal.h"
 
@@ -18,12 +19,25 @@
 #define FORM_LONG_NEGATIVE 0x4000
 #define FORM_SHORT 0x8000
 #define FORM_SPECIAL 0xC000
+#define SPECIAL_POSITIVE_INFINITY 0xD000
+#define SPECIAL_NEGATIVE_INFINITY 0xF000
 #define LONG_SCALE_MASK 0x3FFF
 #define SHORT_NEGATIVE 0x2000
 #define SHORT_SCALE_SHIFT 7
 #define SHORT_SCALE_MASK 0x3F
 #define SHORT_WEIGHT_NEGATIVE 0x40
 #define SHORT_WEIGHT_MASK 0x3F
+
+/* The first byte of a sort key. */
+typedef enum NumberClass
+{
+	CLASS_NEGATIVE_INFINITY,
+	CLASS_NEGATIVE,
+	CLASS_ZERO,
+	CLASS_POSITIVE,
+	CLASS_POSITIVE_INFINITY,
+	CLASS_NAN
+} NumberClass;
 
 const FlakeType flake_numeric_type = {NUMERICOID, -1, FLAKE_DECIMAL};
 
@@ -141,6 +155,44 @@ flake_decimal_format(int128 value, int scale, int display_scale, char *buffer)
 					 (weight & (SHORT_WEIGHT_NEGATIVE | SHORT_WEIGHT_MASK));
 	memcpy(buffer, words + first, (end - first) * sizeof(uint16));
 	return (end - first) * sizeof(uint16);
+}
+
+static NumberClass
+classify(uint16 header, bool has_digits)
+{
+	if ((header & FORM_MASK) == FORM_SPECIAL)
+		return header == SPECIAL_POSITIVE_INFINITY	 ? CLASS_POSITIVE_INFINITY
+			   : header == SPECIAL_NEGATIVE_INFINITY ? CLASS_NEGATIVE_INFINITY
+													 : CLASS_NAN;
+	if (!has_digits)
+		return CLASS_ZERO;
+	return header & (header & FORM_SHORT ? SHORT_NEGATIVE : FORM_LONG_NEGATIVE) ? CLASS_NEGATIVE
+																				: CLASS_POSITIVE;
+}
+
+/* The class, then the weight, each digit plus 1 and a 0, all inverted for a negative number. */
+FlakeString
+flake_numeric_sort_key(FlakeString numeric, FlakeArena *arena)
+{
+	uint16 header = flake_load16(numeric.data);
+	uint32 first = (header & FORM_SHORT ? 1 : 2) * sizeof(uint16);
+	NumberClass class = classify(header, numeric.length > first);
+	uint16 flip = class == CLASS_NEGATIVE ? PG_UINT16_MAX : 0;
+	uint16 *words = flake_arena_alloc(arena, numeric.length + 2 * sizeof(uint16));
+	char *start = (char *) words + 1;
+	uint32 count = 1;
+	int weight;
+
+	*start = (char) class;
+	if (class != CLASS_NEGATIVE && class != CLASS_POSITIVE)
+		return (FlakeString){start, 1};
+	weight = header & FORM_SHORT ? (header & SHORT_WEIGHT_MASK) - (header & SHORT_WEIGHT_NEGATIVE)
+								 : (int16) flake_load16(numeric.data + sizeof(uint16));
+	words[count++] = pg_hton16((uint16) (weight - PG_INT16_MIN) ^ flip);
+	for (uint32 offset = first; offset < numeric.length; offset += sizeof(uint16))
+		words[count++] = pg_hton16((flake_load16(numeric.data + offset) + 1) ^ flip);
+	words[count++] = flip;
+	return (FlakeString){start, count * sizeof(uint16) - 1};
 }
 
 bool

@@ -26,6 +26,9 @@ extern bool flake_decimal_parse(FlakeString numeric, int64 *value, int *scale);
  */
 extern uint32 flake_decimal_format(int128 value, int scale, int display_scale, char *buffer);
 
+/* Bytes that sort as the numeric does, and are the same for equal ones. */
+extern FlakeString flake_numeric_sort_key(FlakeString numeric, FlakeArena *arena);
+
 /* Multiplies by 10^digits. False if the result does not fit. */
 static inline bool
 flake_decimal_rescale(int64 value, int digits, int64 *result)

@@ -1,0 +1,40 @@
+/*
+ * What the planner tells the stage that sorts.
+ */
+#ifndef FLAKE_SORT_PLAN_H
+#define FLAKE_SORT_PLAN_H
+
+#include "nodes/nodeFuncs.h"
+
+#include "src/scan/query.h"
+
+typedef struct FlakeSortPlan
+{
+	FlakePlan base;
+	List *keys;	   /* as in sort.h */
+	int clustered; /* of the first keys */
+	bool is_local;
+
+	Expr *limit_count; /* or NULL */
+	Expr *limit_offset;
+	bool with_ties;
+	int bound_sieve; /* or 0 */
+} FlakeSortPlan;
+
+static inline Oid
+flake_sort_key_collation(const FlakeSortPlan *plan, const SortGroupClause *key)
+{
+	return exprCollation(
+		list_nth(flake_plan_input(&plan->base, 0)->targets, (int) key->tleSortGroupRef - 1));
+}
+
+extern void flake_sort_explain(FlakeExplain *explain, FlakeStage *stage);
+
+/* In FlakeCounters.own. */
+typedef enum FlakeSortCounter
+{
+	FLAKE_SORT_RUNS,
+	FLAKE_SORT_ROWS_DROPPED /* by their keys alone */
+} FlakeSortCounter;
+
+#endif

@@ -1,0 +1,21 @@
+/*
+ * Drops the rows that cannot be among the first of a sort, having loaded nothing but their keys.
+ */
+#ifndef FLAKE_TOP_N_H
+#define FLAKE_TOP_N_H
+
+#include "src/scan/operator/stage.h"
+#include "src/scan/sort/order.h"
+
+typedef struct FlakeTopN
+{
+	FlakeStage *input;
+	FlakeSortKeys keys;
+	FlakeSortLimit limit;
+	const FlakeVector *bound; /* the keys of the last row of use so far, or NULL */
+} FlakeTopN;
+
+/* NULL if no row is left. */
+extern FlakeBatch *flake_top_n_filter(const FlakeTopN *top, FlakeBatch *batch);
+
+#endif
