@@ -285,6 +285,26 @@ flake_tape_next(FlakeTapeReader *reader, FlakeString *message)
 	return true;
 }
 
+FlakeTapeMark
+flake_tape_mark(FlakeTape *tape)
+{
+	Assert(tape->memory_limit == 0);
+	if (tape->mover == &tape->end)
+		BufFileTell(tape->file, &tape->end.segment, &tape->end.offset);
+	return (FlakeTapeMark){tape->file_messages, tape->end.segment, tape->end.offset};
+}
+
+void
+flake_tape_seek(FlakeTapeReader *reader, FlakeTapeMark mark)
+{
+	if (reader->file_messages == mark.messages)
+		return;
+	if (reader->tape->mover == &reader->place)
+		reader->tape->mover = NULL;
+	reader->file_messages = mark.messages;
+	reader->place = (Place){mark.segment, mark.offset};
+}
+
 void
 flake_tape_end_reading(FlakeTapeReader *reader)
 {

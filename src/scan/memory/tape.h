@@ -30,6 +30,18 @@ extern bool flake_tape_next(FlakeTapeReader *reader, FlakeString *message);
 
 extern void flake_tape_end_reading(FlakeTapeReader *reader);
 
+/* A place between two messages of a tape whose memory limit is 0. */
+typedef struct FlakeTapeMark
+{
+	uint64 messages;
+	int segment;
+	off_t offset;
+} FlakeTapeMark;
+
+/* The place before the next message to be written. */
+extern FlakeTapeMark flake_tape_mark(FlakeTape *tape);
+extern void flake_tape_seek(FlakeTapeReader *reader, FlakeTapeMark mark);
+
 /* With its readers and its file. */
 extern void flake_tape_free(FlakeTape *tape);
 
