@@ -15,6 +15,7 @@
 #include "src/anchor/anchor.h"
 #include "src/base/settings.h"
 #include "src/catalog/cache.h"
+#include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
 #include "src/store/claims.h"
@@ -96,6 +97,7 @@ _PG_init(void)
 	flake_hooks_init();
 	flake_index_methods_init();
 	flake_prefetch_init();
+	flake_node_init();
 	flake_planner_init();
 	flake_statistics_init();
 }

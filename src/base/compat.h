@@ -231,6 +231,20 @@
 #define FlakeOrderingStrategy int16
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define FLAKE_RUN_ONCE_PARAMETER
+#define FLAKE_RUN_ONCE_ARGUMENT
+#else
+#define FLAKE_RUN_ONCE_PARAMETER , bool run_once
+#define FLAKE_RUN_ONCE_ARGUMENT , run_once
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_set_reverse_sort(key, descending) ((key)->reverse_sort = (descending))
+#else
+#define flake_set_reverse_sort(key, descending) ((void) (descending))
+#endif
+
 /* 18 adds an entry for GROUP BY to the range table. */
 #if PG_VERSION_NUM >= 180000
 #define flake_explained_tables(es) ((es)->rtable_size)

@@ -1,193 +1,102 @@
 /*
- * One process's pipelines for a query.
+ * One process's stages for a flake node.
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
-#include "utils/rel.h"
+#include "catalog/pg_proc.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "src/scan/engine.h"
-#include "src/scan/operator/top_n.h"
+#include "src/scan/operator/cte.h"
+#include "src/scan/operator/table_scan.h"
 
-typedef struct Listing
+static bool
+is_volatile_function(Oid function, void *unused)
 {
-	FlakeEngine *engine;
-	FlakeScanList *list;
-	List *with_hidden_rows; /* partitions that metadata may answer for */
-	uint64 all_proven;
-} Listing;
+	return func_volatile(function) == PROVOLATILE_VOLATILE;
+}
 
-/* The columns that the scan will surely read: the first condition's, or else all that are used. */
-static Bitmapset *
-first_columns(FlakeProgram *program, const FlakeQuery *query)
+/* A subquery that runs for each row counts as one, since it may hold some. */
+static bool
+count_volatile_calls(Node *node, int *count)
 {
-	List *exprs = query->facts.groups ? list_make2(query->keys, query->aggregates) : query->targets;
-	Bitmapset *columns = NULL;
+	if (node == NULL)
+		return false;
+	*count += (IsA(node, SubPlan) && !((SubPlan *) node)->useHashTable) ||
+			  IsA(node, NextValueExpr) || check_functions_in_node(node, is_volatile_function, NULL);
+	return expression_tree_walker(node, count_volatile_calls, count);
+}
+
+static bool
+streams_to_top(const FlakeStage *stage)
+{
+	for (; stage->consumers != NIL; stage = linitial(stage->consumers))
+	{
+		const FlakeStage *consumer = linitial(stage->consumers);
+
+		if (!flake_plan_streams(consumer->plan, linitial(consumer->inputs) != stage))
+			return false;
+	}
+	return true;
+}
+
+/* One call below a sort or a grouping sees its rows in order even in batches. */
+static bool
+must_alternate_calls(const FlakeEngine *engine)
+{
+	int total = 0;
 	ListCell *cell;
 
-	foreach(cell, flake_compile_columns(program, query->conditions ? linitial(query->conditions)
-																   : (Node *) exprs))
+	foreach(cell, engine->stages)
 	{
-		AttrNumber column = ((FlakeExpr *) lfirst(cell))->column;
+		const FlakeStage *stage = lfirst(cell);
+		int count = 0;
 
-		if (column > 0)
-			columns = bms_add_member(columns, column);
+		count_volatile_calls((Node *) flake_plan_expressions(stage->plan), &count);
+		total += count;
+		if (total > 1 || (count > 0 && streams_to_top(stage)))
+			return true;
 	}
-	return columns;
+	return false;
 }
 
-static void
-append_filter(FlakePipeline *pipeline, List *conditions, FlakeStep step)
-{
-	if (conditions != NIL)
-		flake_pipeline_append(
-			pipeline, flake_filter_create(flake_compile_list(pipeline->program, conditions), step));
-}
-
-static FlakePipeline *
-create_group_pipeline(FlakeEngine *engine, PlanState *parent)
-{
-	const FlakeQuery *query = &engine->query;
-	TupleDesc columns = ExecTypeFromExprList(list_concat_copy(query->keys, query->aggregates));
-	FlakePipeline *pipeline;
-
-	engine->aggregation =
-		flake_aggregation_create(engine->input->program, query->keys, query->key_operators,
-								 query->aggregates, &engine->profile);
-	flake_pipeline_append(engine->input, &engine->aggregation->sink);
-	pipeline =
-		flake_pipeline_create(&engine->aggregation->source, FLAKE_STEP_AGGREGATE,
-							  flake_program_create(columns, InvalidOid, parent), &engine->profile);
-	append_filter(pipeline, query->having, FLAKE_STEP_HAVING);
-	return pipeline;
-}
-
-FlakeEngine *
-flake_engine_create(FlakeQuery query, Relation relation, PlanState *parent)
+FlakeStage *
+flake_engine_create(const FlakePlan *root, PlanState *parent)
 {
 	FlakeEngine *engine = palloc0(sizeof(FlakeEngine));
-	FlakeProgram *program =
-		flake_program_create(RelationGetDescr(relation), RelationGetRelid(relation), parent);
-	List *targets;
+	FlakeStage *top;
 
-	engine->query = query;
-	engine->relation = relation;
-	engine->profile.step = FLAKE_STEP_NONE;
-	engine->pruner =
-		flake_pruner_create(query.conditions, query.prunable, parent, program->econtext);
-	engine->scan = flake_table_scan_create(relation, engine->pruner, first_columns(program, &query),
-										   &engine->profile);
-	engine->input = flake_pipeline_create(flake_table_scan_source(engine->scan), FLAKE_STEP_SCAN,
-										  program, &engine->profile);
-	append_filter(engine->input, query.conditions, FLAKE_STEP_FILTER);
-
-	engine->results = query.facts.groups ? create_group_pipeline(engine, parent) : engine->input;
-	targets = flake_compile_list(engine->results->program, query.targets);
-	flake_pipeline_append(engine->results, flake_project_create(targets));
-	if (query.facts.top_n_target > 0)
-	{
-		engine->top_n =
-			flake_top_n_create(list_nth(targets, query.facts.top_n_target - 1),
-							   query.facts.top_n_descending, query.facts.top_n_nulls_first);
-		flake_pipeline_append(engine->results, engine->top_n);
-	}
-	engine->output = flake_outlet_create(targets);
-	flake_pipeline_append(engine->results, &engine->output->base);
-	return engine;
+	engine->parent = parent;
+	engine->context = CurrentMemoryContext;
+	engine->budget = flake_budget_for(parent ? parent->state : NULL);
+	top = flake_stage_create(engine, root);
+	flake_link_cte_readers(engine->stages);
+	engine->alternates_calls = parent != NULL && must_alternate_calls(engine);
+	return top;
 }
 
 void
-flake_engine_begin(FlakeEngine *engine, Size memory)
+flake_engine_reset(FlakeEngine *engine)
 {
-	flake_pruner_reset(engine->pruner);
-	flake_table_scan_stop(engine->scan);
-	flake_pipeline_reset(engine->input);
-	if (engine->top_n != NULL)
-		flake_top_n_begin(engine->top_n, engine->query.facts.top_n_limit);
-	if (engine->aggregation == NULL)
-		return;
-	flake_pipeline_reset(engine->results);
-	flake_groups_begin(engine->aggregation->groups, memory);
-}
-
-static void
-summarize(FlakeEngine *engine, const FlakePartition *partition)
-{
-	flake_aggregation_summarize(engine->aggregation, partition);
-	engine->profile.counters.partitions_summarized++;
-}
-
-static void
-list_partition(const FlakePartition *partition, uint64 proven, void *state)
-{
-	Listing *listing = state;
-	FlakeAggregation *aggregation = listing->engine->aggregation;
-
-	if (aggregation == NULL ||
-		!flake_all_are_proven(proven, list_length(listing->engine->query.conditions)) ||
-		!flake_aggregation_can_summarize(aggregation, partition))
-		flake_scan_list_add(listing->list, partition, proven);
-	else if (partition->hidden == NULL)
-		summarize(listing->engine, partition);
-	else
-	{
-		listing->with_hidden_rows = lappend(listing->with_hidden_rows, (void *) partition);
-		listing->all_proven = proven;
-	}
-}
-
-/* The aggregates that metadata answers do not depend on the order of their input. */
-static void
-list_with_hidden_rows(Listing *listing)
-{
-	FlakeEngine *engine = listing->engine;
-	List *unproven = flake_aggregation_take_unproven(engine->aggregation, engine->relation,
-													 &listing->with_hidden_rows);
 	ListCell *cell;
 
-	foreach(cell, unproven)
-		flake_scan_list_add(listing->list, lfirst(cell), listing->all_proven);
-	foreach(cell, listing->with_hidden_rows)
-		summarize(engine, lfirst(cell));
-	list_free(unproven);
-	list_free(listing->with_hidden_rows);
-}
-
-FlakeScanList *
-flake_engine_list_partitions(FlakeEngine *engine, FlakeManifest *manifest)
-{
-	FlakeStep caller = flake_profile_switch(&engine->profile, FLAKE_STEP_SCAN);
-	Listing listing = {.engine = engine, .list = flake_scan_list_create()};
-
-	flake_prune_partitions(engine->pruner, engine->relation, manifest, list_partition, &listing);
-	if (listing.with_hidden_rows != NIL)
-		list_with_hidden_rows(&listing);
-	engine->profile.counters.partitions_total += manifest->count;
-	engine->profile.counters.partitions_scanned += listing.list->count;
-	flake_profile_switch(&engine->profile, caller);
-	return listing.list;
+	flake_stage_close(linitial(engine->stages));
+	foreach(cell, engine->stages)
+		((FlakeStage *) lfirst(cell))->state = FLAKE_STAGE_IDLE;
 }
 
 void
-flake_engine_group_input(FlakeEngine *engine)
+flake_engine_end(FlakeEngine *engine)
 {
-	while (flake_pipeline_step(engine->input) != FLAKE_FINISHED)
-		continue;
-}
+	ListCell *cell;
 
-FlakeProgress
-flake_engine_step(FlakeEngine *engine)
-{
-	engine->output->count = 0;
-	return flake_pipeline_step(engine->results);
-}
+	flake_stage_close(linitial(engine->stages));
+	foreach(cell, engine->stages)
+	{
+		FlakeStage *stage = lfirst(cell);
 
-void
-flake_engine_release(FlakeEngine *engine)
-{
-	flake_table_scan_close(engine->scan);
-	flake_arena_free(engine->input->arena);
-	flake_arena_free(engine->results->arena);
-	if (engine->aggregation != NULL)
-		flake_groups_end(engine->aggregation->groups);
+		if (stage->plan->kind == &flake_scan_kind)
+			flake_scan_end(stage);
+	}
 }

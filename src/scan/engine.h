@@ -23,10 +23,10 @@ struct FlakeEngine
 /* Returns the root's stage. */
 extern FlakeStage *flake_engine_create(const FlakePlan *root, PlanState *parent);
 
+/* Closes the stages, so that they can be opened again. */
+extern void flake_engine_reset(FlakeEngine *engine);
+
 /* Closes the stages and their tables. */
 extern void flake_engine_end(FlakeEngine *engine);
-
-/* A stage and all below it, in the order of FlakeEngine.stages. */
-extern List *flake_stages_from(FlakeStage *top);
 
 #endif

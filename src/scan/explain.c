@@ -3,91 +3,132 @@
  */
 #include "postgres.h"
 
-#include "commands/explain.h"
-#if PG_VERSION_NUM >= 180000
-#include "commands/explain_format.h"
-#include "commands/explain_state.h"
-#endif
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
-#include "utils/typcache.h"
 
+#include "src/scan/explain.h"
 #include "src/scan/node.h"
-#include "src/scan/plan/plan.h"
+#include "src/scan/parallel/gather.h"
+#include "src/scan/plan/leaf.h"
+#include "src/scan/prune/sieve.h"
 
-typedef struct Explanation
+/* PostgreSQL indents a child plan's name by this many steps, which the arrow fills. */
+#define ARROW_STEPS 2
+
+static void show_stage(FlakeExplain *explain, FlakeStage *stage);
+
+static bool
+is_text(const FlakeExplain *explain)
 {
-	ExplainState *es;
-	const FlakeNode *node;
-	const FlakeEngine *engine;
-	const FlakeCounters *counters;
-	List *names; /* the context for deparsing */
-	uint64 loops;
-} Explanation;
+	return explain->es->format == EXPLAIN_FORMAT_TEXT;
+}
 
 static char *
-deparse(const Explanation *explanation, void *expr)
+deparse(FlakeExplain *explain, const FlakePlan *plan, Node *original)
 {
-	return deparse_expression(
-		expr, explanation->names,
-		explanation->es->verbose || flake_explained_tables(explanation->es) > 1, false);
+	ExplainState *es = explain->es;
+	List *names = set_deparse_context_plan(
+		es->deparse_cxt, flake_node_origin(explain->node, plan->origin), explain->ancestors);
+
+	return deparse_expression(original, names, es->verbose || flake_explained_tables(es) > 1,
+							  false);
 }
 
-static void
-show_list(const Explanation *explanation, const char *label, List *strings)
+char *
+flake_explain_expr(FlakeExplain *explain, const FlakePlan *plan, Node *expr)
+{
+	return deparse(explain, plan, flake_plan_original(plan, expr));
+}
+
+char *
+flake_explain_column(FlakeExplain *explain, const FlakePlan *plan, int column)
+{
+	return deparse(explain, plan, list_nth(plan->columns, column));
+}
+
+char *
+flake_explain_target(FlakeExplain *explain, const FlakePlan *plan, int target)
+{
+	return flake_explain_expr(explain, plan, list_nth(plan->targets, target));
+}
+
+void
+flake_explain_list(FlakeExplain *explain, const char *label, List *strings)
 {
 	if (strings != NIL)
-		ExplainPropertyList(label, strings, explanation->es);
+		ExplainPropertyList(label, strings, explain->es);
 }
 
-static void
-show_exprs(const Explanation *explanation, const char *label, List *exprs)
-{
-	List *strings = NIL;
-	ListCell *cell;
-
-	foreach(cell, exprs)
-		strings = lappend(strings, deparse(explanation, lfirst(cell)));
-	show_list(explanation, label, strings);
-}
-
-static void
-show_conditions(const Explanation *explanation, const char *label, List *conditions)
+void
+flake_explain_conditions(FlakeExplain *explain, const char *label, const FlakePlan *plan,
+						 List *conditions)
 {
 	if (conditions != NIL)
-		ExplainPropertyText(label, deparse(explanation, make_ands_explicit(conditions)),
-							explanation->es);
+		ExplainPropertyText(
+			label, flake_explain_expr(explain, plan, (Node *) make_ands_explicit(conditions)),
+			explain->es);
 }
 
-/* Like PostgreSQL's own figures, these are averages over the node's executions. */
-static void
-show_count(const Explanation *explanation, const char *label, const char *unit, uint64 total)
+void
+flake_explain_count(FlakeExplain *explain, const char *label, uint64 total)
 {
-	if (explanation->es->analyze)
-		ExplainPropertyUInteger(label, unit, (total + explanation->loops / 2) / explanation->loops,
-								explanation->es);
+	if (explain->es->analyze)
+		ExplainPropertyUInteger(label, NULL, (total + explain->loops / 2) / explain->loops,
+								explain->es);
+}
+
+void
+flake_explain_unless_zero(FlakeExplain *explain, const char *label, uint64 total)
+{
+	if (total > 0 || !is_text(explain))
+		flake_explain_count(explain, label, total);
+}
+
+void
+flake_explain_memory(FlakeExplain *explain, const FlakeStage *stage)
+{
+	if (explain->es->analyze)
+		ExplainPropertyUInteger("Peak Memory", "kB", (stage->counters.peak_bytes + 1023) / 1024,
+								explain->es);
+	flake_explain_unless_zero(explain, "Bytes Spilled", stage->counters.spilled_bytes);
 }
 
 static void
-show_unless_zero(const Explanation *explanation, const char *label, const char *unit, uint64 total)
+end_operator(FlakeExplain *explain)
 {
-	if (total > 0 || explanation->es->format != EXPLAIN_FORMAT_TEXT)
-		show_count(explanation, label, unit, total);
+	if (!explain->in_operator)
+		return;
+	explain->in_operator = false;
+	if (is_text(explain))
+		explain->es->indent--;
+	ExplainCloseGroup("Operator", NULL, true, explain->es);
+}
+
+static void
+start_line(FlakeExplain *explain)
+{
+	ExplainState *es = explain->es;
+
+	appendStringInfoSpaces(es->str, (es->indent - (explain->starts_input ? ARROW_STEPS : 0)) * 2);
+	if (explain->starts_input)
+		appendStringInfoString(es->str, "=>  ");
+	explain->starts_input = false;
 }
 
 /* Its time is summed over all processes. */
-static void
-begin_operator(const Explanation *explanation, const char *name, FlakeStep step)
+void
+flake_explain_operator(FlakeExplain *explain, const char *name, const FlakeMeter *meter)
 {
-	ExplainState *es = explanation->es;
-	double loops = (double) explanation->loops;
-	double rows = (double) explanation->counters->rows[step] / loops;
-	double milliseconds = (double) explanation->counters->nanoseconds[step] / 1e6 / loops;
+	ExplainState *es = explain->es;
+	double rows = (double) meter->rows / (double) explain->loops;
+	double milliseconds = (double) meter->nanoseconds / 1e6 / (double) explain->loops;
 
+	end_operator(explain);
+	explain->in_operator = true;
 	ExplainOpenGroup("Operator", NULL, true, es);
-	if (es->format != EXPLAIN_FORMAT_TEXT)
+	if (!is_text(explain))
 	{
 		ExplainPropertyText("Operator", name, es);
 		if (es->analyze)
@@ -96,7 +137,7 @@ begin_operator(const Explanation *explanation, const char *name, FlakeStep step)
 			ExplainPropertyFloat("Time", "ms", milliseconds, 3, es);
 		return;
 	}
-	appendStringInfoSpaces(es->str, es->indent * 2);
+	start_line(explain);
 	appendStringInfoString(es->str, name);
 	if (es->analyze && es->timing)
 		appendStringInfo(es->str, " (rows=%.0f time=%.3f ms)", rows, milliseconds);
@@ -107,192 +148,166 @@ begin_operator(const Explanation *explanation, const char *name, FlakeStep step)
 }
 
 static void
-end_operator(const Explanation *explanation, List *row_wise_parts)
+show_project(FlakeExplain *explain, FlakeStage *stage)
 {
-	show_list(explanation, "Row by Row", row_wise_parts);
-	if (explanation->es->format == EXPLAIN_FORMAT_TEXT)
-		explanation->es->indent--;
-	ExplainCloseGroup("Operator", NULL, true, explanation->es);
-}
+	List *exprs = NIL;
+	List *strings = NIL;
 
-static char *
-describe_sort_key(const Explanation *explanation, const Sort *sort, int key)
-{
-	Node *expr = list_nth(explanation->engine->query.targets, sort->sortColIdx[key] - 1);
-	TypeCacheEntry *type = lookup_type_cache(exprType(expr), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-	bool descending = sort->sortOperators[key] == type->gt_opr;
-	char *text = deparse(explanation, expr);
-
-	if (OidIsValid(sort->collations[key]) &&
-		sort->collations[key] != get_typcollation(type->type_id))
-		text = psprintf("%s COLLATE %s", text, generate_collation_name(sort->collations[key]));
-	if (descending)
-		text = psprintf("%s DESC", text);
-	else if (sort->sortOperators[key] != type->lt_opr)
+	for (int index = 0; index < stage->target_count; index++)
 	{
-		text = psprintf("%s USING %s", text, get_opname(sort->sortOperators[key]));
-		get_equality_op_for_ordering_op(sort->sortOperators[key], &descending);
+		if (stage->targets[index]->column != InvalidAttrNumber ||
+			list_member_ptr(exprs, stage->targets[index]))
+			continue;
+		exprs = lappend(exprs, stage->targets[index]);
+		strings = lappend(strings, flake_explain_target(explain, stage->plan, index));
 	}
-	if (sort->nullsFirst[key] != descending)
-		text = psprintf("%s NULLS %s", text, descending ? "LAST" : "FIRST");
-	return text;
-}
-
-static void
-show_sort(const Explanation *explanation)
-{
-	const FlakeNode *node = explanation->node;
-	List *keys = NIL;
-
-	begin_operator(explanation, "Sort", FLAKE_STEP_SORT);
-	for (int key = 0; key < node->sort->numCols; key++)
-		keys = lappend(keys, describe_sort_key(explanation, node->sort, key));
-	show_list(explanation, "Sort Key", keys);
-	if (explanation->es->analyze && node->sorter != NULL)
-		ExplainPropertyText("Sort Method", tuplesort_method_name(node->sort_report.sortMethod),
-							explanation->es);
-	end_operator(explanation, list_make1("sorting has no kernel"));
-}
-
-static void
-show_filter(const Explanation *explanation, const FlakePipeline *pipeline, FlakeStep step,
-			List *conditions)
-{
-	if (conditions == NIL)
+	if (exprs == NIL)
 		return;
-	begin_operator(explanation, "Filter", step);
-	show_conditions(explanation, "Condition", conditions);
-	end_operator(explanation, flake_row_wise_parts(flake_pipeline_find(pipeline, step)->exprs));
+	flake_explain_operator(explain, "Project", &stage->counters.project);
+	flake_explain_list(explain, "Expressions", strings);
+	flake_explain_list(explain, "Row by Row", flake_row_wise_parts(exprs));
 }
 
 static void
-show_project(const Explanation *explanation)
+show_filter(FlakeExplain *explain, FlakeStage *stage)
 {
-	List *targets = explanation->engine->output->base.exprs;
-	List *computed = NIL;
+	if (stage->conditions == NIL)
+		return;
+	flake_explain_operator(explain, "Filter", &stage->counters.filter);
+	flake_explain_conditions(explain, "Condition", stage->plan, stage->plan->conditions);
+	flake_explain_list(explain, "Row by Row", flake_row_wise_parts(stage->conditions));
+}
+
+static void
+show_operators(FlakeExplain *explain, FlakeStage *top)
+{
+	explain->in_operator = false;
+	ExplainOpenGroup("Operators", "Operators", false, explain->es);
+	show_stage(explain, top);
+	end_operator(explain);
+	ExplainCloseGroup("Operators", "Operators", false, explain->es);
+}
+
+/* Several inputs nest within their operator, each as a list of its own. */
+static void
+show_inputs(FlakeExplain *explain, FlakeStage *stage)
+{
+	ExplainState *es = explain->es;
+	int steps = is_text(explain) ? ARROW_STEPS : 0;
 	ListCell *cell;
 
-	foreach(cell, targets)
+	ExplainOpenGroup("Inputs", "Inputs", false, es);
+	es->indent += steps;
+	foreach(cell, stage->inputs)
 	{
-		if (((FlakeExpr *) lfirst(cell))->column == InvalidAttrNumber)
-			computed = lappend(computed, list_nth(explanation->engine->query.targets,
-												  foreach_current_index(cell)));
+		explain->starts_input = true;
+		ExplainOpenGroup("Input", NULL, true, es);
+		show_operators(explain, lfirst(cell));
+		ExplainCloseGroup("Input", NULL, true, es);
 	}
-	if (computed == NIL)
-		return;
-	begin_operator(explanation, "Project", FLAKE_STEP_PROJECT);
-	show_exprs(explanation, "Expressions", computed);
-	end_operator(explanation, flake_row_wise_parts(targets));
+	es->indent -= steps;
+	ExplainCloseGroup("Inputs", "Inputs", false, es);
+	explain->in_operator = true;
 }
 
 static void
-show_aggregate(const Explanation *explanation)
+show_stage(FlakeExplain *explain, FlakeStage *stage)
 {
-	const FlakeAggregation *aggregation = explanation->engine->aggregation;
-	const FlakeQuery *query = &explanation->engine->query;
-	const FlakeCounters *counters = explanation->counters;
+	const FlakePlan *plan = stage->plan;
 
-	show_filter(explanation, explanation->engine->results, FLAKE_STEP_HAVING, query->having);
-	begin_operator(explanation, query->keys ? "Hash Aggregate" : "Aggregate", FLAKE_STEP_AGGREGATE);
-	show_exprs(explanation, "Group Key", query->keys);
-	show_exprs(explanation, "Aggregates", query->aggregates);
-	if (explanation->es->analyze && query->keys != NIL)
+	check_stack_depth();
+	show_project(explain, stage);
+	if (stage->sieves != NULL)
+		flake_sieves_explain(explain, stage);
+	show_filter(explain, stage);
+	if (plan->kind->explain != NULL)
 	{
-		ExplainPropertyUInteger("Peak Memory", "kB", (counters->group_bytes + 1023) / 1024,
-								explanation->es);
-		show_unless_zero(explanation, "Bytes Spilled", NULL, counters->spilled_bytes);
+		plan->kind->explain(explain, stage);
+		if (explain->es->costs && explain->in_operator && plan->kind != &flake_exchange_kind)
+			ExplainPropertyFloat("Estimated Rows", NULL, plan->rows, 0, explain->es);
 	}
-	end_operator(explanation,
-				 list_concat(flake_row_wise_parts(aggregation->sink.exprs), aggregation->row_wise));
+	if (list_length(plan->inputs) > 1)
+		show_inputs(explain, stage);
+	else if (plan->inputs != NIL)
+		show_stage(explain, linitial(stage->inputs));
 }
 
 static void
-show_scan(const Explanation *explanation)
+show_totals(FlakeExplain *explain, List *stages)
 {
-	const FlakeProgram *program = explanation->engine->input->program;
-	TupleDesc descriptor = program->row->tts_tupleDescriptor;
-	List *columns = NIL;
+	List *scans = NIL;
+	int planned = 0;
+	uint64 launched = 0;
+	uint64 deferred = 0;
+	ListCell *cell;
 
-	begin_operator(explanation, "Scan", FLAKE_STEP_SCAN);
-	for (int column = 1; column <= descriptor->natts; column++)
+	foreach(cell, stages)
 	{
-		if (program->columns[column] != NULL)
-			columns = lappend(columns, NameStr(TupleDescAttr(descriptor, column - 1)->attname));
+		FlakeStage *stage = lfirst(cell);
+
+		deferred += stage->counters.rows_deferred;
+		if (stage->plan->kind == &flake_scan_kind)
+			scans = lappend(scans, stage);
+		if (stage->plan->kind != &flake_gather_kind)
+			continue;
+		planned = Max(planned, ((const FlakeGatherPlan *) stage->plan)->planned_workers);
+		launched = Max(launched, stage->counters.own[FLAKE_WORKERS_LAUNCHED]);
 	}
-	show_list(explanation, "Columns", columns);
-	show_conditions(explanation, "Pruning", flake_pruner_conditions(explanation->engine->pruner));
-	end_operator(explanation, NIL);
+	if (planned > 0 || launched > 0)
+	{
+		ExplainPropertyInteger("Workers Planned", NULL, planned, explain->es);
+		flake_explain_count(explain, "Workers Launched", launched);
+	}
+	if (scans != NIL)
+		flake_explain_partitions(explain, scans);
+	flake_explain_unless_zero(explain, "Rows Evaluated on Demand", deferred);
 }
 
+/*
+ * EXPLAIN goes on to show the subqueries, and names their parameters by reading the arguments as if
+ * they referred to this node's own columns. Those of a stage do not, so they are shown as numbers.
+ */
 static void
-show_operators(const Explanation *explanation)
+hide_subquery_arguments(List *subplans)
 {
-	const FlakeEngine *engine = explanation->engine;
+	ListCell *cell;
 
-	ExplainOpenGroup("Operators", "Operators", false, explanation->es);
-	if (explanation->node->sort != NULL)
-		show_sort(explanation);
-	if (engine->top_n != NULL)
+	foreach(cell, subplans)
 	{
-		begin_operator(explanation, "Top-N Filter", FLAKE_STEP_TOP_N);
-		end_operator(explanation, NIL);
-	}
-	show_project(explanation);
-	if (engine->aggregation != NULL)
-		show_aggregate(explanation);
-	show_filter(explanation, engine->input, FLAKE_STEP_FILTER, engine->query.conditions);
-	show_scan(explanation);
-	ExplainCloseGroup("Operators", "Operators", false, explanation->es);
-}
+		SubPlanState *state = lfirst(cell);
+		SubPlan *shown = copyObject(state->subplan);
+		ListCell *parameter;
+		ListCell *argument;
 
-static void
-show_partitions(const Explanation *explanation)
-{
-	const FlakePlanFacts *facts = &explanation->engine->query.facts;
-	const FlakeCounters *counters = explanation->counters;
+		shown->parParam = shown->args = NIL;
+		forboth(parameter, state->subplan->parParam, argument, state->subplan->args)
+		{
+			Var *var = lfirst(argument);
 
-	if (!explanation->es->analyze)
-	{
-		ExplainPropertyInteger("Partitions Total", NULL, facts->partitions_total, explanation->es);
-		ExplainPropertyInteger("Partitions Planned", NULL, facts->partitions_planned,
-							   explanation->es);
-		return;
+			if (!IsA(var, Var) || IS_SPECIAL_VARNO(var->varno))
+				continue;
+			shown->parParam = lappend_int(shown->parParam, lfirst_int(parameter));
+			shown->args = lappend(shown->args, var);
+		}
+		state->subplan = shown;
 	}
-	show_count(explanation, "Partitions Total", NULL, counters->partitions_total);
-	show_count(explanation, "Partitions Scanned", NULL, counters->partitions_scanned);
-	show_unless_zero(explanation, "Partitions Pruned by Min-Max", NULL,
-					 counters->partitions_total - counters->partitions_scanned -
-						 counters->partitions_summarized);
-	show_unless_zero(explanation, "Partitions Answered by Metadata", NULL,
-					 counters->partitions_summarized);
-	show_unless_zero(explanation, "Blocks Scanned", NULL, counters->blocks_scanned);
-	show_unless_zero(explanation, "Blocks Pruned by Min-Max", NULL, counters->blocks_pruned);
 }
 
 void
 flake_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 {
-	const FlakeNode *node = (const FlakeNode *) state;
-	const FlakePlanFacts *facts = &node->engine->query.facts;
+	FlakeNode *node = (FlakeNode *) state;
+	const CustomScan *plan = (const CustomScan *) state->ss.ps.plan;
 	const Instrumentation *instrument = state->ss.ps.instrument;
-	Explanation explanation = {
-		.es = es,
-		.node = node,
-		.engine = node->engine,
-		.counters = &node->engine->profile.counters,
-		.names = set_deparse_context_plan(es->deparse_cxt, state->ss.ps.plan, ancestors),
-		.loops = instrument ? (uint64) Max(instrument->nloops, 1) : 1};
+	FlakeExplain explain = {.es = es,
+							.node = node,
+							.ancestors = lcons(state->ss.ps.plan, list_copy(ancestors)),
+							.loops = instrument ? (uint64) Max(instrument->nloops, 1) : 1};
 
-	if (facts->planned_workers > 0 || explanation.counters->workers_launched > 0)
-	{
-		ExplainPropertyInteger("Workers Planned", NULL, facts->planned_workers, es);
-		show_count(&explanation, "Workers Launched", NULL, explanation.counters->workers_launched);
-	}
-	show_partitions(&explanation);
-	show_unless_zero(&explanation, "Rows Evaluated on Demand", NULL,
-					 explanation.counters->rows_deferred);
-	if (facts->obstacle != FLAKE_OBSTACLE_NONE)
-		ExplainPropertyText("Grouping Left to PostgreSQL", flake_obstacle_text(facts->obstacle),
-							es);
-	show_operators(&explanation);
+	show_totals(&explain, node->root->engine->stages);
+	if (flake_leaf_obstacle(plan) != NULL)
+		ExplainPropertyText("Left to PostgreSQL", flake_leaf_obstacle(plan), es);
+	show_operators(&explain, node->root);
+	if (plan->scan.scanrelid == 0)
+		hide_subquery_arguments(state->ss.ps.subPlan);
 }

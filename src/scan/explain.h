@@ -15,10 +15,11 @@
 struct FlakeExplain
 {
 	ExplainState *es;
-	const struct FlakeNode *node;
+	struct FlakeNode *node;
 	List *ancestors;
 	uint64 loops;
 	bool in_operator;
+	bool starts_input;
 };
 
 /* Starts an operator, and ends the one before. What follows are its properties. */

@@ -1,5 +1,5 @@
 /*
- * The executor's flake node: its callbacks, sorting, and what cursors need.
+ * The executor's flake node: its callbacks, turning batches into tuples, and what cursors need.
  */
 #include "postgres.h"
 
@@ -9,11 +9,58 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "pgstat.h"
 #include "tcop/pquery.h"
 #include "utils/rel.h"
 
+#include "src/base/datum.h"
+#include "src/scan/explain.h"
+#include "src/scan/fuse/tree.h"
 #include "src/scan/node.h"
+#include "src/scan/plan/leaf.h"
+
+static ExecutorRun_hook_type next_executor_run;
+
+/* The statement that is being run to its end. After an error it may be one that is gone. */
+static const EState *running_to_end;
+
+static void
+run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_ONCE_PARAMETER)
+{
+	const EState *outer = running_to_end;
+
+	running_to_end = count == 0 && ScanDirectionIsForward(direction) ? query->estate : NULL;
+	(next_executor_run ? next_executor_run : standard_ExecutorRun)(query, direction,
+																   count FLAKE_RUN_ONCE_ARGUMENT);
+	running_to_end = outer;
+}
+
+static const CustomScan *
+plan_of(const FlakeNode *node)
+{
+	return (const CustomScan *) node->base.ss.ps.plan;
+}
+
+Plan *
+flake_node_origin(FlakeNode *node, int id)
+{
+	if (plan_of(node)->scan.scanrelid > 0)
+		return node->base.ss.ps.plan;
+	if (node->origins == NULL)
+		node->origins = flake_index_nodes(
+			lappend(list_copy(flake_leaf_extra_trees(plan_of(node))), outerPlan(plan_of(node))));
+	return node->origins[id];
+}
+
+PlanState *
+flake_node_add_child(FlakeNode *node, int id)
+{
+	PlanState *child =
+		ExecInitNode(flake_node_origin(node, id), node->base.ss.ps.state,
+					 node->eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
+
+	node->base.custom_ps = lappend(node->base.custom_ps, child);
+	return child;
+}
 
 /* WHERE CURRENT OF finds a cursor by its name, which the portal of a plain statement lacks. */
 static bool
@@ -23,128 +70,127 @@ may_be_in_cursor(const EState *estate)
 		   ActivePortal->name[0] != '\0';
 }
 
+/* A scan that may have to go back or say where it stands runs without workers. */
+static const FlakePlan *
+choose_plan(FlakeNode *node)
+{
+	const CustomScan *plan = plan_of(node);
+	const FlakePlan *placed = flake_leaf_placed(plan);
+	FlakePlan *scan;
+
+	if (plan->scan.scanrelid == 0)
+		return placed;
+	node->is_updatable = may_be_in_cursor(node->base.ss.ps.state) &&
+						 list_length(plan->scan.plan.targetlist) < MaxTupleAttributeNumber;
+	if (placed != NULL && !node->is_updatable && !(node->eflags & EXEC_FLAG_BACKWARD))
+		return placed;
+	scan = flake_leaf_plan(plan, RelationGetRelid(node->base.ss.ss_currentRelation));
+	if (node->is_updatable)
+		scan->targets = lappend(scan->targets,
+								makeVar((int) plan->scan.scanrelid, SelfItemPointerAttributeNumber,
+										TIDOID, -1, InvalidOid, 0));
+	return scan;
+}
+
 static void
 begin_node(CustomScanState *state, EState *estate, int eflags)
 {
 	FlakeNode *node = (FlakeNode *) state;
-	const CustomScan *plan = (const CustomScan *) state->ss.ps.plan;
-	FlakeQuery query = flake_query_from_plan(plan);
-	Relation relation = state->ss.ss_currentRelation;
+	bool is_fused = plan_of(node)->scan.scanrelid == 0;
 
-	node->sort = list_nth(plan->custom_private, FLAKE_PRIVATE_SORT);
-	node->is_updatable = node->sort == NULL && !query.facts.groups && may_be_in_cursor(estate) &&
-						 list_length(query.targets) < MaxTupleAttributeNumber;
+	node->eflags = eflags;
+	node->root = flake_engine_create(choose_plan(node), &state->ss.ps);
+	node->root->engine->clock.timed = (estate->es_instrument & INSTRUMENT_TIMER) != 0;
+	node->row_arena = flake_arena_create(CurrentMemoryContext);
 
-	/* Without a relation, WHERE CURRENT OF fails as it does for a Sort or an Agg. */
-	if (node->is_updatable)
-		query.targets = lappend(query.targets,
-								makeVar((int) plan->scan.scanrelid, SelfItemPointerAttributeNumber,
-										TIDOID, -1, InvalidOid, 0));
-	else
-		state->ss.ss_currentRelation = NULL;
-
-	node->engine = flake_engine_create(query, relation, &state->ss.ps);
-	node->engine->profile.timed = (estate->es_instrument & INSTRUMENT_TIMER) != 0;
-	node->execution = flake_execution_create(node->engine, &state->ss);
-	node->may_revisit = (eflags & (EXEC_FLAG_BACKWARD | EXEC_FLAG_REWIND)) != 0;
-	node->limits =
-		ExecInitExprList(list_nth(plan->custom_private, FLAKE_PRIVATE_LIMIT), &state->ss.ps);
-	if (node->sort != NULL)
-	{
-		/* Sorted rows come in another kind of slot, which the parent must be ready for. */
-		node->stored_row =
-			ExecInitExtraTupleSlot(estate, ExecGetResultType(&state->ss.ps), &TTSOpsMinimalTuple);
-		state->ss.ps.resultopsfixed = false;
-	}
-	else if (eflags & EXEC_FLAG_BACKWARD)
-		node->stored_row = ExecInitExtraTupleSlot(estate, ExecTypeFromExprList(query.targets),
-												  &TTSOpsMinimalTuple);
+	/* Running again would be slow, or repeat the effects of volatile calls. */
+	node->keeps_all_rows =
+		is_fused ? (eflags & EXEC_FLAG_BACKWARD) || ((eflags & EXEC_FLAG_REWIND) &&
+													 flake_leaf_place(plan_of(node))->is_repeatable)
+				 : (eflags & EXEC_FLAG_BACKWARD) && node->root->program->has_volatile;
+	if (node->keeps_all_rows || (eflags & EXEC_FLAG_BACKWARD))
+		node->stored_row = ExecInitExtraTupleSlot(
+			estate, ExecTypeFromExprList(node->root->plan->targets), &TTSOpsMinimalTuple);
 }
 
-/* 0 if there is none. The Limit node above has rejected a negative count already. */
-static int
-sort_bound(FlakeNode *node)
+static bool
+may_stop(const FlakeNode *node)
 {
-	int128 bound = 0;
-	ListCell *cell;
+	FlakeDrain drain = flake_leaf_place(plan_of(node))->drain;
 
-	foreach(cell, node->limits)
-	{
-		bool is_null;
-		Datum value =
-			ExecEvalExprSwitchContext(lfirst(cell), node->base.ss.ps.ps_ExprContext, &is_null);
-
-		if (is_null && foreach_current_index(cell) == 0)
-			return 0;
-		bound += is_null ? 0 : DatumGetInt64(value);
-	}
-	return bound <= PG_INT32_MAX ? (int) bound : 0;
+	return drain == FLAKE_DRAIN_UNKNOWN ||
+		   (drain == FLAKE_DRAIN_WITH_PLAN && running_to_end != node->base.ss.ps.state);
 }
 
-static void
-sort_rows(FlakeNode *node)
+/* Row sources and subqueries go forward, whichever way a cursor is going. */
+static bool
+next_batch(FlakeNode *node)
 {
-	const Sort *sort = node->sort;
-	FlakeProfile *profile = &node->engine->profile;
 	EState *estate = node->base.ss.ps.state;
 	ScanDirection direction = estate->es_direction;
-	int bound = sort_bound(node);
-	TupleTableSlot *row;
-	FlakeStep caller;
-
-	node->sorter = tuplesort_begin_heap(ExecGetResultType(&node->base.ss.ps), sort->numCols,
-										sort->sortColIdx, sort->sortOperators, sort->collations,
-										sort->nullsFirst, work_mem, NULL,
-										(node->may_revisit ? TUPLESORT_RANDOMACCESS : 0) |
-											(bound > 0 ? TUPLESORT_ALLOWBOUNDED : 0));
-	if (bound > 0)
-		tuplesort_set_bound(node->sorter, bound);
-	node->engine->query.facts.top_n_limit = bound;
+	FlakeStage *root = node->root;
+	FlakeBatch *batch;
 
 	estate->es_direction = ForwardScanDirection;
-	flake_execution_start(node->execution, true);
-	caller = flake_profile_switch(profile, FLAKE_STEP_SORT);
-	while ((row = flake_execution_next(node->execution)) != NULL)
-		tuplesort_puttupleslot(node->sorter, row);
-	tuplesort_performsort(node->sorter);
-	flake_profile_switch(profile, caller);
+	if (root->state == FLAKE_STAGE_IDLE)
+		flake_stage_open(root, may_stop(node));
+	batch = flake_stage_next(root);
 	estate->es_direction = direction;
-	tuplesort_get_stats(node->sorter, &node->sort_report);
+
+	node->next_row = 0;
+	node->count = batch ? batch->count : 0;
+	if (batch != NULL)
+		node->columns = flake_stage_targets(root, batch, 0, root->target_count);
+	else
+		flake_stage_close(root);
+	return batch != NULL;
 }
 
 static TupleTableSlot *
-next_sorted_row(FlakeNode *node, bool forward)
+vector_row(FlakeNode *node, int row)
 {
-	if (node->sorter == NULL)
-		sort_rows(node);
-	if (tuplesort_gettupleslot(node->sorter, forward, false, node->stored_row, NULL))
-		node->engine->profile.counters.rows[FLAKE_STEP_SORT]++;
-	return node->stored_row;
+	TupleTableSlot *slot = node->base.ss.ps.ps_ResultTupleSlot;
+	int column_count = slot->tts_tupleDescriptor->natts;
+
+	ExecClearTuple(slot);
+	flake_arena_reset(node->row_arena);
+	for (int index = 0; index < column_count; index++)
+	{
+		const FlakeVector *column = &node->columns[index];
+
+		slot->tts_isnull[index] = flake_vector_is_null(column, row);
+		slot->tts_values[index] = slot->tts_isnull[index]
+									  ? 0
+									  : flake_vector_datum(&node->root->target_types[index], column,
+														   row, node->row_arena);
+	}
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) column_count;
+	return slot;
 }
 
 static void
-stand_on(FlakeNode *node, ItemPointerData tid)
+stand_on(FlakeNode *node, const void *tid)
 {
 	TupleTableSlot *slot = node->base.ss.ss_ScanTupleSlot;
 
 	if (TTS_EMPTY(slot))
 		ExecStoreAllNullTuple(slot);
-	slot->tts_tableOid = RelationGetRelid(node->engine->relation);
-	slot->tts_tid = tid;
+	slot->tts_tableOid = RelationGetRelid(node->base.ss.ss_currentRelation);
+	memcpy(&slot->tts_tid, tid, sizeof(ItemPointerData));
 }
 
 static TupleTableSlot *
 next_new_row(FlakeNode *node)
 {
-	TupleTableSlot *row;
+	int row;
 
-	if (!node->started)
-		flake_execution_start(node->execution, false);
-	node->started = true;
-	row = flake_execution_next(node->execution);
-	if (node->is_updatable && row != NULL)
-		stand_on(node, flake_execution_tid(node->execution));
-	return row;
+	if (node->next_row == node->count && !next_batch(node))
+		return NULL;
+	row = node->next_row++;
+	if (node->is_updatable)
+		stand_on(node, flake_vector_string(&node->columns[node->root->target_count - 1], row).data);
+	return vector_row(node, row);
 }
 
 static void
@@ -180,7 +226,7 @@ recall_row(FlakeNode *node)
 
 	copy_columns(row, node->stored_row, count);
 	if (node->is_updatable)
-		stand_on(node, *(ItemPointer) DatumGetPointer(node->stored_row->tts_values[count]));
+		stand_on(node, DatumGetPointer(node->stored_row->tts_values[count]));
 	return ExecStoreVirtualTuple(row);
 }
 
@@ -207,12 +253,18 @@ next_remembered_row(FlakeNode *node, bool forward)
 	return row;
 }
 
-/* A cursor has no workers, so running it again gives the same rows in the same order. */
+static void
+restart(FlakeNode *node)
+{
+	flake_engine_reset(node->root->engine);
+	node->count = node->next_row = 0;
+}
+
+/* A scan without workers gives the same rows in the same order when it is run again. */
 static void
 replay_into_history(FlakeNode *node)
 {
-	flake_execution_stop(node->execution);
-	node->started = false;
+	restart(node);
 	node->history = tuplestore_begin_heap(true, false, work_mem);
 	node->history_is_complete = false;
 	for (int64 fetch = 0; fetch < node->fetches; fetch++)
@@ -220,19 +272,6 @@ replay_into_history(FlakeNode *node)
 		CHECK_FOR_INTERRUPTS();
 		next_remembered_row(node, true);
 	}
-}
-
-static TupleTableSlot *
-next_unsorted_row(FlakeNode *node, bool forward)
-{
-	/* Running again would repeat the effects of volatile calls, so their rows are kept at once. */
-	if (node->history == NULL &&
-		(!forward || (node->stored_row != NULL && node->engine->results->program->has_volatile)))
-		replay_into_history(node);
-	if (node->history != NULL)
-		return next_remembered_row(node, forward);
-	node->fetches++;
-	return next_new_row(node);
 }
 
 static TupleTableSlot *
@@ -245,27 +284,23 @@ execute_node(CustomScanState *state)
 
 	if (unlikely(estate->es_epq_active != NULL) && flake_is_rechecking(node))
 		return flake_recheck(node);
-	if (node->sort != NULL)
-		return next_sorted_row(node, forward);
-	row = next_unsorted_row(node, forward);
+	if (node->history == NULL && (!forward || node->keeps_all_rows))
+		replay_into_history(node);
+	node->fetches++;
+	row = node->history ? next_remembered_row(node, forward) : next_new_row(node);
 	if (row == NULL)
 		ExecClearTuple(state->ss.ss_ScanTupleSlot);
 	return row;
 }
 
 static void
-forget_rows(FlakeNode *node)
+forget_history(FlakeNode *node)
 {
-	flake_execution_stop(node->execution);
 	if (node->stored_row != NULL)
 		ExecClearTuple(node->stored_row);
-	if (node->sorter != NULL)
-		tuplesort_end(node->sorter);
 	if (node->history != NULL)
 		tuplestore_end(node->history);
-	node->sorter = NULL;
 	node->history = NULL;
-	node->started = false;
 	node->fetches = 0;
 }
 
@@ -273,34 +308,52 @@ static void
 rescan_node(CustomScanState *state)
 {
 	FlakeNode *node = (FlakeNode *) state;
+	Bitmapset *changed = state->ss.ps.chgParam;
+	ListCell *cell;
 
-	ExecScanReScan(&state->ss);
-	if (node->sorter != NULL && node->may_revisit && node->limits == NIL &&
-		state->ss.ps.chgParam == NULL)
-		tuplesort_rescan(node->sorter);
-	else
-		forget_rows(node);
+	if (plan_of(node)->scan.scanrelid > 0)
+		ExecScanReScan(&state->ss);
+	if (node->history != NULL && node->keeps_all_rows && changed == NULL &&
+		flake_leaf_place(plan_of(node))->is_repeatable)
+	{
+		tuplestore_rescan(node->history);
+		return;
+	}
+	forget_history(node);
+	restart(node);
+	foreach(cell, state->custom_ps)
+	{
+		PlanState *child = lfirst(cell);
+
+		if (changed != NULL)
+			UpdateChangedParamSet(child, changed);
+		if (child->chgParam == NULL)
+			ExecReScan(child);
+	}
 }
 
 /* The executor is about to leave parallel mode. A cursor's node may be called again. */
 static void
 shut_down_node(CustomScanState *state)
 {
-	if (state->ss.ps.state->es_use_parallel_mode)
-		flake_execution_stop(((FlakeNode *) state)->execution);
+	FlakeNode *node = (FlakeNode *) state;
+
+	if (!state->ss.ps.state->es_use_parallel_mode)
+		return;
+	flake_stage_close(node->root);
+	node->count = node->next_row = 0;
 }
 
 static void
 end_node(CustomScanState *state)
 {
 	FlakeNode *node = (FlakeNode *) state;
-	Relation relation = node->engine->relation;
+	ListCell *cell;
 
-	forget_rows(node);
-	flake_engine_release(node->engine);
-	if (pgstat_should_count_relation(relation))
-		flake_pgstat_tuples_returned(relation) +=
-			(PgStat_Counter) node->engine->profile.counters.rows[FLAKE_STEP_SCAN];
+	forget_history(node);
+	flake_engine_end(node->root->engine);
+	foreach(cell, state->custom_ps)
+		ExecEndNode(lfirst(cell));
 }
 
 static const CustomExecMethods execution_methods = {
@@ -326,3 +379,11 @@ const CustomScanMethods flake_scan_methods = {
 	.CustomName = "flake",
 	.CreateCustomScanState = create_node,
 };
+
+void
+flake_node_init(void)
+{
+	flake_register_plans();
+	next_executor_run = ExecutorRun_hook;
+	ExecutorRun_hook = run_executor;
+}

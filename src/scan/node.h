@@ -4,28 +4,29 @@
 #ifndef FLAKE_NODE_H
 #define FLAKE_NODE_H
 
-#include "commands/explain.h"
-#include "utils/tuplesort.h"
 #include "utils/tuplestore.h"
 
-#include "src/scan/execution.h"
+#include "src/scan/engine.h"
 
 typedef struct FlakeNode
 {
 	CustomScanState base;
-	FlakeEngine *engine;
-	FlakeExecution *execution;
-	bool started;
-	bool may_revisit;  /* the executor may go back or rewind */
+	FlakeStage *root;
+	int eflags;
+	Plan *
+		*origins; /* PostgreSQL's nodes that it stands for, by their ids; made when first needed */
+
+	/* The batch being returned. */
+	const FlakeVector *columns;
+	int count;
+	int next_row;
+	FlakeArena *row_arena;
+
 	bool is_updatable; /* WHERE CURRENT OF may ask for the TID in its scan slot */
+
+	/* Rows are kept for going back or rewinding; with their TID if it is updatable. */
+	bool keeps_all_rows; /* otherwise, only once a cursor has gone backwards */
 	TupleTableSlot *stored_row;
-
-	const Sort *sort; /* or NULL */
-	List *limits;	  /* of ExprState; their sum bounds the sort */
-	Tuplesortstate *sorter;
-	TuplesortInstrumentation sort_report;
-
-	/* Rows are kept only once a cursor has gone backwards; with their TID if it is updatable. */
 	int64 fetches;
 	Tuplestorestate *history;
 	bool history_is_complete;
@@ -35,12 +36,18 @@ typedef struct FlakeNode
 	ExprState *recheck;
 } FlakeNode;
 
+/* Installs the executor's hook. */
+extern void flake_node_init(void);
+
+extern Plan *flake_node_origin(FlakeNode *node, int id);
+
+/* Starts one of those as a row source. */
+extern PlanState *flake_node_add_child(FlakeNode *node, int id);
+
 /* Is the node part of a recheck by EvalPlanQual that supplies its table's row? */
 extern bool flake_is_rechecking(const FlakeNode *node);
 
 /* That row, projected, if it meets the conditions and was not returned yet; or NULL. */
 extern TupleTableSlot *flake_recheck(FlakeNode *node);
-
-extern void flake_explain(CustomScanState *state, List *ancestors, ExplainState *es);
 
 #endif

@@ -1,94 +1,200 @@
 /*
- * What one flake node computes.
- *
- * In the plan, custom_exprs is the conditions, HAVING and, only so that the planner sees their
- * parameters, the keys. A grouping node's custom_scan_tlist is its keys, its aggregates, and the
- * columns that the conditions use.
+ * Plans as nodes. One type of node serves all kinds: its bytes are copied as they are, and then the
+ * members that the kind lists.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_type_d.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
+#include "nodes/readfuncs.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "src/base/compat.h"
 #include "src/scan/query.h"
 
-/* The leader works while a worker starts, but then waits for it to exit. */
-#define SETUP_COSTS_PER_WORKER 1.5
+#define NODE_NAME "flake plan"
+#define COMMON_MEMBERS 5
+#define MOST_MEMBERS (COMMON_MEMBERS + 2 * FLAKE_MOST_PLAN_MEMBERS)
+#define BODY_BYTES (FLAKE_PLAN_BYTES - sizeof(ExtensibleNode))
 
-typedef struct PackedFacts
+static const FlakePlanKind *const kinds[] = {
+	&flake_scan_kind,	   &flake_row_source_kind, &flake_subquery_kind,
+	&flake_append_kind,	   &flake_cte_kind,		   &flake_cte_reader_kind,
+	&flake_gather_kind,	   &flake_leader_kind,	   &flake_exchange_kind,
+
+	&flake_join_kind,
+
+	&flake_aggregate_kind,
+
+	&flake_sort_kind,
+
+	&flake_window_kind,
+};
+
+static void **
+member_at(const void *plan, Size offset)
 {
-	int32 varlena_header;
-	FlakePlanFacts facts;
-} PackedFacts;
+	return (void **) ((char *) plan + offset);
+}
+
+static int
+add_offsets(Size *offsets, int count, const Size *more)
+{
+	for (int index = 0; index < FLAKE_MOST_PLAN_MEMBERS && more[index] != 0; index++)
+		offsets[count++] = more[index];
+	return count;
+}
+
+static int
+list_members(const FlakePlanKind *kind, Size *offsets)
+{
+	static const Size common[FLAKE_MOST_PLAN_MEMBERS] = {
+		offsetof(FlakePlan, inputs), offsetof(FlakePlan, columns), offsetof(FlakePlan, conditions),
+		offsetof(FlakePlan, targets), offsetof(FlakePlan, sieves)};
+	int count = add_offsets(offsets, 0, common);
+
+	count = add_offsets(offsets, count, kind->expression_members);
+	return add_offsets(offsets, count, kind->node_members);
+}
+
+static void
+copy_plan(ExtensibleNode *to, const ExtensibleNode *from)
+{
+	Size offsets[MOST_MEMBERS];
+	int count = list_members(((const FlakePlan *) from)->kind, offsets);
+
+	memcpy(to + 1, from + 1, BODY_BYTES);
+	for (int index = 0; index < count; index++)
+		*member_at(to, offsets[index]) = copyObjectImpl(*member_at(from, offsets[index]));
+}
+
+/* As for PostgreSQL's own plans, which nothing compares. */
+static bool
+are_equal(const ExtensibleNode *left, const ExtensibleNode *right)
+{
+	return left == right;
+}
+
+static void
+write_plan(StringInfo text, const ExtensibleNode *node)
+{
+	const FlakePlanKind *kind = ((const FlakePlan *) node)->kind;
+	Size offsets[MOST_MEMBERS];
+	int count = list_members(kind, offsets);
+	char digits[2 * BODY_BYTES + 1] = {0};
+	int number = 0;
+
+	while (kinds[number] != kind)
+		number++;
+	hex_encode((const char *) (node + 1), BODY_BYTES, digits);
+	appendStringInfo(text, " %d %s", number, digits);
+	for (int index = 0; index < count; index++)
+	{
+		appendStringInfoChar(text, ' ');
+		outNode(text, *member_at(node, offsets[index]));
+	}
+}
+
+static void
+read_plan(ExtensibleNode *node)
+{
+	int length;
+	const FlakePlanKind *kind = kinds[strtol(pg_strtok(&length), NULL, 10)];
+	Size offsets[MOST_MEMBERS];
+	int count = list_members(kind, offsets);
+
+	hex_decode(pg_strtok(&length), 2 * BODY_BYTES, (char *) (node + 1));
+	((FlakePlan *) node)->kind = kind;
+	for (int index = 0; index < count; index++)
+		*member_at(node, offsets[index]) = nodeRead(NULL, 0);
+}
+
+void
+flake_register_plans(void)
+{
+	static const ExtensibleNodeMethods methods = {NODE_NAME, FLAKE_PLAN_BYTES, copy_plan,
+												  are_equal, write_plan,	   read_plan};
+
+	RegisterExtensibleNodeMethods(&methods);
+}
+
+void *
+flake_plan_create(const FlakePlanKind *kind, List *inputs, List *columns, int origin, double rows)
+{
+	FlakePlan *plan = palloc0(FLAKE_PLAN_BYTES);
+
+	plan->node = (ExtensibleNode){.type = T_ExtensibleNode, .extnodename = NODE_NAME};
+	plan->kind = kind;
+	plan->inputs = inputs;
+	plan->columns = columns;
+	plan->origin = origin;
+	plan->rows = rows;
+	return plan;
+}
+
+void *
+flake_plan_over(const FlakePlanKind *kind, FlakePlan *input)
+{
+	FlakePlan *plan = flake_plan_create(
+		kind, list_make1(input), (List *) flake_plan_original(input, (Node *) input->targets),
+		input->origin, input->rows);
+
+	for (int column = 0; column < list_length(plan->columns); column++)
+		plan->targets = lappend(plan->targets, flake_plan_column(plan, column));
+	return plan;
+}
+
+Expr *
+flake_plan_column(const FlakePlan *plan, int column)
+{
+	Node *expr = list_nth(plan->columns, column);
+
+	return (Expr *) makeVar(INDEX_VAR, (AttrNumber) (column + 1), exprType(expr), exprTypmod(expr),
+							exprCollation(expr), 0);
+}
+
+int
+flake_target_column(const FlakePlan *plan, int target)
+{
+	const Expr *expr = list_nth(plan->targets, target);
+
+	while (IsA(expr, RelabelType))
+		expr = ((const RelabelType *) expr)->arg;
+	return IsA(expr, Var) ? Max(((const Var *) expr)->varattno, 0) - 1 : -1;
+}
+
+static Node *
+restore_columns(Node *node, List *columns)
+{
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varno == INDEX_VAR)
+		return list_nth(columns, ((Var *) node)->varattno - 1);
+	return expression_tree_mutator(node, restore_columns, columns);
+}
+
+Node *
+flake_plan_original(const FlakePlan *plan, Node *expr)
+{
+	return restore_columns(expr, plan->columns);
+}
 
 List *
-flake_private_create(const FlakePlanFacts *facts, List *prunable, List *key_operators)
+flake_kind_expressions(const FlakePlan *plan)
 {
-	PackedFacts *packed = palloc0(sizeof(PackedFacts));
-
-	SET_VARSIZE(packed, sizeof(PackedFacts));
-	packed->facts = *facts;
-	return list_make5(
-		makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(packed), false, false), prunable,
-		key_operators, NULL, NIL);
-}
-
-FlakePlanFacts *
-flake_private_facts(List *custom_private)
-{
-	Const *packed = list_nth_node(Const, custom_private, FLAKE_PRIVATE_FACTS);
-
-	return &((PackedFacts *) DatumGetPointer(packed->constvalue))->facts;
-}
-
-static List *
-entry_exprs(List *entries, int first, int count)
-{
+	Size offsets[MOST_MEMBERS];
+	int count = add_offsets(offsets, 0, plan->kind->expression_members);
 	List *exprs = NIL;
 
-	for (int index = first; index < first + count; index++)
-		exprs = lappend(exprs, list_nth_node(TargetEntry, entries, index)->expr);
+	for (int index = 0; index < count; index++)
+		exprs = lappend(exprs, *member_at(plan, offsets[index]));
 	return exprs;
 }
 
-/* The planner has pointed the conditions at custom_scan_tlist; point them at the table again. */
-static Node *
-restore_columns(Node *node, List *entries)
+List *
+flake_plan_expressions(const FlakePlan *plan)
 {
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Var) && ((Var *) node)->varno == INDEX_VAR)
-		return (Node *) list_nth_node(TargetEntry, entries, ((Var *) node)->varattno - 1)->expr;
-	return expression_tree_mutator(node, restore_columns, entries);
-}
-
-FlakeQuery
-flake_query_from_plan(const CustomScan *plan)
-{
-	List *targets = plan->scan.plan.targetlist;
-	FlakeQuery query = {
-		.facts = *flake_private_facts(plan->custom_private),
-		.prunable = list_nth(plan->custom_private, FLAKE_PRIVATE_PRUNABLE),
-		.key_operators = list_nth(plan->custom_private, FLAKE_PRIVATE_KEY_OPERATORS),
-		.targets = entry_exprs(targets, 0, list_length(targets)),
-	};
-	int key_count = list_length(query.key_operators);
-
-	query.conditions = list_truncate(list_copy(plan->custom_exprs), list_length(query.prunable));
-	if (!query.facts.groups)
-		return query;
-	query.conditions = (List *) restore_columns((Node *) query.conditions, plan->custom_scan_tlist);
-	query.having = list_truncate(list_copy_tail(plan->custom_exprs, list_length(query.prunable)),
-								 query.facts.having_count);
-	query.keys = entry_exprs(plan->custom_scan_tlist, 0, key_count);
-	query.aggregates = entry_exprs(plan->custom_scan_tlist, key_count, query.facts.aggregate_count);
-	return query;
+	return lappend(lappend(flake_kind_expressions(plan), plan->conditions), plan->targets);
 }
 
 static Node *
@@ -100,78 +206,39 @@ replace_parameters(Node *node, PlanState *parent)
 	bool is_null;
 	Datum value;
 
-	if (node == NULL)
-		return NULL;
-	if (!IsA(node, Param))
+	if (node == NULL || !IsA(node, Param))
 		return expression_tree_mutator(node, replace_parameters, parent);
 
 	value = ExecEvalExpr(ExecInitExpr((Expr *) param, parent), parent->ps_ExprContext, &is_null);
 	get_typlenbyval(param->paramtype, &length, &by_value);
+	if (!is_null && length == -1)
+		value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
 	return (Node *) makeConst(param->paramtype, param->paramtypmod, param->paramcollid, length,
 							  value, is_null, by_value);
 }
 
+static FlakePlan *
+plan_for_workers(const FlakePlan *plan, PlanState *parent)
+{
+	FlakePlan *copy = memcpy(palloc(FLAKE_PLAN_BYTES), plan, FLAKE_PLAN_BYTES);
+	Size offsets[MOST_MEMBERS] = {offsetof(FlakePlan, conditions), offsetof(FlakePlan, targets)};
+	int count = add_offsets(offsets, 2, plan->kind->expression_members);
+	ListCell *cell;
+
+	check_stack_depth();
+	for (int index = 0; index < count; index++)
+		*member_at(copy, offsets[index]) =
+			replace_parameters(*member_at(plan, offsets[index]), parent);
+	copy->inputs = NIL;
+	if (plan->kind == &flake_leader_kind)
+		return copy;
+	foreach(cell, plan->inputs)
+		copy->inputs = lappend(copy->inputs, plan_for_workers(lfirst(cell), parent));
+	return copy;
+}
+
 char *
-flake_query_serialize(const FlakeQuery *query, bool with_results, PlanState *parent)
+flake_plan_serialize(const FlakePlan *plan, PlanState *parent)
 {
-	List *exprs =
-		list_make5(query->conditions, query->keys, query->aggregates,
-				   with_results ? query->having : NIL, with_results ? query->targets : NIL);
-	FlakePlanFacts facts = query->facts;
-
-	if (!with_results)
-		facts.top_n_target = 0;
-	return nodeToString(
-		list_make2(flake_private_create(&facts, query->prunable, query->key_operators),
-				   replace_parameters((Node *) exprs, parent)));
-}
-
-FlakeQuery
-flake_query_restore(const char *text)
-{
-	List *parts = stringToNode(text);
-	List *custom_private = linitial(parts);
-	List *exprs = lsecond(parts);
-
-	return (FlakeQuery){.facts = *flake_private_facts(custom_private),
-						.prunable = list_nth(custom_private, FLAKE_PRIVATE_PRUNABLE),
-						.key_operators = list_nth(custom_private, FLAKE_PRIVATE_KEY_OPERATORS),
-						.conditions = linitial(exprs),
-						.keys = lsecond(exprs),
-						.aggregates = lthird(exprs),
-						.having = lfourth(exprs),
-						.targets = llast(exprs)};
-}
-
-static bool
-is_user_function(Oid function, void *unused)
-{
-	return function >= FirstNormalObjectId;
-}
-
-static bool
-calls_user_code(Node *node, void *unused)
-{
-	return node != NULL && (check_functions_in_node(node, is_user_function, NULL) ||
-							expression_tree_walker(node, calls_user_code, NULL));
-}
-
-bool
-flake_query_calls_user_code(const FlakeQuery *query)
-{
-	return calls_user_code((Node *) list_make5(query->conditions, query->keys, query->aggregates,
-											   query->having, query->targets),
-						   NULL);
-}
-
-int
-flake_workers_for(const FlakePlanFacts *facts, double rows)
-{
-	double work = rows * facts->cost_per_row;
-	double worker_cost = parallel_setup_cost * SETUP_COSTS_PER_WORKER;
-
-	if (work <= 0)
-		return 0;
-	return work >= worker_cost * facts->most_workers ? facts->most_workers
-													 : (int) (work / worker_cost);
+	return nodeToString(plan_for_workers(plan, parent));
 }

@@ -111,6 +111,7 @@ extern const FlakePlanKind flake_row_source_kind;
 extern const FlakePlanKind flake_subquery_kind;
 extern const FlakePlanKind flake_append_kind;
 extern const FlakePlanKind flake_cte_kind;
+extern const FlakePlanKind flake_cte_reader_kind;
 extern const FlakePlanKind flake_gather_kind;
 extern const FlakePlanKind flake_leader_kind;
 extern const FlakePlanKind flake_exchange_kind;
@@ -144,7 +145,10 @@ extern Node *flake_plan_original(const FlakePlan *plan, Node *expr);
 /* All that the plan itself evaluates, as a list of lists. */
 extern List *flake_plan_expressions(const FlakePlan *plan);
 
-/* With the parameters' values in place. */
+/* The same without its conditions and targets. */
+extern List *flake_kind_expressions(const FlakePlan *plan);
+
+/* For workers: without what only the leader runs, and with the parameters' values in place. */
 extern char *flake_plan_serialize(const FlakePlan *plan, PlanState *parent);
 
 static inline FlakePlan *

@@ -21,6 +21,8 @@ flake_is_rechecking(const FlakeNode *node)
 	const EPQState *recheck = node->base.ss.ps.state->es_epq_active;
 	Index index = table_index(node) - 1;
 
+	if (table_index(node) == 0)
+		return false;
 	return recheck->relsubs_done[index] || recheck->relsubs_slot[index] != NULL ||
 		   recheck->relsubs_rowmark[index] != NULL;
 }
@@ -31,8 +33,9 @@ prepare(FlakeNode *node)
 	PlanState *state = &node->base.ss.ps;
 	MemoryContext caller = MemoryContextSwitchTo(state->state->es_query_cxt);
 
-	node->marked_row = table_slot_create(node->engine->relation, &state->state->es_tupleTable);
-	node->recheck = ExecInitQual(node->engine->query.conditions, state);
+	node->marked_row =
+		table_slot_create(node->base.ss.ss_currentRelation, &state->state->es_tupleTable);
+	node->recheck = ExecInitQual(((CustomScan *) state->plan)->custom_exprs, state);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -67,7 +70,7 @@ flake_recheck(FlakeNode *node)
 	/* The node's expressions were made for a virtual slot. */
 	ExecCopySlot(row, supplied);
 	row->tts_tid = supplied->tts_tid;
-	row->tts_tableOid = RelationGetRelid(node->engine->relation);
+	row->tts_tableOid = RelationGetRelid(node->base.ss.ss_currentRelation);
 	ResetExprContext(state->ps_ExprContext);
 	state->ps_ExprContext->ecxt_scantuple = row;
 	if (!ExecQual(node->recheck, state->ps_ExprContext))

@@ -40,6 +40,12 @@ extern FlakePlan *flake_fuse_input(FlakeFuser *fuser, Plan *child, List *exprs, 
  */
 extern FlakePlan *flake_plan_project(FlakePlan *input, List *exprs);
 
+/* Likewise, keeps the rows that meet "conditions". */
+extern FlakePlan *flake_plan_filter(FlakePlan *input, List *conditions);
+
+/* A new pipeline over a plan's targets. */
+extern FlakePlan *flake_plan_stack(FlakePlan *input);
+
 /* Replaces each part of "expr" that is among "columns" by a Var of INDEX_VAR. No other Var may
  * remain. */
 extern Node *flake_bind(Node *expr, List *columns);

@@ -1,29 +1,47 @@
 /*
- * Push pipelines and their streaming operators.
+ * Takes a source's blocks through run-time filters, conditions and targets.
+ *
+ * A batch runs ahead of its consumer. Where that may stop at any row, the pipeline is speculative:
+ * it does only what cannot fail, and goes through a batch that needs more one row for each call. So
+ * an error comes exactly when heap would raise it.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
 #include "src/am/reader.h"
+#include "src/base/settings.h"
+#include "src/scan/engine.h"
 #include "src/scan/operator/pipeline.h"
+#include "src/scan/prune/sieve.h"
 
 /* With more than one row in so many hidden, decoding only the visible ones costs less. */
 #define FEW_HIDDEN_SHARE 4
 
-FlakePipeline *
-flake_pipeline_create(FlakeSource *source, FlakeStep source_step, FlakeProgram *program,
-					  FlakeProfile *profile)
+struct FlakePipeline
 {
-	FlakePipeline *pipeline = palloc0(sizeof(FlakePipeline));
+	FlakeEngine *engine;
+	FlakeSource *source;
+	FlakeProgram *program;
+	List *conditions;
+	List *computed_targets; /* plain columns cannot fail, so they wait until they are wanted */
+	FlakeSieves *sieves;
+	FlakeCounters *counters;
+	FlakeArena *arena;
+	FlakeArena *row_arena;
+	bool speculative;
 
-	pipeline->source = source;
-	pipeline->source_step = source_step;
-	pipeline->program = program;
-	pipeline->profile = profile;
-	pipeline->arena = flake_arena_create(CurrentMemoryContext);
-	return pipeline;
-}
+	/* The source's block goes in several batches if its results are too large for one. */
+	int rows_left;
+	int batch_limit;
+
+	FlakeExpr *early_condition; /* the first, if it may be tried on hidden rows; or NULL */
+	uint64 proven;				/* as in the source, for the current batch */
+
+	FlakeBatch *declined; /* the rows still in play, while they go one by one */
+	int conditions_met;
+	int next_row;
+};
 
 /* One call on plain columns and constants, so that no row decides what else is evaluated. */
 static bool
@@ -44,63 +62,66 @@ is_plain_condition(const FlakeExpr *condition)
 	return true;
 }
 
-void
-flake_pipeline_append(FlakePipeline *pipeline, FlakeOperator *last)
+FlakePipeline *
+flake_pipeline_create(FlakeStage *stage, FlakeSource *source, FlakeProgram *program,
+					  List *conditions, List *targets, FlakeSieves *sieves, FlakeCounters *counters)
 {
-	FlakeOperator **link = &pipeline->first;
+	FlakePipeline *pipeline = palloc(sizeof(FlakePipeline));
+	ListCell *cell;
 
-	while (*link != NULL)
-		link = &(*link)->next;
-	*link = last;
-	last->pipeline = pipeline;
-	if (last->step == FLAKE_STEP_FILTER && is_plain_condition(linitial(last->exprs)))
-		pipeline->early_condition = linitial(last->exprs);
+	*pipeline = (FlakePipeline){.engine = stage->engine,
+								.source = source,
+								.program = program,
+								.conditions = conditions,
+								.sieves = sieves,
+								.counters = counters,
+								.arena = flake_arena_create(CurrentMemoryContext),
+								.row_arena = flake_arena_create(CurrentMemoryContext)};
+	foreach(cell, targets)
+	{
+		if (((FlakeExpr *) lfirst(cell))->column == InvalidAttrNumber)
+			pipeline->computed_targets = lappend(pipeline->computed_targets, lfirst(cell));
+	}
+	if (conditions != NIL && is_plain_condition(linitial(conditions)))
+		pipeline->early_condition = linitial(conditions);
+	return pipeline;
 }
 
-FlakeOperator *
-flake_pipeline_find(const FlakePipeline *pipeline, FlakeStep step)
-{
-	FlakeOperator *found = pipeline->first;
-
-	while (found != NULL && found->step != step)
-		found = found->next;
-	return found;
-}
-
 void
-flake_pipeline_reset(FlakePipeline *pipeline)
+flake_pipeline_open(FlakePipeline *pipeline, bool may_stop)
 {
+	FlakeProgram *program = pipeline->program;
+
 	pipeline->rows_left = 0;
+	pipeline->declined = NULL;
+	pipeline->speculative =
+		may_stop || (program->has_volatile && pipeline->engine->alternates_calls);
 
 	/* A volatile program cannot redo a batch that turns out too large, so it feels its way. */
-	pipeline->batch_limit = pipeline->program->has_volatile ? 1 : FLAKE_BATCH_ROWS;
-	flake_program_reset(pipeline->program);
+	pipeline->batch_limit = program->has_volatile ? 1 : flake_batch_rows;
+	flake_program_reset(program);
 }
 
-static bool
-push(FlakeOperator *to, FlakeStep from, FlakeBatch *batch)
+void
+flake_pipeline_close(FlakePipeline *pipeline)
 {
-	FlakeProfile *profile = to->pipeline->profile;
-	FlakeStep caller = flake_profile_switch(profile, to->step);
-	bool accepted = to->push(to, batch);
-
-	if (accepted)
-		profile->counters.rows[from] += batch->count;
-	flake_profile_switch(profile, caller);
-	return accepted;
+	pipeline->rows_left = 0;
+	pipeline->declined = NULL;
+	flake_arena_free(pipeline->arena);
+	flake_arena_free(pipeline->row_arena);
 }
 
-bool
-flake_operator_emit(FlakeOperator *self, FlakeBatch *batch)
+static void
+charge(const FlakePipeline *pipeline, FlakeMeter *meter)
 {
-	return push(self->next, self->step, batch);
+	flake_clock_switch(&pipeline->engine->clock, meter);
 }
 
 static FlakeBatch *
-create_batch(FlakePipeline *pipeline, const FlakePosition *positions, int count)
+create_batch(FlakePipeline *pipeline, const FlakePosition *positions, int count, FlakeArena *arena)
 {
 	return flake_batch_create(pipeline->source, positions, count,
-							  list_length(pipeline->program->nodes), pipeline->arena);
+							  list_length(pipeline->program->nodes), arena);
 }
 
 /*
@@ -110,18 +131,16 @@ create_batch(FlakePipeline *pipeline, const FlakePosition *positions, int count)
 static FlakeBatch *
 filter_whole_block(FlakePipeline *pipeline)
 {
-	FlakeProgram *program = pipeline->program;
-	FlakeStep caller = flake_profile_switch(pipeline->profile, FLAKE_STEP_FILTER);
-	FlakeBatch *batch = create_batch(pipeline, NULL, pipeline->source->stored_rows);
+	FlakeBatch *batch =
+		create_batch(pipeline, NULL, pipeline->source->stored_rows, pipeline->arena);
 	const uint64 *hidden = pipeline->source->hidden;
-	bool was_speculative = program->speculative;
 	FlakePosition *positions;
 	int selected;
 	int count = 0;
 
-	program->speculative = true;
+	charge(pipeline, &pipeline->counters->filter);
+	pipeline->program->speculative = true;
 	selected = flake_select(pipeline->early_condition, batch, &positions);
-	program->speculative = was_speculative;
 	for (int index = 0; index < selected; index++)
 	{
 		uint32 position = positions[index];
@@ -129,7 +148,6 @@ filter_whole_block(FlakePipeline *pipeline)
 		positions[count] = (FlakePosition) position;
 		count += (int) (~hidden[position / 64] >> (position % 64) & 1);
 	}
-	flake_profile_switch(pipeline->profile, caller);
 	if (selected < 0)
 		return NULL;
 	pipeline->proven |= 1;
@@ -175,128 +193,152 @@ next_batch(FlakePipeline *pipeline, int count)
 			part[index] = (FlakePosition) flake_position(positions, first + index);
 		positions = part;
 	}
-	return create_batch(pipeline, positions, count);
+	return create_batch(pipeline, positions, count, pipeline->arena);
 }
 
 static bool
-advance(FlakePipeline *pipeline)
+sift(FlakePipeline *pipeline, FlakeBatch **batch, bool before_conditions)
 {
-	FlakeStep caller = flake_profile_switch(pipeline->profile, pipeline->source_step);
-	bool found = pipeline->source->advance(pipeline->source);
-
-	flake_profile_switch(pipeline->profile, caller);
-	pipeline->rows_left = found ? pipeline->source->count : 0;
-	return found;
+	if (pipeline->sieves == NULL)
+		return true;
+	charge(pipeline, &pipeline->counters->sieve);
+	*batch = flake_sieves_apply(pipeline->sieves, *batch, before_conditions);
+	return *batch != NULL;
 }
 
-FlakeProgress
-flake_pipeline_step(FlakePipeline *pipeline)
-{
-	FlakeBatch *batch;
-	bool accepted;
-	int count;
-
-	CHECK_FOR_INTERRUPTS();
-	if (pipeline->rows_left == 0 && !advance(pipeline))
-		return FLAKE_FINISHED;
-
-	count = Min(pipeline->rows_left, pipeline->batch_limit);
-	batch = pipeline->declined = next_batch(pipeline, count);
-	pipeline->conditions_met = 0;
-	accepted = batch->count == 0 || push(pipeline->first, pipeline->source_step, batch);
-	if (pipeline->program->produced > FLAKE_MOST_PRODUCED_BYTES)
-		pipeline->batch_limit = (count + 3) / 4;
-	else if (pipeline->program->produced < FLAKE_MOST_PRODUCED_BYTES / 4)
-		pipeline->batch_limit = Min(pipeline->batch_limit * 2, FLAKE_BATCH_ROWS);
-
-	/* Its results were too large. The next step takes fewer of the same rows. */
-	if (!accepted && !pipeline->program->speculative)
-		return FLAKE_PUSHED;
-	pipeline->rows_left -= count;
-
-	/* push() has counted the rows that it got, if they were accepted. */
-	pipeline->profile->counters.rows[pipeline->source_step] +=
-		count - (accepted ? batch->count : 0);
-	return accepted ? FLAKE_PUSHED : FLAKE_DECLINED;
-}
-
+/*
+ * Applies the conditions from "*met" on, and evaluates the targets. False if an expression declines
+ * the batch. Leaves the rows still in play in "*batch", or NULL.
+ */
 static bool
-push_filter(FlakeOperator *self, FlakeBatch *batch)
+evaluate(FlakePipeline *pipeline, FlakeBatch **batch, int *met)
 {
-	FlakePipeline *pipeline = self->pipeline;
-	uint64 proven = pipeline->proven;
+	FlakeCounters *counters = pipeline->counters;
+	int filtered;
 	ListCell *cell;
 
-	foreach(cell, self->exprs)
+	if (pipeline->conditions != NIL)
+		charge(pipeline, &counters->filter);
+	for (; *met < list_length(pipeline->conditions); ++*met)
 	{
-		if (!(proven & 1))
-		{
-			FlakePosition *positions;
-			int count = flake_select(lfirst(cell), batch, &positions);
+		FlakePosition *positions;
+		int count;
 
-			if (count <= 0)
-				return count == 0;
-			batch = pipeline->declined = flake_batch_narrow(batch, positions, count);
-		}
-		pipeline->conditions_met++;
-		proven >>= 1;
-	}
-	return flake_operator_emit(self, batch);
-}
-
-FlakeOperator *
-flake_filter_create(List *conditions, FlakeStep step)
-{
-	FlakeOperator *filter = palloc(sizeof(FlakeOperator));
-
-	*filter = (FlakeOperator){.push = push_filter, .step = step, .exprs = conditions};
-	return filter;
-}
-
-/* Plain columns cannot fail, so they wait until an operator further on wants them. */
-static bool
-push_project(FlakeOperator *self, FlakeBatch *batch)
-{
-	ListCell *cell;
-
-	foreach(cell, self->exprs)
-	{
-		FlakeExpr *target = lfirst(cell);
-
-		if (target->column == InvalidAttrNumber && flake_evaluate(target, batch) == NULL)
+		if (*met < 64 && (pipeline->proven >> *met & 1))
+			continue;
+		count = flake_select(list_nth(pipeline->conditions, *met), *batch, &positions);
+		if (count < 0)
 			return false;
+		*batch = count > 0 ? flake_batch_narrow(*batch, positions, count) : NULL;
+		if (count == 0)
+			return true;
 	}
-	return flake_operator_emit(self, batch);
-}
-
-FlakeOperator *
-flake_project_create(List *targets)
-{
-	FlakeOperator *project = palloc(sizeof(FlakeOperator));
-
-	*project = (FlakeOperator){.push = push_project, .step = FLAKE_STEP_PROJECT, .exprs = targets};
-	return project;
-}
-
-static bool
-push_output(FlakeOperator *self, FlakeBatch *batch)
-{
-	FlakeOutlet *output = (FlakeOutlet *) self;
-	ListCell *cell;
-
-	foreach(cell, self->exprs)
-		output->columns[foreach_current_index(cell)] = *flake_evaluate(lfirst(cell), batch);
-	output->count = batch->count;
+	filtered = (*batch)->count;
+	if (sift(pipeline, batch, false))
+	{
+		if (pipeline->computed_targets != NIL)
+			charge(pipeline, &counters->project);
+		foreach(cell, pipeline->computed_targets)
+		{
+			if (flake_evaluate(lfirst(cell), *batch) == NULL)
+				return false;
+		}
+		counters->sieve.rows += (*batch)->count;
+		counters->project.rows += (*batch)->count;
+	}
+	counters->filter.rows += filtered;
 	return true;
 }
 
-FlakeOutlet *
-flake_outlet_create(List *targets)
+/* Decoding a column for all rows at once costs far less than for each alone. */
+static void
+go_row_by_row(FlakePipeline *pipeline, FlakeBatch *batch)
 {
-	FlakeOutlet *output = palloc0(sizeof(FlakeOutlet));
+	ListCell *cell;
 
-	output->base =
-		(FlakeOperator){.push = push_output, .step = FLAKE_STEP_OUTPUT, .exprs = targets};
-	output->columns = palloc(sizeof(FlakeVector) * list_length(targets));
-	return output;
+	foreach(cell, pipeline->program->nodes)
+	{
+		if (((FlakeExpr *) lfirst(cell))->column != InvalidAttrNumber)
+			flake_evaluate(lfirst(cell), batch);
+	}
+	pipeline->declined = batch;
+	pipeline->next_row = 0;
+}
+
+static FlakeBatch *
+try_next_row(FlakePipeline *pipeline)
+{
+	FlakeBatch *declined = pipeline->declined;
+	int met = pipeline->conditions_met;
+	FlakePosition *row;
+	FlakeBatch *batch;
+
+	flake_arena_reset(pipeline->row_arena);
+	row = flake_positions_alloc(pipeline->row_arena, 1);
+	*row = (FlakePosition) pipeline->next_row++;
+	batch = create_batch(pipeline,
+						 flake_positions_compose(declined->positions, row, 1, pipeline->row_arena),
+						 1, pipeline->row_arena);
+	batch->parent = declined;
+	batch->parent_positions = row;
+	if (pipeline->next_row == declined->count)
+		pipeline->declined = NULL;
+
+	pipeline->counters->rows_deferred++;
+	pipeline->program->produced = 0;
+	pipeline->program->speculative = false;
+	if (!evaluate(pipeline, &batch, &met))
+		elog(ERROR, "flake expression declined a single row");
+	return batch;
+}
+
+static FlakeBatch *
+try_next_batch(FlakePipeline *pipeline)
+{
+	FlakeProgram *program = pipeline->program;
+	int count = Min(pipeline->rows_left, pipeline->batch_limit);
+	FlakeBatch *batch = next_batch(pipeline, count);
+	bool accepted = true;
+
+	program->speculative = pipeline->speculative;
+	pipeline->conditions_met = 0;
+	if (batch->count == 0)
+		batch = NULL;
+	else if (sift(pipeline, &batch, true))
+		accepted = evaluate(pipeline, &batch, &pipeline->conditions_met);
+	if (program->produced > FLAKE_MOST_PRODUCED_BYTES)
+		pipeline->batch_limit = (count + 3) / 4;
+	else if (program->produced < FLAKE_MOST_PRODUCED_BYTES / 4)
+		pipeline->batch_limit = Min(pipeline->batch_limit * 2, flake_batch_rows);
+
+	/* Its results were too large. The next try takes fewer of the same rows. */
+	if (!accepted && !pipeline->speculative)
+		return NULL;
+	pipeline->rows_left -= count;
+	pipeline->counters->source.rows += count;
+	if (!accepted)
+		go_row_by_row(pipeline, batch);
+	return accepted ? batch : NULL;
+}
+
+FlakeBatch *
+flake_pipeline_next(FlakePipeline *pipeline)
+{
+	FlakeMeter *caller = flake_clock_switch(&pipeline->engine->clock, &pipeline->counters->source);
+	FlakeBatch *batch = NULL;
+
+	while (batch == NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (pipeline->declined != NULL)
+			batch = try_next_row(pipeline);
+		else if (pipeline->rows_left > 0)
+			batch = try_next_batch(pipeline);
+		else if (pipeline->source->advance(pipeline->source))
+			pipeline->rows_left = pipeline->source->count;
+		else
+			break;
+	}
+	charge(pipeline, caller);
+	return batch;
 }

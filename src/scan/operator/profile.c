@@ -7,18 +7,19 @@
 
 #include "src/scan/operator/profile.h"
 
-FlakeStep
-flake_profile_charge(FlakeProfile *profile, FlakeStep step)
+FlakeMeter *
+flake_clock_charge(FlakeClock *clock, FlakeMeter *meter)
 {
-	FlakeStep before = profile->step;
-	struct timespec clock;
+	FlakeMeter *before = clock->running;
+	struct timespec time;
 	uint64 now;
 
-	clock_gettime(CLOCK_MONOTONIC, &clock);
-	now = (uint64) clock.tv_sec * 1000000000 + clock.tv_nsec;
-	profile->counters.nanoseconds[before] += now - profile->since;
-	profile->since = now;
-	profile->step = step;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	now = (uint64) time.tv_sec * 1000000000 + time.tv_nsec;
+	if (before != NULL)
+		before->nanoseconds += now - clock->since;
+	clock->since = now;
+	clock->running = meter;
 	return before;
 }
 

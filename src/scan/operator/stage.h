@@ -17,12 +17,23 @@
 typedef struct FlakeEngine FlakeEngine;
 typedef struct FlakeTeam FlakeTeam;
 
+typedef enum FlakeStageState
+{
+	FLAKE_STAGE_IDLE,
+	FLAKE_STAGE_PREPARED,
+	FLAKE_STAGE_OPEN,
+	FLAKE_STAGE_EXHAUSTED,
+	FLAKE_STAGE_CLOSED
+} FlakeStageState;
+
 struct FlakeStage
 {
 	FlakeSource source;
 	const FlakePlan *plan;
 	FlakeEngine *engine;
 	List *inputs;
+	List *consumers; /* several only for a CTE */
+	FlakeStageState state;
 	int number; /* the same in every process of its team */
 
 	FlakeProgram *program;
@@ -41,6 +52,12 @@ struct FlakeStage
 	FlakeCounters counters;
 	struct FlakePipeline *pipeline;
 };
+
+/* Makes the stage and those below it, in the current memory context. */
+extern FlakeStage *flake_stage_create(FlakeEngine *engine, const FlakePlan *plan);
+
+/* Opening does this, unless it has been done. */
+extern void flake_stage_prepare(FlakeStage *stage);
 
 /* A streaming input gets its consumer's "may_stop", and any other false. */
 extern void flake_stage_open(FlakeStage *stage, bool may_stop);

@@ -11,6 +11,7 @@
 typedef struct FlakeScanFacts
 {
 	int most_workers;	 /* 0 if the table or a setting allows none */
+	bool plan_is_safe;	 /* the executor may run the whole plan in parallel mode */
 	double cost_per_row; /* of decoding and filtering */
 	double unpruned_rows;
 	int partitions_total;

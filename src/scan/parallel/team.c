@@ -1,24 +1,16 @@
 /*
- * The leader's side of a parallel execution.
+ * Launching a team and ending it.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "utils/rel.h"
+#include "utils/memutils.h"
 
-#include "src/scan/operator/wire.h"
-#include "src/scan/parallel/merge.h"
-#include "src/scan/parallel/shared.h"
+#include "src/scan/engine.h"
+#include "src/scan/operator/table_scan.h"
 #include "src/scan/parallel/team.h"
-
-struct FlakeTeam
-{
-	FlakeEngine *engine;
-	ParallelContext *context;
-	FlakeShared *shared;
-	FlakeMesh *mesh;
-	FlakeArena *arena;
-};
 
 typedef struct Part
 {
@@ -26,6 +18,59 @@ typedef struct Part
 	Size bytes;
 	const void *contents; /* or NULL */
 } Part;
+
+static List *
+add_stages(List *stages, FlakeStage *stage)
+{
+	check_stack_depth();
+	stages = lappend(stages, stage);
+	if (stage->plan->kind == &flake_leader_kind)
+		return stages;
+
+	/* A CTE is listed below the one reader whose plan has it. */
+	for (int index = 0; index < list_length(stage->plan->inputs); index++)
+		stages = add_stages(stages, flake_stage_input(stage, index));
+	return stages;
+}
+
+List *
+flake_team_stages(FlakeStage *gather)
+{
+	return add_stages(NIL, gather);
+}
+
+bool
+flake_is_shared_scan(const FlakeStage *stage)
+{
+	return stage->plan->kind == &flake_scan_kind && !stage->plan->replicated &&
+		   stage->state != FLAKE_STAGE_CLOSED;
+}
+
+FlakeTeam *
+flake_team_join(List *stages, int self, int processes, FlakePeer *peers)
+{
+	FlakeTeam *team = palloc(sizeof(FlakeTeam));
+	FlakeStage *gather = linitial(stages);
+	ListCell *cell;
+
+	*team = (FlakeTeam){.self = self,
+						.processes = processes,
+						.peers = peers,
+						.stages = stages,
+						.context = AllocSetContextCreate(CurrentMemoryContext, "flake messages",
+														 ALLOCSET_DEFAULT_SIZES),
+						.channels = palloc0(sizeof(List *) * list_length(stages)),
+						.channels_made = palloc0(sizeof(int) * list_length(stages)),
+						.filed = {.budget = gather->engine->budget, .counters = &gather->counters}};
+	foreach(cell, stages)
+	{
+		FlakeStage *stage = lfirst(cell);
+
+		stage->number = foreach_current_index(cell);
+		stage->team = stage->plan->replicated ? NULL : team;
+	}
+	return team;
+}
 
 static void
 share_parts(ParallelContext *context, const Part *parts, int count)
@@ -44,81 +89,137 @@ share_parts(ParallelContext *context, const Part *parts, int count)
 	}
 }
 
-static ParallelContext *
-create_context(FlakeEngine *engine, const FlakeScanList *list, FlakeTeamPlan plan,
-			   PlanState *parent)
+static bool
+has_list(const FlakeStage *stage)
 {
-	const char *text = parent->state->es_sourceText ? parent->state->es_sourceText : "";
-	bool busy = engine->aggregation == NULL || engine->query.keys != NIL;
-	Size shared_bytes = offsetof(FlakeShared, reports) + sizeof(FlakeWorkerReport) * plan.workers;
-	FlakeShared *shared = palloc0(shared_bytes);
-	Part parts[] = {
-		{FLAKE_KEY_SHARED, shared_bytes, shared},
-		{FLAKE_KEY_QUERY, strlen(plan.query) + 1, plan.query},
-		{FLAKE_KEY_QUERY_TEXT, strlen(text) + 1, text},
-		{FLAKE_KEY_SCAN_LIST, flake_shared_list_size(list), NULL},
-		{FLAKE_KEY_MESH, flake_mesh_size(plan.workers + 1, busy), NULL},
-	};
-	ParallelContext *context =
-		CreateParallelContext("$libdir/flake", "flake_worker_main", plan.workers);
+	return stage->plan->kind == &flake_scan_kind && stage->state != FLAKE_STAGE_CLOSED;
+}
 
-	shared->table = RelationGetRelid(engine->relation);
-	shared->memory = plan.memory;
-	shared->timed = engine->profile.timed;
-	shared->workers_return_rows = plan.workers_return_rows;
-	share_parts(context, parts, lengthof(parts));
-	flake_mesh_initialize(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false), plan.workers + 1,
-						  busy);
-	return context;
+static Size
+counters_bytes(List *stages, int workers)
+{
+	return sizeof(FlakeCounters) * list_length(stages) * workers;
+}
+
+/* Only a grouping of a scan into one row is sure to send next to nothing. */
+static bool
+sends_much(List *stages)
+{
+	return list_length(stages) > 3 || ((FlakeStage *) linitial(stages))->plan->rows > 1;
+}
+
+static void
+create_segment(ParallelContext *context, List *stages, const char *plan)
+{
+	FlakeEngine *engine = ((FlakeStage *) linitial(stages))->engine;
+	const char *source = engine->parent->state->es_sourceText;
+	const char *text = source ? source : "";
+	int workers = context->nworkers;
+	Size shared_bytes = offsetof(FlakeShared, usage) + sizeof(FlakeWorkerUsage) * workers;
+	FlakeShared *shared = palloc0(shared_bytes);
+	Part *parts = palloc(sizeof(Part) * (FLAKE_KEY_SCAN_LISTS + list_length(stages)));
+	int count = 0;
+	ListCell *cell;
+
+	shared->memory = engine->budget->limit;
+	shared->timed = engine->clock.timed;
+	parts[count++] = (Part){FLAKE_KEY_SHARED, shared_bytes, shared};
+	parts[count++] = (Part){FLAKE_KEY_PLAN, strlen(plan) + 1, plan};
+	parts[count++] = (Part){FLAKE_KEY_QUERY_TEXT, strlen(text) + 1, text};
+	parts[count++] = (Part){FLAKE_KEY_MESH, flake_mesh_size(workers + 1, sends_much(stages))};
+	parts[count++] = (Part){FLAKE_KEY_COUNTERS, counters_bytes(stages, workers)};
+	foreach(cell, stages)
+	{
+		if (has_list(lfirst(cell)))
+			parts[count++] = (Part){FLAKE_KEY_SCAN_LISTS + foreach_current_index(cell),
+									flake_shared_list_size(flake_scan_list(lfirst(cell)))};
+	}
+	share_parts(context, parts, count);
+	flake_mesh_initialize(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false), workers + 1,
+						  sends_much(stages));
+	memset(shm_toc_lookup(context->toc, FLAKE_KEY_COUNTERS, false), 0,
+		   counters_bytes(stages, workers));
+	foreach(cell, stages)
+	{
+		if (has_list(lfirst(cell)))
+			flake_shared_list_fill(
+				shm_toc_lookup(context->toc, FLAKE_KEY_SCAN_LISTS + foreach_current_index(cell),
+							   false),
+				flake_scan_list(lfirst(cell)), workers + 1);
+	}
+}
+
+static void
+share_scans(FlakeTeam *team)
+{
+	ListCell *cell;
+
+	foreach(cell, team->stages)
+	{
+		FlakeStage *stage = lfirst(cell);
+
+		if (!flake_is_shared_scan(stage))
+			continue;
+		flake_shared_list_join(
+			shm_toc_lookup(team->parallel->toc, FLAKE_KEY_SCAN_LISTS + stage->number, false),
+			flake_scan_list(stage));
+		if (!parallel_leader_participation)
+			flake_scan_set_list(stage, NULL);
+	}
 }
 
 FlakeTeam *
-flake_team_launch(FlakeEngine *engine, FlakeScanList *list, FlakeTeamPlan plan, PlanState *parent)
+flake_team_launch(List *stages, int workers)
 {
-	ParallelContext *context = create_context(engine, list, plan, parent);
-	FlakeShared *shared = shm_toc_lookup(context->toc, FLAKE_KEY_SHARED, false);
-	FlakeSharedList *shared_list = shm_toc_lookup(context->toc, FLAKE_KEY_SCAN_LIST, false);
+	FlakeStage *gather = linitial(stages);
+	FlakeBudget *budget = gather->engine->budget;
+
+	/* This runs the subqueries behind parameters, which may be unsafe in parallel mode. */
+	const char *plan = flake_plan_serialize(gather->plan, gather->engine->parent);
+	ParallelContext *context;
+	FlakeShared *shared;
 	FlakeTeam *team;
 	int processes;
 
+	EnterParallelMode();
+	context = CreateParallelContext("$libdir/flake", "flake_worker_main", workers);
+	create_segment(context, stages, plan);
+	shared = shm_toc_lookup(context->toc, FLAKE_KEY_SHARED, false);
 	pg_atomic_init_u32(&shared->processes, 0);
-	flake_shared_list_fill(shared_list, list, plan.workers + 1);
 	LaunchParallelWorkers(context);
 	if (context->nworkers_launched == 0)
 	{
 		DestroyParallelContext(context);
+		ExitParallelMode();
 		return NULL;
 	}
 	processes = context->nworkers_launched + 1;
 	pg_atomic_write_u32(&shared->processes, processes);
-	engine->profile.counters.workers_launched += context->nworkers_launched;
 
-	team = palloc(sizeof(FlakeTeam));
-	*team =
-		(FlakeTeam){.engine = engine,
-					.context = context,
-					.shared = shared,
-					.mesh = flake_mesh_attach(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false),
-											  0, processes, context->seg, context),
-					.arena = flake_arena_create(CurrentMemoryContext)};
-	flake_shared_list_join(shared_list, list);
-	flake_table_scan_start(engine->scan, parallel_leader_participation ? list : NULL, false);
+	team = flake_team_join(stages, 0, processes,
+						   flake_mesh_attach(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false), 0,
+											 processes, context->seg, context));
+	team->parallel = context;
+	team->memory_given = budget->limit - budget->limit / processes;
+	budget->limit -= team->memory_given;
+	share_scans(team);
 	return team;
 }
 
-/* Raises the error of a worker that has failed, or never started and so keeps the others waiting.
- */
+/* Raises the error of a worker that has failed, or never started and so keeps others waiting. */
 static void
 await_workers(FlakeTeam *team)
 {
-	flake_mesh_detach(team->mesh);
-	WaitForParallelWorkersToAttach(team->context);
-	WaitForParallelWorkersToFinish(team->context);
+	flake_mesh_detach(team->peers, team->processes);
+	WaitForParallelWorkersToAttach(team->parallel);
+	WaitForParallelWorkersToFinish(team->parallel);
 }
 
-static void
-report_lost_worker(FlakeTeam *team)
+void
+flake_team_give_up(FlakeTeam *team)
 {
+	if (team->quit != NULL)
+		siglongjmp(*team->quit, 1);
 	await_workers(team);
 	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("parallel worker exited before finishing its work"),
@@ -126,45 +227,33 @@ report_lost_worker(FlakeTeam *team)
 }
 
 void
-flake_team_merge_groups(FlakeTeam *team)
-{
-	int owners = team->shared->workers_return_rows ? team->context->nworkers_launched + 1 : 1;
-
-	if (!flake_merge_groups(team->engine->aggregation, team->mesh, 0, owners))
-		report_lost_worker(team);
-}
-
-int
-flake_team_receive(FlakeTeam *team, bool wait, FlakeVector **columns)
-{
-	int column_count = list_length(team->engine->query.targets);
-	FlakeDelivery result;
-	FlakeString message;
-
-	if (!team->shared->workers_return_rows)
-		return 0;
-	while ((result = flake_mesh_receive(team->mesh, &message)) == FLAKE_WOULD_WAIT && wait)
-		flake_mesh_wait();
-	if (result == FLAKE_PEER_LOST)
-		report_lost_worker(team);
-	if (result != FLAKE_DELIVERED)
-		return 0;
-	flake_arena_reset(team->arena);
-	*columns = flake_arena_array(team->arena, FlakeVector, column_count);
-	return flake_wire_unpack(message, *columns, column_count, team->arena);
-}
-
-void
 flake_team_finish(FlakeTeam *team)
 {
-	flake_table_scan_stop(team->engine->scan);
-	await_workers(team);
-	for (int worker = 0; worker < team->context->nworkers_launched; worker++)
-	{
-		FlakeWorkerReport *report = &team->shared->reports[worker];
+	FlakeStage *gather = linitial(team->stages);
+	FlakeMeter *meter = flake_clock_switch(&gather->engine->clock, NULL);
+	FlakeShared *shared = shm_toc_lookup(team->parallel->toc, FLAKE_KEY_SHARED, false);
+	const FlakeCounters *counters = shm_toc_lookup(team->parallel->toc, FLAKE_KEY_COUNTERS, false);
+	ListCell *cell;
 
-		flake_counters_add(&team->engine->profile.counters, &report->counters);
-		InstrAccumParallelQuery(&report->buffers, &report->wal);
+	flake_mesh_detach(team->peers, team->processes);
+	flake_stage_close(linitial(gather->inputs));
+	flake_close_channels(team);
+	await_workers(team);
+	for (int worker = 0; worker < team->processes - 1; worker++)
+	{
+		foreach(cell, team->stages)
+		{
+			FlakeStage *stage = lfirst(cell);
+
+			if (!stage->plan->replicated)
+				flake_counters_add(&stage->counters, counters);
+			stage->team = NULL;
+			counters++;
+		}
+		InstrAccumParallelQuery(&shared->usage[worker].buffers, &shared->usage[worker].wal);
 	}
-	DestroyParallelContext(team->context);
+	gather->engine->budget->limit += team->memory_given;
+	DestroyParallelContext(team->parallel);
+	ExitParallelMode();
+	flake_clock_switch(&gather->engine->clock, meter);
 }

@@ -1,38 +1,77 @@
 /*
- * The leader's side of a parallel execution. The process must be in parallel mode throughout.
+ * The processes that run the stages below one Gather. The leader is in parallel mode throughout.
  */
 #ifndef FLAKE_TEAM_H
 #define FLAKE_TEAM_H
 
-#include "src/scan/engine.h"
+#include <setjmp.h>
 
-typedef struct FlakeTeam FlakeTeam;
+#include "executor/instrument.h"
+#include "port/atomics.h"
 
-typedef struct FlakeTeamPlan
+#include "src/scan/operator/stage.h"
+#include "src/scan/parallel/mesh.h"
+
+/* In the table of contents. Each scan's list follows, by its stage's number. */
+#define FLAKE_KEY_SHARED 1
+#define FLAKE_KEY_PLAN 2
+#define FLAKE_KEY_QUERY_TEXT 3
+#define FLAKE_KEY_MESH 4
+#define FLAKE_KEY_COUNTERS 5
+#define FLAKE_KEY_SCAN_LISTS 6
+
+/* Written by a worker before it exits, like its counters. */
+typedef struct FlakeWorkerUsage
 {
-	int workers;
-	Size memory; /* for each process */
-	bool workers_return_rows;
-	const char *query; /* from flake_query_serialize() */
-} FlakeTeamPlan;
+	BufferUsage buffers;
+	WalUsage wal;
+} FlakeWorkerUsage;
 
-/*
- * Starts workers on a copy of "list", and points the engine's scan at that. NULL if there is no
- * worker to be had.
- */
-extern FlakeTeam *flake_team_launch(FlakeEngine *engine, FlakeScanList *list, FlakeTeamPlan plan,
-									PlanState *parent);
+typedef struct FlakeShared
+{
+	Size memory; /* for all processes together */
+	bool timed;
+	pg_atomic_uint32 processes; /* 0 until the leader knows how many workers it got */
+	FlakeWorkerUsage usage[FLEXIBLE_ARRAY_MEMBER];
+} FlakeShared;
 
-/* Once the leader has grouped its share of the input. */
-extern void flake_team_merge_groups(FlakeTeam *team);
+struct FlakeTeam
+{
+	int self;
+	int processes;
+	FlakePeer *peers;
+	List *stages; /* by their numbers; the first is the Gather */
+	MemoryContext context;
 
-/*
- * Rows from a worker, as in FlakeOutlet; they last until the next call. Returns 0 when the workers
- * have no more, or none yet unless "wait" is set.
- */
-extern int flake_team_receive(FlakeTeam *team, bool wait, FlakeVector **columns);
+	/* For channel.c. */
+	List **channels; /* by stage */
+	int *channels_made;
+	FlakeAccount filed; /* messages that came before they were wanted */
 
-/* Stops the workers if they are not done, and adds their counters to the engine's. */
+	ParallelContext *parallel; /* the leader's */
+	Size memory_given;		   /* what the leader's budget has lent to workers */
+	sigjmp_buf *quit;		   /* a worker's way out once a process is lost */
+};
+
+/* The stages that a team would run: the Gather and those below, down to each Leader. */
+extern List *flake_team_stages(FlakeStage *gather);
+
+/* Does the team share this stage's rows out? */
+extern bool flake_is_shared_scan(const FlakeStage *stage);
+
+/* Makes the process a member, in the current memory context. */
+extern FlakeTeam *flake_team_join(List *stages, int self, int processes, FlakePeer *peers);
+
+/* The stages are prepared. NULL if there is no worker to be had. */
+extern FlakeTeam *flake_team_launch(List *stages, int workers);
+
+/* Stops the workers if they are not done, and adds their counters to the stages'. */
 extern void flake_team_finish(FlakeTeam *team);
+
+/* The leader raises the lost worker's error. A worker ends quietly, so as not to hide that. */
+extern _Noreturn void flake_team_give_up(FlakeTeam *team);
+
+/* Deletes the files of messages that were never read. */
+extern void flake_close_channels(FlakeTeam *team);
 
 #endif

@@ -1,54 +1,20 @@
 /*
- * A parallel worker. If it loses a peer it ends quietly, so that the leader reports the error of
- * the process that really failed.
+ * A parallel worker.
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "tcop/tcopprot.h"
 
 #include "src/scan/engine.h"
-#include "src/scan/operator/wire.h"
-#include "src/scan/parallel/merge.h"
-#include "src/scan/parallel/shared.h"
+#include "src/scan/operator/table_scan.h"
+#include "src/scan/parallel/channel.h"
+#include "src/scan/parallel/team.h"
 
 #define LAUNCH_POLL_MICROSECONDS 100
 
 PGDLLEXPORT void flake_worker_main(dsm_segment *segment, shm_toc *toc);
-
-static bool
-send_to_leader(FlakeMesh *mesh, FlakeString message)
-{
-	FlakeDelivery result;
-
-	while ((result = flake_mesh_send(mesh, 0, message)) == FLAKE_WOULD_WAIT)
-		flake_mesh_wait();
-	return result == FLAKE_DELIVERED;
-}
-
-static void
-return_rows(FlakeEngine *engine, FlakeMesh *mesh)
-{
-	const FlakeOutlet *output = engine->output;
-	FlakeArena *arena = flake_arena_create(CurrentMemoryContext);
-
-	while (flake_engine_step(engine) != FLAKE_FINISHED)
-	{
-		for (int first = 0; first < output->count;)
-		{
-			FlakeString message;
-
-			flake_arena_reset(arena);
-			first = flake_wire_pack(output->columns, list_length(output->base.exprs), first,
-									output->count, arena, &message);
-			if (!send_to_leader(mesh, message))
-				return;
-		}
-	}
-	send_to_leader(mesh, flake_empty_string);
-}
 
 /* The leader sets it right after asking for its workers, so this hardly ever waits. */
 static int
@@ -62,47 +28,94 @@ process_count(FlakeShared *shared)
 	return (int) pg_atomic_read_u32(&shared->processes);
 }
 
+/* A scan below a gate that stayed shut has no list, and is never opened. */
 static void
-run(FlakeEngine *engine, FlakeShared *shared, dsm_segment *segment, shm_toc *toc)
+attach_scans(FlakeTeam *team, shm_toc *toc)
 {
-	int self = ParallelWorkerNumber + 1;
-	int processes = process_count(shared);
-	FlakeMesh *mesh = flake_mesh_attach(shm_toc_lookup(toc, FLAKE_KEY_MESH, false), self, processes,
-										segment, NULL);
+	ListCell *cell;
 
-	flake_engine_begin(engine, shared->memory);
-	flake_table_scan_start(
-		engine->scan, flake_shared_list_attach(shm_toc_lookup(toc, FLAKE_KEY_SCAN_LIST, false)),
-		false);
-	if (engine->aggregation != NULL)
-		flake_engine_group_input(engine);
-	if ((engine->aggregation == NULL ||
-		 flake_merge_groups(engine->aggregation, mesh, self,
-							shared->workers_return_rows ? processes : 1)) &&
-		shared->workers_return_rows)
-		return_rows(engine, mesh);
-	flake_mesh_detach(mesh);
+	foreach(cell, team->stages)
+	{
+		FlakeStage *stage = lfirst(cell);
+		FlakeSharedList *shared;
+		FlakeScanList *list;
+
+		if (stage->plan->kind != &flake_scan_kind ||
+			(shared = shm_toc_lookup(toc, FLAKE_KEY_SCAN_LISTS + stage->number, true)) == NULL)
+			continue;
+		list = flake_shared_list_attach(shared);
+		if (stage->plan->replicated)
+			list->cursor = flake_scan_list_create()->cursor;
+		flake_scan_set_list(stage, list);
+	}
+}
+
+static void
+send_rows(FlakeStage *gather)
+{
+	FlakeStage *input = linitial(gather->inputs);
+	FlakeChannel *channel = flake_channel_create(gather);
+	FlakeBatch *batch;
+
+	flake_stage_open(input, false);
+	while ((batch = flake_stage_next(input)) != NULL)
+		flake_channel_send_rows(channel, 0,
+								flake_stage_targets(input, batch, 0, input->target_count),
+								input->target_count, batch->count, batch->arena);
+	flake_channel_finish(channel);
+}
+
+/* No lock is held where a process waits for another, so it can leave from there. */
+static void
+run_until_done_or_lost(FlakeTeam *team)
+{
+	MemoryContext context = CurrentMemoryContext;
+	sigjmp_buf quit;
+
+	team->quit = &quit;
+	if (sigsetjmp(quit, 0) == 0)
+		send_rows(linitial(team->stages));
+	team->quit = NULL;
+	MemoryContextSwitchTo(context);
+}
+
+static void
+report(FlakeTeam *team, shm_toc *toc, FlakeWorkerUsage *usage)
+{
+	FlakeCounters *counters = shm_toc_lookup(toc, FLAKE_KEY_COUNTERS, false);
+	ListCell *cell;
+
+	counters += (Size) ParallelWorkerNumber * list_length(team->stages);
+	foreach(cell, team->stages)
+		*counters++ = ((FlakeStage *) lfirst(cell))->counters;
+	InstrEndParallelQuery(&usage->buffers, &usage->wal);
 }
 
 void
 flake_worker_main(dsm_segment *segment, shm_toc *toc)
 {
 	FlakeShared *shared = shm_toc_lookup(toc, FLAKE_KEY_SHARED, false);
-	FlakeWorkerReport *report = &shared->reports[ParallelWorkerNumber];
-	Relation relation = table_open(shared->table, AccessShareLock);
-	FlakeEngine *engine;
+	int self = ParallelWorkerNumber + 1;
+	FlakeStage *gather;
+	FlakeTeam *team;
+	int processes;
 
 	debug_query_string = shm_toc_lookup(toc, FLAKE_KEY_QUERY_TEXT, false);
 	pgstat_report_activity(STATE_RUNNING, debug_query_string);
 	InstrStartParallelQuery();
 
-	engine = flake_engine_create(flake_query_restore(shm_toc_lookup(toc, FLAKE_KEY_QUERY, false)),
-								 relation, NULL);
-	engine->profile.timed = shared->timed;
-	run(engine, shared, segment, toc);
-	flake_engine_release(engine);
+	gather = flake_engine_create(stringToNode(shm_toc_lookup(toc, FLAKE_KEY_PLAN, false)), NULL);
+	processes = process_count(shared);
+	gather->engine->clock.timed = shared->timed;
+	gather->engine->budget->limit = shared->memory / processes;
+	team = flake_team_join(flake_team_stages(gather), self, processes,
+						   flake_mesh_attach(shm_toc_lookup(toc, FLAKE_KEY_MESH, false), self,
+											 processes, segment, NULL));
+	attach_scans(team, toc);
+	run_until_done_or_lost(team);
 
-	report->counters = engine->profile.counters;
-	InstrEndParallelQuery(&report->buffers, &report->wal);
-	table_close(relation, AccessShareLock);
+	flake_mesh_detach(team->peers, processes);
+	flake_engine_end(gather->engine);
+	flake_close_channels(team);
+	report(team, toc, &shared->usage[ParallelWorkerNumber]);
 }

@@ -1,191 +1,37 @@
 /*
- * Decides what depends on a flake node's place in the finished plan: whether all its rows will be
- * fetched, whether it takes over the sort above it, and whether the plan runs in parallel mode.
+ * Finishes the chosen plan: fuses what the engine can run into flake nodes, tells each whether all
+ * its rows will be fetched, and decides whether the plan runs in parallel mode.
  *
- * The library can be loaded in the middle of planning, too late for this. A node is right without
+ * The library can be loaded in the middle of planning, too late for this. The plan is right without
  * it, only slower.
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
-#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
-#include "src/am/table.h"
-#include "src/base/vector.h"
+#include "src/scan/fuse/place.h"
+#include "src/scan/fuse/region.h"
+#include "src/scan/fuse/tree.h"
+#include "src/scan/plan/demand.h"
 #include "src/scan/plan/plan.h"
 
 typedef struct Finishing
 {
-	PlannedStmt *statement;
+	FlakeFusion fusion;
+	List *with_init_plans; /* the nodes that have some */
 	Cost flake_cost;
-	Bitmapset *flake_subplans; /* the ids of those whose rows come from a flake table */
 } Finishing;
 
-/* What a node's parent will do with its rows. */
-typedef struct Demand
+static void finish_node(Finishing *finishing, Plan **link, FlakeDemand demand);
+
+static FlakeNeeds
+needs_of(FlakeDemand demand)
 {
-	FlakeDrain drain;
-	const Limit *limit; /* that bounds them, or NULL */
-	bool may_mark;		/* it may go back to a marked row */
-} Demand;
-
-static bool finish_node(Finishing *finishing, Plan **link, Demand demand);
-
-static bool
-is_flake_node(const Plan *plan)
-{
-	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &flake_scan_methods;
-}
-
-static bool
-is_fixed(Node *expr)
-{
-	return !contain_volatile_functions(expr) && !contain_subplans(expr);
-}
-
-static void
-add_top_n(FlakePlanFacts *facts, const CustomScan *scan, const Sort *sort)
-{
-	TargetEntry *key = list_nth(scan->scan.plan.targetlist, sort->sortColIdx[0] - 1);
-	Oid type = getBaseType(exprType((Node *) key->expr));
-	TypeCacheEntry *operators = lookup_type_cache(type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-
-	if (!flake_has_numeric_order(type) || (sort->sortOperators[0] != operators->lt_opr &&
-										   sort->sortOperators[0] != operators->gt_opr))
-		return;
-	facts->top_n_target = sort->sortColIdx[0];
-	facts->top_n_descending = sort->sortOperators[0] == operators->gt_opr;
-	facts->top_n_nulls_first = sort->nullsFirst[0];
-}
-
-/* A Sort returns its child's columns unchanged, so the child can stand in its place. */
-static Plan *
-absorb_sort(Sort *sort, const Limit *limit)
-{
-	CustomScan *scan = (CustomScan *) outerPlan(sort);
-	Plan *plan = &scan->scan.plan;
-
-	if (limit != NULL && limit->limitCount != NULL &&
-		limit->limitOption != LIMIT_OPTION_WITH_TIES && is_fixed(limit->limitCount) &&
-		is_fixed(limit->limitOffset))
-	{
-		lfirst(list_nth_cell(scan->custom_private, FLAKE_PRIVATE_LIMIT)) =
-			limit->limitOffset ? list_make2(limit->limitCount, limit->limitOffset)
-							   : list_make1(limit->limitCount);
-		add_top_n(flake_private_facts(scan->custom_private), scan, sort);
-	}
-	apply_tlist_labeling(plan->targetlist, sort->plan.targetlist);
-	plan->startup_cost = sort->plan.startup_cost;
-	plan->total_cost = sort->plan.total_cost;
-	plan->initPlan = list_concat(sort->plan.initPlan, plan->initPlan);
-	plan->extParam = sort->plan.extParam;
-	plan->allParam = bms_union(plan->allParam, sort->plan.allParam);
-	scan->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
-
-	sort->plan = (Plan){.type = T_Sort};
-	lfirst(list_nth_cell(scan->custom_private, FLAKE_PRIVATE_SORT)) = sort;
-	return plan;
-}
-
-static void
-finish_flake_node(Finishing *finishing, CustomScan *scan, FlakeDrain drain)
-{
-	FlakePlanFacts *facts = flake_private_facts(scan->custom_private);
-	Plan *plan = &scan->scan.plan;
-	bool sorts = list_nth(scan->custom_private, FLAKE_PRIVATE_SORT) != NULL;
-	bool streams = drain != FLAKE_DRAIN_UNKNOWN && facts->parallel_plan_is_safe;
-
-	finishing->flake_cost += plan->total_cost;
-	scan->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
-	facts->drain = sorts ? FLAKE_DRAIN_ALWAYS : drain;
-	facts->results_safe =
-		facts->most_workers > 0 &&
-		!flake_needs_leader((Node *) list_make2(plan->targetlist, scan->custom_exprs));
-	if (!facts->groups)
-		facts->cost_per_row += flake_projection_cost(facts, plan->targetlist);
-	if (facts->groups || (facts->results_safe && (sorts || streams)))
-		facts->planned_workers = flake_workers_for(facts, facts->scanned_rows);
-	if (facts->planned_workers > 0 && streams && !sorts)
-		finishing->statement->parallelModeNeeded = true;
-}
-
-/* The demand on a node's outer child, or its inner one. */
-static Demand
-child_demand(const Plan *plan, Demand demand, bool inner)
-{
-	const Demand all = {FLAKE_DRAIN_ALWAYS};
-	const Demand unknown = {FLAKE_DRAIN_UNKNOWN};
-	const Demand same = {demand.drain};
-
-	switch (nodeTag(plan))
-	{
-		case T_Sort:
-		case T_Hash:
-		case T_ModifyTable:
-			return all;
-		case T_Agg:
-			return ((const Agg *) plan)->aggstrategy == AGG_SORTED ? same : all;
-		case T_Limit:
-			return (Demand){FLAKE_DRAIN_UNKNOWN, (const Limit *) plan};
-		case T_Result:
-			return plan->qual == NIL ? demand : (Demand){demand.drain, NULL, demand.may_mark};
-		case T_HashJoin:
-			/* An empty hash table ends the join after one outer row. */
-			return inner ? all : unknown;
-		case T_NestLoop:
-			return inner ? unknown : same;
-		case T_MergeJoin:
-			return (Demand){FLAKE_DRAIN_UNKNOWN, NULL, inner};
-		case T_Append:
-		case T_MergeAppend:
-			return (Demand){demand.drain, demand.limit, demand.may_mark};
-		case T_SubqueryScan:
-			return (Demand){demand.drain, plan->qual == NIL ? demand.limit : NULL};
-		case T_LockRows:
-		case T_Material:
-		case T_ProjectSet:
-		case T_Unique:
-		case T_Group:
-		case T_IncrementalSort:
-			return same;
-		default:
-			return unknown;
-	}
-}
-
-static bool
-finish_list(Finishing *finishing, List *plans, Demand demand)
-{
-	bool reads_flake = false;
-	ListCell *cell;
-
-	foreach(cell, plans)
-		reads_flake |= finish_node(finishing, (Plan **) &lfirst(cell), demand);
-	return reads_flake;
-}
-
-static bool
-finish_children(Finishing *finishing, Plan *plan, Demand demand)
-{
-	Demand outer = child_demand(plan, demand, false);
-	bool reads_flake = finish_node(finishing, &outerPlan(plan), outer);
-
-	reads_flake |= finish_node(finishing, &innerPlan(plan), child_demand(plan, demand, true));
-	if (IsA(plan, Append))
-		reads_flake |= finish_list(finishing, ((Append *) plan)->appendplans, outer);
-	else if (IsA(plan, MergeAppend))
-		reads_flake |= finish_list(finishing, ((MergeAppend *) plan)->mergeplans, outer);
-	else if (IsA(plan, SubqueryScan))
-		reads_flake |= finish_node(finishing, &((SubqueryScan *) plan)->subplan, outer);
-	return reads_flake;
+	return (FlakeNeeds){.order = !demand.any_order,
+						.may_stop = demand.drain == FLAKE_DRAIN_UNKNOWN,
+						.limit = demand.limit};
 }
 
 /* The work that flake.engine = require wants in the engine, or NULL. */
@@ -216,77 +62,258 @@ engine_work(const Plan *plan)
 	}
 }
 
-static void
-require_engine(const Plan *plan)
+static bool
+reads_flake(const Finishing *finishing, Plan *plan)
 {
-	const Plan *child = outerPlan(plan);
-	FlakeObstacle obstacle =
-		child != NULL && is_flake_node(child)
-			? flake_private_facts(((CustomScan *) child)->custom_private)->obstacle
-			: FLAKE_OBSTACLE_NONE;
+	if (outerPlan(plan) != NULL)
+		return flake_reads_engine(&finishing->fusion, plan);
+	return flake_entry_is_table(finishing->fusion.statement, ((Scan *) plan)->scanrelid);
+}
 
-	if (engine_work(plan) != NULL)
+static void
+keep_in_postgres(Finishing *finishing, Plan *plan, FlakeDemand demand)
+{
+	const char *obstacle = NULL;
+	ListCell *cell;
+
+	if (engine_work(plan) != NULL && flake_reads_engine(&finishing->fusion, plan))
+		obstacle = demand.is_rechecked ? "rows of a heap table may have to be checked again"
+									   : flake_obstacle(plan, needs_of(demand));
+	if (flake_planner_mode() == FLAKE_ENGINE_REQUIRE && engine_work(plan) != NULL &&
+		reads_flake(finishing, plan))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("%s of flake data would run outside the engine", engine_work(plan)),
-						obstacle ? errdetail("The engine cannot group these rows: %s.",
-											 flake_obstacle_text(obstacle))
-								 : 0,
+						obstacle ? errdetail("The engine cannot run it: %s.", obstacle) : 0,
 						errhint("Set flake.engine to \"auto\" to let PostgreSQL run it.")));
+	foreach(cell, flake_child_links(plan))
+	{
+		FlakeDemand below = flake_child_demand(finishing->fusion.statement, plan, demand,
+											   lfirst(cell) == &innerPlan(plan));
+
+		below.obstacle = engine_work(plan) != NULL ? obstacle : demand.obstacle;
+		finish_node(finishing, lfirst(cell), below);
+	}
+}
+
+static void
+finish_flake_node(Finishing *finishing, CustomScan *scan, FlakePlan *root, List *extra_trees,
+				  FlakeDemand demand)
+{
+	FlakeNodePlace *place = flake_leaf_place(scan);
+
+	place->drain = demand.drain;
+	place->is_repeatable = root->kind->streaming == FLAKE_STREAMS_NONE && root->inputs != NIL;
+	flake_leaf_finish(
+		scan, flake_place(root, demand.drain, &finishing->fusion.statement->parallelModeNeeded),
+		extra_trees, demand.obstacle);
+	finishing->flake_cost += scan->scan.plan.total_cost;
+}
+
+/* The range table entries that EXPLAIN must have names for. */
+static Bitmapset *
+add_entries(Bitmapset *entries, const Plan *plan)
+{
+	if (IsA(plan, Append))
+		return bms_add_members(entries, ((const Append *) plan)->apprelids);
+	if (IsA(plan, MergeAppend))
+		return bms_add_members(entries, ((const MergeAppend *) plan)->apprelids);
+	if (flake_is_node(plan) || IsA(plan, SubqueryScan) || IsA(plan, CteScan))
+		return bms_add_member(entries, (int) ((const Scan *) plan)->scanrelid);
+	return entries;
 }
 
 static bool
-scans_flake_table(const PlannedStmt *statement, const Scan *scan)
+is_feeder(const FlakeRegion *region, const Plan *plan)
 {
-	Relation relation = table_open(rt_fetch(scan->scanrelid, statement->rtable)->relid, NoLock);
-	bool is_flake = flake_is_table(relation);
+	ListCell *cell;
 
-	table_close(relation, NoLock);
-	return is_flake;
+	foreach(cell, region->feeders)
+	{
+		if (((FlakeFeeder *) lfirst(cell))->node == plan)
+			return true;
+	}
+	return false;
 }
 
-/* Returns whether the node's rows come from a flake table. */
-static bool
-finish_node(Finishing *finishing, Plan **link, Demand demand)
+/* An outer node's subqueries come first, since an inner one's may use their results. */
+static void
+absorb(CustomScan *scan, const FlakeRegion *region, Plan *plan)
 {
-	Plan *plan = *link;
-	bool reads_flake;
+	ListCell *cell;
 
 	check_stack_depth();
-	if (plan == NULL)
-		return false;
-	if (IsA(plan, Sort) && is_flake_node(outerPlan(plan)) && !demand.may_mark)
-		*link = plan = absorb_sort((Sort *) plan, demand.limit);
-	if (is_flake_node(plan))
-	{
-		finish_flake_node(finishing, (CustomScan *) plan, demand.drain);
-		return true;
-	}
+	scan->scan.plan.allParam = bms_add_members(scan->scan.plan.allParam, plan->allParam);
+	if (is_feeder(region, plan))
+		return;
+	scan->scan.plan.initPlan = list_concat(scan->scan.plan.initPlan, plan->initPlan);
+	plan->initPlan = NIL;
+	scan->custom_relids = add_entries(scan->custom_relids, plan);
+	foreach(cell, flake_child_links(plan))
+		absorb(scan, region, *(Plan **) lfirst(cell));
+}
 
-	reads_flake = finish_children(finishing, plan, demand);
-	if (flake_planner_mode() != FLAKE_ENGINE_REQUIRE)
-		return reads_flake;
-	if (IsA(plan, CteScan))
-		reads_flake = bms_is_member(((CteScan *) plan)->ctePlanId, finishing->flake_subplans);
-	else if (engine_work(plan) != NULL && outerPlan(plan) == NULL)
-		reads_flake = scans_flake_table(finishing->statement, (Scan *) plan);
-	if (reads_flake)
-		require_engine(plan);
-	return reads_flake;
+/* A node that returns the same rows as "child", which is its outer plan. */
+static Plan
+plan_above(Plan *child, NodeTag type)
+{
+	return (Plan){.type = type,
+				  .startup_cost = child->startup_cost,
+				  .total_cost = child->total_cost,
+				  .plan_rows = child->plan_rows,
+				  .plan_width = child->plan_width,
+				  .plan_node_id = child->plan_node_id,
+				  .targetlist = flake_passing_targets(child),
+				  .lefttree = child,
+				  .extParam = bms_copy(child->extParam),
+				  .allParam = bms_copy(child->allParam)};
+}
+
+/* PostgreSQL's nodes stay below it, unexecuted, for EXPLAIN to take names from. */
+static CustomScan *
+stand_in_for(const FlakeRegion *region, Plan *top)
+{
+	CustomScan *scan = makeNode(CustomScan);
+	ListCell *cell;
+
+	scan->scan.plan = plan_above(top, T_CustomScan);
+	scan->custom_scan_tlist = flake_passing_targets(top);
+	foreach(cell, scan->scan.plan.targetlist)
+		((Var *) lfirst_node(TargetEntry, cell)->expr)->varno = INDEX_VAR;
+	scan->flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+	scan->custom_private = flake_leaf_private(&(FlakeScanFacts){0}, NIL);
+	scan->methods = &flake_scan_methods;
+	absorb(scan, region, top);
+	foreach(cell, region->extra_trees)
+		absorb(scan, region, lfirst(cell));
+	return scan;
+}
+
+static Plan *
+fuse_region(Finishing *finishing, Plan *top, FlakeDemand demand)
+{
+	FlakeRegion region = {.fuser.statement = finishing->fusion.statement,
+						  .fusion = &finishing->fusion};
+	FlakePlan *root = flake_translate(&region, top, needs_of(demand));
+	CustomScan *scan;
+	Material *material;
+	ListCell *cell;
+
+	flake_resolve_ctes(&region, root, !demand.may_rescan);
+	scan = stand_in_for(&region, top);
+	finish_flake_node(finishing, scan, root, region.extra_trees, demand);
+	finishing->with_init_plans = lappend(finishing->with_init_plans, scan);
+	foreach(cell, region.feeders)
+	{
+		FlakeFeeder *feeder = lfirst(cell);
+		FlakeDrain drain = demand.drain == FLAKE_DRAIN_UNKNOWN ? FLAKE_DRAIN_ALWAYS : demand.drain;
+
+		finishing->flake_cost -= feeder->node->total_cost;
+		finishing->with_init_plans = lappend(finishing->with_init_plans, feeder->node);
+		keep_in_postgres(
+			finishing, feeder->node,
+			(FlakeDemand){.drain = feeder->needs.may_stop ? FLAKE_DRAIN_UNKNOWN : drain,
+						  .limit = feeder->needs.limit,
+						  .any_order = !feeder->needs.order,
+						  .may_rescan = demand.may_rescan});
+	}
+	if (!demand.may_mark)
+		return &scan->scan.plan;
+	material = makeNode(Material);
+	material->plan = plan_above(&scan->scan.plan, T_Material);
+	return &material->plan;
+}
+
+static void
+finish_node(Finishing *finishing, Plan **link, FlakeDemand demand)
+{
+	Plan *plan = *link;
+	PlannedStmt *statement = finishing->fusion.statement;
+
+	check_stack_depth();
+	if (plan->initPlan != NIL)
+		finishing->with_init_plans = lappend(finishing->with_init_plans, plan);
+	if (flake_is_node(plan))
+	{
+		CustomScan *scan = (CustomScan *) plan;
+
+		scan->custom_relids = add_entries(NULL, plan);
+		finish_flake_node(
+			finishing, scan,
+			flake_leaf_plan(scan, rt_fetch(scan->scan.scanrelid, statement->rtable)->relid), NIL,
+			demand);
+	}
+	else if (!demand.is_rechecked &&
+			 flake_starts_region(&finishing->fusion, plan, needs_of(demand)))
+		*link = fuse_region(finishing, plan, demand);
+	else
+		keep_in_postgres(finishing, plan, demand);
+}
+
+/* A subplan reads only those that were planned before it. */
+static FlakeFusion
+survey(PlannedStmt *statement)
+{
+	FlakeFusion fusion = {.statement = statement,
+						  .cte_readers =
+							  palloc0(sizeof(int) * (list_length(statement->subplans) + 1))};
+	List *trees = list_make1(statement->planTree);
+	ListCell *cell;
+
+	if (statement->subplans == NIL)
+		return fusion;
+	foreach(cell, statement->subplans)
+	{
+		if (lfirst(cell) == NULL)
+			continue;
+		trees = lappend(trees, lfirst(cell));
+		if (flake_reads_engine(&fusion, lfirst(cell)))
+			fusion.engine_subplans =
+				bms_add_member(fusion.engine_subplans, foreach_current_index(cell) + 1);
+	}
+	foreach(cell, flake_list_nodes(trees))
+	{
+		if (IsA(lfirst(cell), CteScan))
+			fusion.cte_readers[((CteScan *) lfirst(cell))->ctePlanId]++;
+	}
+	return fusion;
+}
+
+static void
+drop_absorbed_ctes(Finishing *finishing)
+{
+	ListCell *node;
+	ListCell *cell;
+
+	foreach(node, finishing->with_init_plans)
+	{
+		Plan *plan = lfirst(node);
+
+		foreach(cell, plan->initPlan)
+		{
+			if (bms_is_member(lfirst_node(SubPlan, cell)->plan_id, finishing->fusion.absorbed_ctes))
+				plan->initPlan = foreach_delete_current(plan->initPlan, cell);
+		}
+	}
 }
 
 void
 flake_finish_plan(PlannedStmt *statement)
 {
-	Finishing finishing = {.statement = statement};
-	ListCell *cell;
+	Finishing finishing = {.fusion = survey(statement)};
 
-	foreach(cell, statement->subplans)
+	finish_node(&finishing, &statement->planTree, (FlakeDemand){.drain = FLAKE_DRAIN_WITH_PLAN});
+	for (int id = list_length(statement->subplans); id > 0; id--)
 	{
-		if (finish_node(&finishing, (Plan **) &lfirst(cell), (Demand){FLAKE_DRAIN_UNKNOWN}))
-			finishing.flake_subplans =
-				bms_add_member(finishing.flake_subplans, foreach_current_index(cell) + 1);
+		Plan **link = (Plan **) &lfirst(list_nth_cell(statement->subplans, id - 1));
+
+		if (bms_is_member(id, finishing.fusion.absorbed_ctes))
+			*link = NULL;
+		if (*link != NULL)
+			finish_node(&finishing, link,
+						(FlakeDemand){.may_rescan = !bms_is_empty((*link)->extParam) ||
+													bms_is_member(id, statement->rewindPlanIDs)});
 	}
-	finish_node(&finishing, &statement->planTree, (Demand){FLAKE_DRAIN_WITH_PLAN});
+	drop_absorbed_ctes(&finishing);
 
 	/* JIT compilation does nothing for the engine's share of the work. */
 	if (statement->planTree->total_cost - finishing.flake_cost < jit_above_cost)

@@ -9,11 +9,40 @@
 
 extern const CustomScanMethods flake_scan_methods;
 
+/* Will the node's consumer fetch every row? */
+typedef enum FlakeDrain
+{
+	FLAKE_DRAIN_UNKNOWN,
+	FLAKE_DRAIN_WITH_PLAN, /* if the plan as a whole is run to its end */
+	FLAKE_DRAIN_ALWAYS
+} FlakeDrain;
+
+/* What depends on the node's place in the finished plan. */
+typedef struct FlakeNodePlace
+{
+	FlakeDrain drain;
+	bool is_repeatable; /* it sorts or groups, so PostgreSQL expects a plain rescan to be cheap */
+} FlakeNodePlace;
+
 /* The custom_private of a scan. */
 extern List *flake_leaf_private(const FlakeScanFacts *facts, List *prunable);
 
 /* Points into the list, so the planner can still change them. */
 extern FlakeScanFacts *flake_leaf_facts(List *custom_private);
+
+extern FlakeNodePlace *flake_leaf_place(const CustomScan *scan);
+
+/*
+ * Sets what the node runs. "extra_trees" are the origins that are not below its outer plan, and
+ * "obstacle" is why PostgreSQL runs the node above, or NULL.
+ */
+extern void flake_leaf_finish(CustomScan *scan, FlakePlan *placed, List *extra_trees,
+							  const char *obstacle);
+
+/* These are empty unless that was done. */
+extern const FlakePlan *flake_leaf_placed(const CustomScan *scan);
+extern List *flake_leaf_extra_trees(const CustomScan *scan);
+extern const char *flake_leaf_obstacle(const CustomScan *scan);
 
 /* The plan for a finished scan. */
 extern FlakePlan *flake_leaf_plan(const CustomScan *scan, Oid table);

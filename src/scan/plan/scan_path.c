@@ -153,6 +153,7 @@ estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 
 	prune_for_estimate(root, rel, relation, conditions, &facts);
 	facts.most_workers = most_workers(rel, relation);
+	facts.plan_is_safe = root->glob->parallelModeOK;
 	facts.cost_per_row = cpu_operator_cost * BARE_ROW_SHARE +
 						 flake_column_cost(rel, (Node *) conditions) +
 						 flake_expr_cost(root, (Node *) conditions);

@@ -1,0 +1,407 @@
+/*
+ * Decides which of a node's plans run on workers too.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+
+#include "src/scan/fuse/fuse.h"
+#include "src/scan/fuse/place.h"
+#include "src/scan/operator/cte.h"
+#include "src/scan/parallel/gather.h"
+#include "src/scan/plan/plan.h"
+
+/* Reading this many rows again in each process takes less time than waiting for a worker to start.
+ */
+#define MOST_REPLICATED_ROWS 20000
+
+/* So few results may as well be projected by the leader. */
+#define FEW_RESULTS 10000
+
+/* Of parallel_tuple_cost, for a row that travels in a batch. */
+#define BATCHED_TRANSFER_SHARE 0.02
+
+typedef struct Placing
+{
+	Bitmapset *leader_ctes;	  /* those whose readers would not all be in one team */
+	Bitmapset *parallel_ctes; /* those that have a scan for workers */
+	bool wants_parallel_mode;
+} Placing;
+
+/* Where a plan stands. */
+typedef struct Spot
+{
+	bool in_team;
+	bool is_bound; /* its consumer relies on which process has a row, or on their order there */
+	FlakeDrain drain;
+} Spot;
+
+/* What the plans that a team runs add up to. */
+typedef struct Work
+{
+	double cost;
+	double scanned_rows;
+	int most_workers;
+	bool plan_is_safe;
+	bool calls_user_code;
+} Work;
+
+static const FlakeScanFacts *
+scan_facts(const FlakePlan *plan)
+{
+	return plan->kind == &flake_scan_kind ? &((const FlakeScanPlan *) plan)->facts : NULL;
+}
+
+static int
+cte_read_by(const FlakePlan *plan)
+{
+	return plan->kind == &flake_cte_reader_kind ? ((const FlakeCtePlan *) plan)->cte : 0;
+}
+
+static bool
+is_local_step(const FlakePlan *plan)
+{
+	return plan->kind == &flake_exchange_kind || (plan->kind == &flake_sort_kind && !plan->ordered);
+}
+
+/* Stacked windows share one local sort. */
+static bool
+binds_input(const FlakePlan *plan, bool is_bound, const FlakePlan *input)
+{
+	if (is_local_step(input))
+		return true;
+	if (plan->kind != &flake_window_kind && !(is_bound && plan->kind == &flake_subquery_kind))
+		return false;
+	return (input->kind == &flake_window_kind || input->kind == &flake_subquery_kind) &&
+		   binds_input(input, true, linitial(input->inputs));
+}
+
+static bool is_safe(const Placing *placing, const FlakePlan *plan, bool is_bound);
+
+/* Apart from its conditions and targets. */
+static bool
+operator_is_safe(const Placing *placing, const FlakePlan *plan, bool is_bound)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan->needs_leader || flake_needs_leader((Node *) flake_kind_expressions(plan)) ||
+		bms_is_member(cte_read_by(plan), placing->leader_ctes) ||
+		(scan_facts(plan) != NULL && scan_facts(plan)->most_workers == 0))
+		return false;
+	foreach(cell, plan->inputs)
+	{
+		if (binds_input(plan, is_bound, lfirst(cell)) && !is_safe(placing, lfirst(cell), true))
+			return false;
+	}
+	return true;
+}
+
+static bool
+is_safe(const Placing *placing, const FlakePlan *plan, bool is_bound)
+{
+	return operator_is_safe(placing, plan, is_bound) &&
+		   !flake_needs_leader((Node *) list_make2(plan->conditions, plan->targets));
+}
+
+/* Would workers get rows from its inputs? */
+static bool
+has_shared_scan(const Placing *placing, const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan->replicated)
+		return false;
+	if (scan_facts(plan) != NULL || bms_is_member(cte_read_by(plan), placing->parallel_ctes))
+		return true;
+	foreach(cell, plan->inputs)
+	{
+		if (is_safe(placing, lfirst(cell), false) && has_shared_scan(placing, lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_user_function(Oid function, void *unused)
+{
+	return function >= FirstNormalObjectId;
+}
+
+static bool
+calls_user_code(Node *node, void *unused)
+{
+	return node != NULL && (check_functions_in_node(node, is_user_function, NULL) ||
+							expression_tree_walker(node, calls_user_code, NULL));
+}
+
+static void
+add_work(Work *work, const FlakePlan *plan)
+{
+	const FlakeScanFacts *facts = scan_facts(plan);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan->kind == &flake_leader_kind)
+		return;
+	work->calls_user_code |= calls_user_code((Node *) flake_plan_expressions(plan), NULL);
+	if (facts != NULL && !plan->replicated)
+	{
+		work->cost += facts->cost_per_row * facts->unpruned_rows;
+		work->scanned_rows += facts->unpruned_rows;
+		work->most_workers = Max(work->most_workers, facts->most_workers);
+		work->plan_is_safe = facts->plan_is_safe;
+	}
+	if (!plan->replicated)
+		work->cost += plan->rows * flake_expr_cost(NULL, (Node *) plan->targets);
+	foreach(cell, plan->inputs)
+	{
+		const FlakePlan *input = lfirst(cell);
+
+		if (!input->replicated)
+			work->cost += input->rows * plan->kind->row_cost * cpu_operator_cost;
+		add_work(work, input);
+	}
+}
+
+static bool
+has_plain_results(const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->targets)
+	{
+		if (!flake_is_plain(lfirst(cell)))
+			return false;
+	}
+	return plan->conditions == NIL;
+}
+
+static bool
+reads_all_first(const FlakePlan *plan)
+{
+	return plan->kind->streaming == FLAKE_STREAMS_NONE && plan->inputs != NIL;
+}
+
+static FlakePlan *
+gather(Placing *placing, FlakePlan *input)
+{
+	FlakeGatherPlan *plan = flake_plan_over(&flake_gather_kind, input);
+	Work work = {0};
+
+	add_work(&work, input);
+	if (!reads_all_first(input))
+		work.cost -= input->rows * parallel_tuple_cost * BATCHED_TRANSFER_SHARE;
+	plan->most_workers = work.most_workers;
+	plan->cost_per_row = work.cost / Max(work.scanned_rows, 1);
+	plan->planned_workers = flake_workers_for(plan, work.scanned_rows);
+	plan->calls_user_code = work.calls_user_code;
+	plan->may_run_ahead = reads_all_first(input) && has_plain_results(input);
+	placing->wants_parallel_mode |= plan->planned_workers > 0 && work.plan_is_safe;
+	return &plan->base;
+}
+
+/* Moves the targets, and the conditions unless they stay, into a pipeline of their own. */
+static FlakePlan *
+hoist_results(FlakePlan *plan, bool conditions_stay)
+{
+	List *conditions = conditions_stay ? NIL : plan->conditions;
+	List *targets = plan->targets;
+	FlakePlan *above;
+
+	plan->targets = flake_collect_vars(NIL, (Node *) list_make2(conditions, targets), INDEX_VAR);
+	if (!conditions_stay)
+		plan->conditions = NIL;
+	above = flake_plan_stack(plan);
+	above->conditions = (List *) flake_bind((Node *) conditions, plan->targets);
+	above->targets = (List *) flake_bind((Node *) targets, plan->targets);
+	return above;
+}
+
+/* Workers run ahead, so they must not evaluate what could fail for a row that nobody fetches. */
+static bool
+must_wait_for_demand(const FlakePlan *plan, FlakeDrain drain)
+{
+	return reads_all_first(plan) && !has_plain_results(plan) &&
+		   (drain == FLAKE_DRAIN_UNKNOWN || (drain == FLAKE_DRAIN_WITH_PLAN &&
+											 plan->conditions == NIL && plan->rows <= FEW_RESULTS));
+}
+
+static FlakePlan *place(Placing *placing, FlakePlan *plan, Spot spot);
+
+static FlakePlan *
+place_inputs(Placing *placing, FlakePlan *plan, Spot spot)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->inputs)
+	{
+		FlakePlan *input = lfirst(cell);
+		bool streams = flake_plan_streams(plan, foreach_current_index(cell)) && !spot.in_team;
+
+		lfirst(cell) = place(placing, input,
+							 (Spot){.in_team = spot.in_team,
+									.is_bound = input->kind == &flake_cte_kind ||
+												binds_input(plan, spot.is_bound, input),
+									.drain = streams ? spot.drain : FLAKE_DRAIN_ALWAYS});
+	}
+	return plan;
+}
+
+static FlakePlan *
+place_in_leader(Placing *placing, FlakePlan *plan, Spot spot)
+{
+	FlakePlan *above = NULL;
+
+	if (spot.is_bound || !operator_is_safe(placing, plan, false) ||
+		!has_shared_scan(placing, plan) ||
+		(spot.drain == FLAKE_DRAIN_UNKNOWN && !reads_all_first(plan)))
+		return place_inputs(placing, plan, spot);
+	if (must_wait_for_demand(plan, spot.drain))
+		above = hoist_results(plan, false);
+	else if (!is_safe(placing, plan, false))
+	{
+		if (scan_facts(plan) != NULL)
+			return plan;
+		above = hoist_results(plan, !flake_needs_leader((Node *) plan->conditions));
+	}
+	plan = gather(placing, place_inputs(placing, plan, (Spot){.in_team = true}));
+	if (above == NULL)
+		return plan;
+	above->inputs = list_make1(plan);
+	return above;
+}
+
+static FlakePlan *
+place(Placing *placing, FlakePlan *plan, Spot spot)
+{
+	check_stack_depth();
+	if (!spot.in_team)
+		return place_in_leader(placing, plan, spot);
+	if (is_safe(placing, plan, spot.is_bound))
+		return place_inputs(placing, plan, spot);
+	return flake_plan_over(&flake_leader_kind,
+						   place_in_leader(placing, plan, (Spot){.drain = FLAKE_DRAIN_ALWAYS}));
+}
+
+static void
+find_parallel_ctes(Placing *placing, const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, plan->inputs)
+		find_parallel_ctes(placing, lfirst(cell));
+	if (plan->kind == &flake_cte_kind && has_shared_scan(placing, plan))
+		placing->parallel_ctes =
+			bms_add_member(placing->parallel_ctes, ((const FlakeCtePlan *) plan)->cte);
+}
+
+/* Notes each CTE that is read in two teams, or inside and outside one. "seen" has pairs. */
+static void
+find_split_ctes(Placing *placing, const FlakePlan *plan, const FlakePlan *team, List **seen)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan->kind == &flake_gather_kind || plan->kind == &flake_leader_kind)
+		team = plan->kind == &flake_gather_kind ? plan : NULL;
+	if (cte_read_by(plan) != 0)
+	{
+		foreach(cell, *seen)
+		{
+			if (cte_read_by(linitial(lfirst(cell))) == cte_read_by(plan) &&
+				lsecond(lfirst(cell)) != team)
+				placing->leader_ctes = bms_add_member(placing->leader_ctes, cte_read_by(plan));
+		}
+		*seen = lappend(*seen, list_make2((void *) plan, (void *) team));
+	}
+	foreach(cell, plan->inputs)
+		find_split_ctes(placing, lfirst(cell), team, seen);
+}
+
+static bool
+reads_cte(const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, plan->inputs)
+	{
+		if (reads_cte(lfirst(cell)))
+			return true;
+	}
+	return cte_read_by(plan) != 0;
+}
+
+/* Tries on a copy, until each CTE's readers are in one team or all in the leader. */
+static void
+settle_ctes(Placing *placing, FlakePlan *root, Spot spot)
+{
+	int split;
+
+	do
+	{
+		List *seen = NIL;
+
+		split = bms_num_members(placing->leader_ctes);
+		placing->parallel_ctes = NULL;
+		find_parallel_ctes(placing, root);
+		find_split_ctes(placing, place(placing, copyObject(root), spot), NULL, &seen);
+	} while (bms_num_members(placing->leader_ctes) > split);
+	placing->wants_parallel_mode = false;
+}
+
+FlakePlan *
+flake_place(FlakePlan *root, FlakeDrain drain, bool *wants_parallel_mode)
+{
+	Placing placing = {0};
+	Spot spot = {.drain = drain};
+
+	if (reads_cte(root))
+		settle_ctes(&placing, root, spot);
+	root = place(&placing, root, spot);
+	*wants_parallel_mode |= placing.wants_parallel_mode;
+	return root;
+}
+
+/* The rows that it scans, or a great many if a process could not run it alone. */
+static double
+rows_if_replicated(const FlakePlan *plan)
+{
+	double rows = scan_facts(plan) ? scan_facts(plan)->unpruned_rows : 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!is_safe(&(Placing){0}, plan, false) || cte_read_by(plan) != 0)
+		return MOST_REPLICATED_ROWS + 1;
+	foreach(cell, plan->inputs)
+		rows += rows_if_replicated(lfirst(cell));
+	return Max(rows, plan->rows);
+}
+
+static void
+mark_replicated(FlakePlan *plan)
+{
+	ListCell *cell;
+
+	plan->replicated = true;
+	foreach(cell, plan->inputs)
+		mark_replicated(lfirst(cell));
+}
+
+/* Where workers cost nothing to start, neither does waiting for them. */
+bool
+flake_plan_replicate(FlakePlan *plan)
+{
+	if (rows_if_replicated(plan) >
+		MOST_REPLICATED_ROWS * Min(parallel_setup_cost / DEFAULT_PARALLEL_SETUP_COST, 1))
+		return false;
+	mark_replicated(plan);
+	return true;
+}

@@ -1,0 +1,216 @@
+/*
+ * The Gather and Leader stages. Without workers, both just hand their input's rows on.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "utils/snapmgr.h"
+
+#include "src/am/table.h"
+#include "src/scan/engine.h"
+#include "src/scan/operator/relay.h"
+#include "src/scan/operator/table_scan.h"
+#include "src/scan/parallel/channel.h"
+#include "src/scan/parallel/gather.h"
+#include "src/scan/parallel/team.h"
+
+/* The leader works while a worker starts, but then waits for it to exit. */
+#define SETUP_COSTS_PER_WORKER 1.5
+
+typedef struct Gathering
+{
+	FlakeRelay relay;
+	List *stages;
+	FlakeChannel *channel;
+	bool own_rows_ended;
+	FlakeArena *arena;
+} Gathering;
+
+int
+flake_workers_for(const FlakeGatherPlan *plan, double rows)
+{
+	double work = rows * plan->cost_per_row;
+	double worker_cost = parallel_setup_cost * SETUP_COSTS_PER_WORKER;
+
+	if (work <= 0)
+		return 0;
+	return work >= worker_cost * plan->most_workers ? plan->most_workers
+													: (int) (work / worker_cost);
+}
+
+/* A function in a worker that read a flake table would miss this transaction's unpublished rows. */
+static bool
+workers_are_possible(const FlakeStage *stage)
+{
+	const FlakeGatherPlan *plan = (const FlakeGatherPlan *) stage->plan;
+
+	return (!stage->may_stop || plan->may_run_ahead) && IsUnderPostmaster && !IsParallelWorker() &&
+		   ActiveSnapshotSet() && INTERRUPTS_CAN_BE_PROCESSED() &&
+		   !(plan->calls_user_code && flake_has_unpublished_rows());
+}
+
+/* Prunes, and so learns how much work is left. */
+static int
+choose_workers(Gathering *gather)
+{
+	uint64 rows = 0;
+	uint64 blocks = 0;
+	ListCell *cell;
+
+	foreach(cell, gather->stages)
+	{
+		FlakeStage *stage = lfirst(cell);
+
+		flake_stage_prepare(stage);
+		if (!flake_is_shared_scan(stage))
+			continue;
+		rows += flake_scan_list(stage)->rows;
+		blocks += flake_scan_list(stage)->blocks;
+	}
+	return (int) Min((uint64) flake_workers_for((const FlakeGatherPlan *) gather->relay.base.plan,
+												(double) rows),
+					 Max(blocks, 1) - 1);
+}
+
+/* What they run may be unsafe in parallel mode, or want workers of its own. */
+static void
+drain_leader_stages(const Gathering *gather)
+{
+	ListCell *cell;
+
+	foreach(cell, gather->stages)
+	{
+		FlakeStage *stage = lfirst(cell);
+
+		if (stage->plan->kind != &flake_leader_kind || stage->state == FLAKE_STAGE_CLOSED)
+			continue;
+		flake_stage_open(linitial(stage->inputs), false);
+		flake_relay_spool((FlakeRelay *) stage, flake_relay_advance);
+		flake_stage_close(linitial(stage->inputs));
+	}
+}
+
+static void
+end_team(Gathering *gather)
+{
+	FlakeTeam *team = gather->relay.base.team;
+	ListCell *cell;
+
+	gather->relay.base.team = NULL;
+	if (team != NULL)
+		flake_team_finish(team);
+
+	/* One that was drained need not have been opened. */
+	foreach(cell, gather->stages)
+	{
+		if (((FlakeStage *) lfirst(cell))->plan->kind == &flake_leader_kind)
+			flake_relay_close(lfirst(cell));
+	}
+}
+
+/* Workers' batches go first, since a worker whose queue is full stands still. */
+static int
+advance_team(FlakeStage *stage)
+{
+	Gathering *gather = (Gathering *) stage;
+	FlakeStage *input = linitial(stage->inputs);
+	FlakeString message;
+
+	flake_arena_reset(gather->arena);
+	while (!flake_channel_receive(gather->channel, FLAKE_ANY_PROCESS, gather->own_rows_ended,
+								  &message))
+	{
+		FlakeBatch *batch;
+
+		if (gather->own_rows_ended)
+		{
+			end_team(gather);
+			return 0;
+		}
+		if ((batch = flake_stage_next(input)) != NULL)
+			return flake_relay_batch(&gather->relay, input, batch);
+		gather->own_rows_ended = true;
+		flake_stage_close(input);
+	}
+	return flake_relay_message(&gather->relay, message, gather->arena);
+}
+
+static void
+init_gather(FlakeStage *stage)
+{
+	((Gathering *) stage)->stages = flake_team_stages(stage);
+}
+
+static void
+open_gather(FlakeStage *stage)
+{
+	Gathering *gather = (Gathering *) stage;
+	int workers = workers_are_possible(stage) ? choose_workers(gather) : 0;
+
+	if (workers > 0)
+	{
+		drain_leader_stages(gather);
+		stage->team = flake_team_launch(gather->stages, workers);
+	}
+	if (stage->team == NULL)
+	{
+		flake_stage_open(linitial(stage->inputs), stage->may_stop);
+		return;
+	}
+	stage->counters.own[FLAKE_WORKERS_LAUNCHED] += stage->team->processes - 1;
+	gather->channel = flake_channel_create(stage);
+	gather->own_rows_ended = false;
+	gather->arena = flake_arena_create(CurrentMemoryContext);
+	flake_stage_open(linitial(stage->inputs), false);
+
+	/* Parallel mode can stay on across returned rows only if the executor itself entered it. */
+	if (!stage->engine->parent->state->es_use_parallel_mode)
+		flake_relay_spool(&gather->relay, advance_team);
+}
+
+static int
+advance_gather(FlakeStage *stage)
+{
+	return stage->team ? advance_team(stage) : flake_relay_advance(stage);
+}
+
+static void
+close_gather(FlakeStage *stage)
+{
+	end_team((Gathering *) stage);
+	flake_relay_close(stage);
+}
+
+const FlakePlanKind flake_gather_kind = {
+	.streaming = FLAKE_STREAMS_ALL,
+	.stage_size = sizeof(Gathering),
+	.init = init_gather,
+	.open = open_gather,
+	.advance = advance_gather,
+	.load = flake_relay_load,
+	.close = close_gather,
+};
+
+/* In a worker it has no input. */
+static void
+open_leader(FlakeStage *stage)
+{
+	if (stage->inputs != NIL && ((FlakeRelay *) stage)->reader == NULL)
+		flake_stage_open(linitial(stage->inputs), stage->may_stop);
+}
+
+static int
+advance_leader(FlakeStage *stage)
+{
+	return stage->inputs != NIL ? flake_relay_advance(stage) : 0;
+}
+
+const FlakePlanKind flake_leader_kind = {
+	.streaming = FLAKE_STREAMS_ALL,
+	.stage_size = sizeof(FlakeRelay),
+	.open = open_leader,
+	.advance = advance_leader,
+	.load = flake_relay_load,
+	.close = flake_relay_close,
+};
