@@ -5,7 +5,6 @@
 
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 
 #include "src/scan/plan/plan.h"
@@ -67,10 +66,4 @@ bool
 flake_needs_leader(Node *expr)
 {
 	return needs_leader(expr, NULL);
-}
-
-bool
-flake_is_worker_safe(PlannerInfo *root, Node *expr)
-{
-	return !flake_needs_leader(expr) && is_parallel_safe(root, expr);
 }
