@@ -16,6 +16,7 @@
 #include "src/am/table.h"
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
+#include "src/format/bloom.h"
 #include "src/format/chunk.h"
 #include "src/format/stream.h"
 #include "src/store/fetch.h"
@@ -40,6 +41,7 @@ typedef struct Column
 	const char **blocks; /* unless "whole": where each requested block is */
 	uint64 requested;
 	uint64 decoded;
+	const char **segments; /* of its Bloom filter: where each requested one is */
 } Column;
 
 typedef struct Attribute
@@ -450,28 +452,91 @@ default_zone(TupleDesc descriptor, AttrNumber attribute, FlakeZone *zone)
 }
 
 void
-flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, int block, FlakeZone *zone)
+flake_reader_zone(FlakeReader *reader, AttrNumber attribute, FlakeZone *zone)
 {
-	Column *column;
+	const Column *column = reader->image ? NULL : find_column(reader, attribute);
 
-	if (reader->image != NULL)
-	{
+	if (column == NULL)
 		*zone = unknown_zone;
-		return;
-	}
-	column = find_column(reader, attribute);
-	if (column->index < 0)
+	else if (column->index >= 0)
+		*zone = column->info.zone;
+	else
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reader->summary_context);
 
 		default_zone(reader->descriptor, attribute, zone);
 		MemoryContextSwitchTo(caller);
+	}
+	if (zone->has_bounds)
+		check_kind(reader, attribute, zone->kind);
+}
+
+void
+flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, int block, FlakeZone *zone)
+{
+	Column *column = reader->image ? NULL : find_column(reader, attribute);
+
+	if (column == NULL || column->index < 0)
+	{
+		flake_reader_zone(reader, attribute, zone);
 		return;
 	}
 	request_head(reader, column, 0);
 	flake_chunk_block_zone(open_chunk(reader, column), block, zone);
 	if (zone->has_bounds)
 		check_kind(reader, attribute, zone->kind);
+}
+
+static void
+request_segments(FlakeReader *reader, Column *column, const uint64 *hashes, int count)
+{
+	const FlakeChunkInfo *info = &column->info;
+	Size bytes = flake_bloom_segment_bytes(reader->partition.rows);
+
+	if (column->segments == NULL)
+		column->segments =
+			flake_arena_zeroed(reader->arena, sizeof(const char *) * info->bloom_segments);
+	for (int index = 0; index < count; index++)
+	{
+		uint32 number = flake_bloom_segment(hashes[index], info->bloom_segments);
+
+		if (column->segments[number] == NULL)
+			column->segments[number] =
+				flake_fetcher_request(reader->fetcher, info->bloom_offset + bytes * number, bytes);
+	}
+}
+
+uint64
+flake_reader_look_up(FlakeReader *reader, AttrNumber attribute, const uint64 *hashes, int count)
+{
+	Column *column = reader->image ? NULL : find_column(reader, attribute);
+	uint32 rows = reader->partition.rows;
+	uint64 blocks = 0;
+
+	if (column == NULL || column->info.bloom_segments == 0)
+		return PG_UINT64_MAX;
+	request_segments(reader, column, hashes, count);
+	flake_fetcher_wait(reader->fetcher);
+	for (int index = 0; index < count; index++)
+	{
+		uint32 number = flake_bloom_segment(hashes[index], column->info.bloom_segments);
+		const char *segment = column->segments[number];
+
+		flake_bloom_check(&reader->identity, column->info.column_id, rows, number, segment);
+		blocks |= flake_bloom_blocks(segment, rows, hashes[index]);
+	}
+	return blocks;
+}
+
+bool
+flake_partition_has_bloom(const FlakePartition *partition, AttrNumber attribute)
+{
+	int index = flake_summary_find(partition->summary, flake_column_id(attribute));
+	FlakeChunkInfo info = {0};
+
+	if (index >= 0)
+		flake_summary_chunk(partition->summary, index, &info);
+	return info.bloom_segments > 0;
 }
 
 void

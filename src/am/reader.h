@@ -42,6 +42,16 @@ extern void flake_reader_narrow(FlakeReader *reader, uint64 blocks);
 /* Starts reading these attributes' wanted blocks in one batch, and does not wait for the disk. */
 extern void flake_reader_prefetch(FlakeReader *reader, const Bitmapset *attributes);
 
+/* Of the whole partition. Reads only its header. */
+extern void flake_reader_zone(FlakeReader *reader, AttrNumber attribute, FlakeZone *zone);
+
+/*
+ * The blocks that may have a value with one of these hashes (see format/bloom.h), a bit each. All
+ * bits are set if the attribute has no Bloom filter.
+ */
+extern uint64 flake_reader_look_up(FlakeReader *reader, AttrNumber attribute, const uint64 *hashes,
+								   int count);
+
 /* Reads only the head of the attribute's chunk. A column added later has its default's zone. */
 extern void flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, int block,
 									FlakeZone *zone);
@@ -70,6 +80,9 @@ extern void flake_reader_close(FlakeReader *reader);
  */
 extern void flake_partition_zone(Relation relation, const FlakePartition *partition,
 								 AttrNumber attribute, FlakeZone *zone);
+
+/* The partition must have a summary. */
+extern bool flake_partition_has_bloom(const FlakePartition *partition, AttrNumber attribute);
 
 /* Checks a header that was read from the store. The result is in the current memory context. */
 extern const FlakeSummary *flake_open_stored_summary(const FlakeIdentity *identity,

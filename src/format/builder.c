@@ -247,7 +247,7 @@ flake_builder_encode(FlakeBuilder *builder, const FlakeIdentity *identity)
 	FlakeOutput header;
 
 	Assert(builder->rows > 0);
-	image.pieces = MemoryContextAlloc(result, image.piece_count * sizeof(FlakeString));
+	image.pieces = MemoryContextAlloc(result, (image.piece_count + 1) * sizeof(FlakeString));
 	flake_output_init(&header);
 	flake_put_space(&header, sizeof(FlakePrefix));
 	flake_put_varint(&header, builder->rows);
@@ -259,6 +259,10 @@ flake_builder_encode(FlakeBuilder *builder, const FlakeIdentity *identity)
 
 	MemoryContextSwitchTo(result);
 	image.pieces[0] = seal_header(&header, identity);
+	if (draft->blooms.length > 0)
+		image.pieces[image.piece_count++] = (FlakeString){
+			memcpy(palloc(draft->blooms.length), draft->blooms.data, draft->blooms.length),
+			(uint32) draft->blooms.length};
 	MemoryContextDelete(scratch);
 	for (int piece = 0; piece < image.piece_count; piece++)
 		image.bytes += image.pieces[piece].length;

@@ -26,6 +26,7 @@ flake_draft_create(const FlakeIdentity *identity, uint32 rows)
 	flake_output_init(&draft->blocks);
 	flake_output_init(&draft->sections);
 	flake_output_init(&draft->scratch);
+	flake_output_init(&draft->blooms);
 	return draft;
 }
 
@@ -67,6 +68,29 @@ void
 flake_draft_end_block(FlakeDraft *draft, int block)
 {
 	draft->block[block].end = (uint32) draft->blocks.length;
+}
+
+static bool
+lies_below(const FlakeZone *low, const FlakeZone *high)
+{
+	return low->kind == FLAKE_BYTES ? flake_string_compare(low->max.bytes, high->min.bytes) <= 0
+									: low->max.integer <= high->min.integer;
+}
+
+bool
+flake_draft_is_clustered(const FlakeDraft *draft)
+{
+	int apart = 0;
+
+	for (int block = 1; block < draft->block_count; block++)
+	{
+		const FlakeZone *before = &draft->block[block - 1].zone;
+		const FlakeZone *zone = &draft->block[block].zone;
+
+		apart += before->has_bounds && zone->has_bounds &&
+				 (lies_below(before, zone) || lies_below(zone, before));
+	}
+	return apart > (draft->block_count - 1) / 2;
 }
 
 static void
@@ -225,7 +249,7 @@ put_zone(FlakeOutput *header, const FlakeZone *zone)
 }
 
 static void
-put_entry_sections(FlakeOutput *header, const FlakeDraft *draft)
+put_entry_sections(FlakeOutput *header, FlakeDraft *draft, const FlakeStagedColumn *column)
 {
 	const FlakeZone *collated = &draft->collated;
 	Size list = header->length;
@@ -241,6 +265,7 @@ put_entry_sections(FlakeOutput *header, const FlakeDraft *draft)
 			flake_put_string(header, collated->collated_max);
 		flake_close_string(header, start);
 	}
+	flake_draft_bloom(draft, column, header);
 	flake_close_string(header, list);
 }
 
@@ -274,7 +299,7 @@ flake_draft_encode(FlakeDraft *draft, const FlakeStagedColumn *column, FlakeOutp
 	flake_put_varint(header, draft->null_count);
 	flake_put_varint(header, draft->value_bytes);
 	put_zone(header, &zone);
-	put_entry_sections(header, draft);
+	put_entry_sections(header, draft, column);
 
 	chunk = MemoryContextAllocHuge(context, head->length + draft->blocks.length);
 	memcpy(chunk, head->data, head->length);

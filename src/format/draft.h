@@ -41,12 +41,14 @@ typedef struct FlakeDraft
 	FlakeKind kind;
 	uint8 scale;
 	FlakeSketch sketch;
-	FlakeZone collated; /* only its collated bounds are used */
+	uint64 *text_hashes; /* the sketch's, of each row that is not NULL */
+	FlakeZone collated;	 /* only its collated bounds are used */
 
 	FlakeArena *arena; /* reset for each column */
 	FlakeOutput blocks;
 	FlakeOutput sections; /* of the head */
 	FlakeOutput scratch;
+	FlakeOutput blooms; /* of all columns so far */
 	FlakeDraftBlock block[FLAKE_PARTITION_BLOCKS];
 } FlakeDraft;
 
@@ -67,6 +69,13 @@ extern void flake_draft_texts(FlakeDraft *draft, FlakeTexts texts);
 
 /* False, with nothing written, unless all the numerics fit integers of one scale. */
 extern bool flake_draft_decimals(FlakeDraft *draft, FlakeTexts numerics);
+
+/* Do most blocks lie wholly above or below the one before? Not for floats. */
+extern bool flake_draft_is_clustered(const FlakeDraft *draft);
+
+/* After the blocks. Where it pays, adds a filter to "blooms" and its section to "header". */
+extern void flake_draft_bloom(FlakeDraft *draft, const FlakeStagedColumn *column,
+							  FlakeOutput *header);
 
 static inline bool
 flake_draft_is_null(const FlakeDraft *draft, Size row)

@@ -89,24 +89,6 @@ bound_block(FlakeDraft *draft, int block, FlakeTexts texts, const uint16 *codes,
 	zone->max.bytes = extremes.max;
 }
 
-/* Do most blocks lie wholly above or below the one before? */
-static bool
-is_clustered(const FlakeDraft *draft)
-{
-	int apart = 0;
-
-	for (int block = 1; block < draft->block_count; block++)
-	{
-		const FlakeZone *before = &draft->block[block - 1].zone;
-		const FlakeZone *zone = &draft->block[block].zone;
-
-		apart += before->has_bounds && zone->has_bounds &&
-				 (flake_string_compare(before->max.bytes, zone->min.bytes) <= 0 ||
-				  flake_string_compare(zone->max.bytes, before->min.bytes) <= 0);
-	}
-	return apart > (draft->block_count - 1) / 2;
-}
-
 /* "nulls" may be NULL. Gives up at a long value. */
 static void
 bound_collated(FlakeDraft *draft, FlakeTexts texts, const bool *nulls)
@@ -143,7 +125,7 @@ wants_collated_bounds(const FlakeDraft *draft, uint32 values)
 {
 	return draft->spec->collation_fingerprint != 0 && draft->spec->type.length == -1 &&
 		   (values <= Max(FEW_COLLATED_VALUES, draft->rows / ROWS_PER_COLLATED_VALUE) ||
-			is_clustered(draft));
+			flake_draft_is_clustered(draft));
 }
 
 /* A numeric that would fit a decimal hashes as one, as it does in other partitions. */
@@ -188,6 +170,7 @@ find_dictionary(FlakeDraft *draft, FlakeTexts texts, FlakeCoding *coding)
 	double entries;
 
 	hash_texts(draft, texts, hashes);
+	draft->text_hashes = hashes;
 	if (values < MIN_REPEATS)
 		return false;
 	entries = flake_sketch_estimate(&draft->sketch);

@@ -46,6 +46,7 @@ typedef enum FlakeSection
 	FLAKE_SECTION_SKETCH_DENSE = 1,
 	FLAKE_SECTION_SKETCH_SPARSE = 2,
 	FLAKE_SECTION_COLLATED_BOUNDS = 3,
+	FLAKE_SECTION_BLOOM = 6,
 
 	/* In a chunk's head. */
 	FLAKE_SECTION_DICTIONARY = 4,
@@ -70,6 +71,7 @@ typedef enum FlakeSection
 #define FLAKE_BLOCK_BOUNDS_AT 9
 
 #define FLAKE_MAX_DICTIONARY_ENTRIES 65536
+#define FLAKE_MAX_BLOOM_SEGMENTS 1024
 
 /* No chunk is larger, so offsets in one fit 32 bits. */
 #define FLAKE_MAX_CHUNK_BYTES ((uint64) PG_INT32_MAX)

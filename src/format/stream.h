@@ -53,7 +53,7 @@ extern void flake_close_string(FlakeOutput *buffer, Size start);
 extern uint64 flake_take_long_varint(FlakeCursor *cursor);
 
 /* Reads a list of sections into an array indexed by type. Absent ones have no data. */
-#define FLAKE_KNOWN_SECTIONS (FLAKE_SECTION_SYMBOLS + 1)
+#define FLAKE_KNOWN_SECTIONS (FLAKE_SECTION_BLOOM + 1)
 extern void flake_take_sections(FlakeCursor *cursor, FlakeString *sections);
 
 static inline double

@@ -21,6 +21,8 @@ typedef struct Column
 struct FlakeSummary
 {
 	FlakeString header;
+	uint64 chunks_end;
+	bool has_blooms;
 	uint32 rows;
 	int column_count;
 	Column columns[FLEXIBLE_ARRAY_MEMBER];
@@ -72,13 +74,21 @@ take_collated_bounds(FlakeCursor cursor, FlakeZone *zone)
 	zone->collated_max = cursor.next < cursor.end ? flake_take_string(&cursor) : zone->collated_min;
 }
 
+/* Its offset counts from the end of the last chunk, which is not known here. */
+static void
+take_bloom(FlakeCursor cursor, FlakeChunkInfo *info)
+{
+	info->bloom_offset = flake_take_between(&cursor, 0, PG_UINT32_MAX);
+	info->bloom_segments = (uint32) flake_take_between(&cursor, 1, FLAKE_MAX_BLOOM_SEGMENTS);
+}
+
 static void
 take_entry(FlakeCursor *cursor, uint32 rows, FlakeColumnEntry *entry)
 {
 	FlakeChunkInfo *info = &entry->info;
 	FlakeString sections[FLAKE_KNOWN_SECTIONS];
 
-	info->zone = (FlakeZone){0};
+	*info = (FlakeChunkInfo){0};
 	info->column_id = (uint32) flake_take_between(cursor, 0, PG_UINT32_MAX);
 	info->zone.kind = (FlakeKind) flake_take_between(cursor, FLAKE_INT, FLAKE_BYTES);
 	info->zone.scale = (uint8) flake_take_between(cursor, 0, FLAKE_MAX_SCALE);
@@ -97,6 +107,8 @@ take_entry(FlakeCursor *cursor, uint32 rows, FlakeColumnEntry *entry)
 	if (sections[FLAKE_SECTION_COLLATED_BOUNDS].data != NULL)
 		take_collated_bounds(
 			flake_cursor(cursor->identity, sections[FLAKE_SECTION_COLLATED_BOUNDS]), &info->zone);
+	if (sections[FLAKE_SECTION_BLOOM].data != NULL)
+		take_bloom(flake_cursor(cursor->identity, sections[FLAKE_SECTION_BLOOM]), info);
 }
 
 /* The checksum comes before the version, so that a damaged version is reported as damage. */
@@ -145,10 +157,12 @@ flake_summary_open(const FlakeIdentity *identity, const char *header, uint32 hea
 		column->id = entry.info.column_id;
 		column->chunk_offset = offset;
 		offset += entry.info.bytes;
+		summary->has_blooms |= entry.info.bloom_segments > 0;
 		flake_require(&cursor, index == 0 || column->id > column[-1].id, "columns out of order");
 		flake_require(&cursor, flake_sketch_is_valid(entry.dense_sketch, entry.sparse_sketch),
 					  "a sketch of the wrong length");
 	}
+	summary->chunks_end = offset;
 	return summary;
 }
 
@@ -168,6 +182,12 @@ int
 flake_summary_chunk_count(const FlakeSummary *summary)
 {
 	return summary->column_count;
+}
+
+bool
+flake_summary_has_blooms(const FlakeSummary *summary)
+{
+	return summary->has_blooms;
 }
 
 int
@@ -199,6 +219,7 @@ flake_summary_entry(const FlakeSummary *summary, int index, FlakeColumnEntry *en
 	cursor.next += summary->columns[index].entry_at;
 	take_entry(&cursor, summary->rows, entry);
 	entry->info.offset = summary->columns[index].chunk_offset;
+	entry->info.bloom_offset += summary->chunks_end;
 }
 
 void
@@ -223,6 +244,8 @@ flake_summary_encoding_name(const FlakeSummary *summary, int index)
 		if (entry.encodings & FLAKE_ENCODING_BIT(encoding))
 			appendStringInfo(&name, "%s%s", name.len > 0 ? ", " : "", encoding_names[encoding]);
 	}
+	if (entry.info.bloom_segments > 0)
+		appendStringInfoString(&name, ", Bloom filter");
 	return name.data;
 }
 

@@ -36,6 +36,8 @@ typedef struct FlakeChunkInfo
 	uint32 null_count;
 	uint64 value_bytes; /* of the values before encoding, for estimates of width */
 	FlakeZone zone;
+	uint64 bloom_offset;
+	uint32 bloom_segments; /* 0 if it has no Bloom filter */
 } FlakeChunkInfo;
 
 /*
@@ -49,6 +51,7 @@ extern FlakeSummary *flake_summary_open(const FlakeIdentity *identity, const cha
 extern FlakeString flake_summary_header(const FlakeSummary *summary);
 extern uint32 flake_summary_rows(const FlakeSummary *summary);
 extern int flake_summary_chunk_count(const FlakeSummary *summary);
+extern bool flake_summary_has_blooms(const FlakeSummary *summary);
 
 /* The index of a column's chunk, or -1 if the partition has none. */
 extern int flake_summary_find(const FlakeSummary *summary, uint32 column_id);

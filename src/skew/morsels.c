@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+
 #include "src/am/reader.h"
 #include "src/skew/morsels.h"
 
@@ -14,6 +16,7 @@ typedef struct SharedItem
 {
 	FlakePartition partition; /* its pointers are the leader's */
 	uint64 proven;
+	uint64 blocks;
 	Size hidden_offset;
 	Size image_offset;
 	Size words_offset;
@@ -47,16 +50,20 @@ flake_scan_list_create(void)
 }
 
 void
-flake_scan_list_add(FlakeScanList *list, const FlakePartition *partition, uint64 proven)
+flake_scan_list_add(FlakeScanList *list, FlakeScanItem item)
 {
+	uint32 rows = item.partition->ref.rows;
+	uint64 blocks_read = pg_popcount64(item.blocks & flake_all_blocks(rows));
+
 	if (list->count == list->capacity)
 	{
 		list->capacity *= 2;
 		list->items = repalloc_huge(list->items, sizeof(FlakeScanItem) * list->capacity);
 	}
-	list->items[list->count++] = (FlakeScanItem){partition, proven, list->blocks};
-	list->rows += partition->visible_rows;
-	list->blocks += flake_block_count(partition->ref.rows);
+	item.blocks_before = list->blocks;
+	list->items[list->count++] = item;
+	list->rows += item.partition->visible_rows * blocks_read / flake_block_count(rows);
+	list->blocks += flake_block_count(rows);
 }
 
 /* Takes room at "*end", and returns its offset. Copies nothing if "shared" is NULL. */
@@ -80,7 +87,9 @@ lay_out(FlakeSharedList *shared, const FlakeScanList *list)
 	for (int index = 0; index < list->count; index++)
 	{
 		const FlakePartition *partition = list->items[index].partition;
-		SharedItem item = {.partition = *partition, .proven = list->items[index].proven};
+		SharedItem item = {.partition = *partition,
+						   .proven = list->items[index].proven,
+						   .blocks = list->items[index].blocks};
 
 		if (partition->hidden != NULL)
 			item.hidden_offset =
@@ -145,7 +154,7 @@ flake_shared_list_attach(FlakeSharedList *shared)
 			*numbers = (FlakeRowSet){locate(shared, item->words_offset), item->word_count};
 			partition->numbers = numbers;
 		}
-		flake_scan_list_add(list, partition, item->proven);
+		flake_scan_list_add(list, (FlakeScanItem){partition, item->proven, item->blocks});
 	}
 	flake_shared_list_join(shared, list);
 	return list;
@@ -191,4 +200,16 @@ flake_morsel_claim(FlakeScanList *list, int most_blocks, FlakeMorsel *morsel)
 
 	morsel->blocks = PG_UINT64_MAX >> (FLAKE_PARTITION_BLOCKS - count) << first;
 	return true;
+}
+
+int
+flake_morsel_claim_rest(FlakeScanList *list)
+{
+	uint64 next = pg_atomic_exchange_u64(&list->cursor->next_block, list->blocks);
+	const FlakeScanItem *item;
+
+	if (next >= list->blocks)
+		return 0;
+	item = item_of_block(list, next);
+	return (int) (list->items + list->count - item) - (next > item->blocks_before);
 }

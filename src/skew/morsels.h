@@ -13,6 +13,7 @@ typedef struct FlakeScanItem
 {
 	const FlakePartition *partition; /* a worker's has no summary */
 	uint64 proven;
+	uint64 blocks;		  /* a bit for each that Bloom filters leave; morsels have the others too */
 	uint64 blocks_before; /* in earlier items */
 } FlakeScanItem;
 
@@ -27,7 +28,7 @@ typedef struct FlakeScanList
 	FlakeScanItem *items;
 	int count;
 	int capacity;
-	uint64 rows;
+	uint64 rows; /* about as many as will be read */
 	uint64 blocks;
 	FlakeBlockCursor *cursor;
 } FlakeScanList;
@@ -44,8 +45,7 @@ typedef struct FlakeSharedList FlakeSharedList;
 extern FlakeScanList *flake_scan_list_create(void);
 
 /* The partition must stay as long as the list. */
-extern void flake_scan_list_add(FlakeScanList *list, const FlakePartition *partition,
-								uint64 proven);
+extern void flake_scan_list_add(FlakeScanList *list, FlakeScanItem item);
 
 extern Size flake_shared_list_size(const FlakeScanList *list);
 extern void flake_shared_list_fill(FlakeSharedList *shared, const FlakeScanList *list,
@@ -59,5 +59,8 @@ extern FlakeScanList *flake_shared_list_attach(FlakeSharedList *shared);
 
 /* Claims at most "most_blocks" blocks of one partition. False when none are left. */
 extern bool flake_morsel_claim(FlakeScanList *list, int most_blocks, FlakeMorsel *morsel);
+
+/* Claims all that is left, to skip it. Returns how many partitions nobody had started. */
+extern int flake_morsel_claim_rest(FlakeScanList *list);
 
 #endif

@@ -19,6 +19,7 @@
 #include "src/am/upkeep/check.h"
 #include "src/am/upkeep/owner.h"
 #include "src/am/walk.h"
+#include "src/format/bloom.h"
 #include "src/format/chunk.h"
 #include "src/store/fetch.h"
 #include "src/store/space.h"
@@ -153,6 +154,19 @@ check_pages(FlakeCheck *check, const void *argument)
 	}
 }
 
+static void
+check_bloom(FlakeFetcher *fetcher, const FlakeIdentity *identity, uint32 rows,
+			const FlakeChunkInfo *info)
+{
+	Size size = flake_bloom_segment_bytes(rows);
+	const char *bytes =
+		flake_fetcher_request(fetcher, info->bloom_offset, size * info->bloom_segments);
+
+	flake_fetcher_wait(fetcher);
+	for (uint32 number = 0; number < info->bloom_segments; number++)
+		flake_bloom_check(identity, info->column_id, rows, number, bytes + size * number);
+}
+
 /* Goes by the chunks and not by the table's columns, so that it reads dropped ones too. */
 static void
 check_chunk(FlakeFetcher *fetcher, const FlakeIdentity *identity, const FlakePartition *partition,
@@ -180,6 +194,8 @@ check_chunk(FlakeFetcher *fetcher, const FlakeIdentity *identity, const FlakePar
 						   positions, count, block_arena);
 		flake_arena_reset(block_arena);
 	}
+	if (info.bloom_segments > 0)
+		check_bloom(fetcher, identity, partition->ref.rows, &info);
 	flake_arena_free(block_arena);
 	flake_arena_free(arena);
 }

@@ -19,7 +19,9 @@ typedef struct FlakeCounters
 	FlakeMeter sieve;
 	FlakeMeter filter;
 	FlakeMeter project;
-	uint64 rows_deferred; /* evaluated one at a time, as they were fetched */
+	uint64 rows_deferred;  /* evaluated one at a time, as they were fetched */
+	uint64 rows_unmatched; /* dropped by a join's sieve */
+	uint64 rows_beyond_bound;
 	uint64 peak_bytes;
 	uint64 spilled_bytes;
 	uint64 own[FLAKE_OWN_COUNTERS]; /* by an enum of the stage's kind */

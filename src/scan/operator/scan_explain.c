@@ -12,6 +12,23 @@
 #include "src/scan/operator/scan_explain.h"
 #include "src/scan/operator/table_scan.h"
 
+StaticAssertDecl(FLAKE_SCAN_COUNTERS <= FLAKE_OWN_COUNTERS, "too many counters");
+
+static const char *const counter_labels[FLAKE_SCAN_COUNTERS] = {
+	[FLAKE_PARTITIONS_TOTAL] = "Partitions Total",
+	[FLAKE_PARTITIONS_SCANNED] = "Partitions Scanned",
+	[FLAKE_PARTITIONS_BY_MIN_MAX] = "Partitions Pruned by Min-Max",
+	[FLAKE_PARTITIONS_BY_BLOOM] = "Partitions Pruned by Bloom Filter",
+	[FLAKE_PARTITIONS_BY_JOIN] = "Partitions Pruned by Join Filter",
+	[FLAKE_PARTITIONS_BY_TOP_N] = "Partitions Pruned by Top-N",
+	[FLAKE_PARTITIONS_SUMMARIZED] = "Partitions Answered by Metadata",
+	[FLAKE_BLOCKS_SCANNED] = "Blocks Scanned",
+	[FLAKE_BLOCKS_BY_MIN_MAX] = "Blocks Pruned by Min-Max",
+	[FLAKE_BLOCKS_BY_BLOOM] = "Blocks Pruned by Bloom Filter",
+	[FLAKE_BLOCKS_BY_JOIN] = "Blocks Pruned by Join Filter",
+	[FLAKE_BLOCKS_BY_TOP_N] = "Blocks Pruned by Top-N",
+};
+
 /* As PostgreSQL names a scan's table. */
 static const char *
 table_name(const ExplainState *es, FlakeStage *scan)
@@ -73,7 +90,6 @@ void
 flake_explain_partitions(FlakeExplain *explain, List *scans)
 {
 	FlakeCounters sum = {0};
-	const uint64 *counts = sum.own;
 	ListCell *cell;
 
 	if (!explain->es->analyze)
@@ -83,13 +99,11 @@ flake_explain_partitions(FlakeExplain *explain, List *scans)
 	}
 	foreach(cell, scans)
 		flake_counters_add(&sum, &((FlakeStage *) lfirst(cell))->counters);
-	flake_explain_count(explain, "Partitions Total", counts[FLAKE_PARTITIONS_TOTAL]);
-	flake_explain_count(explain, "Partitions Scanned", counts[FLAKE_PARTITIONS_SCANNED]);
-	flake_explain_unless_zero(explain, "Partitions Pruned by Min-Max",
-							  counts[FLAKE_PARTITIONS_TOTAL] - counts[FLAKE_PARTITIONS_SCANNED] -
-								  counts[FLAKE_PARTITIONS_SUMMARIZED]);
-	flake_explain_unless_zero(explain, "Partitions Answered by Metadata",
-							  counts[FLAKE_PARTITIONS_SUMMARIZED]);
-	flake_explain_unless_zero(explain, "Blocks Scanned", counts[FLAKE_BLOCKS_SCANNED]);
-	flake_explain_unless_zero(explain, "Blocks Pruned by Min-Max", counts[FLAKE_BLOCKS_PRUNED]);
+	for (int counter = 0; counter < FLAKE_SCAN_COUNTERS; counter++)
+	{
+		if (counter <= FLAKE_PARTITIONS_SCANNED)
+			flake_explain_count(explain, counter_labels[counter], sum.own[counter]);
+		else
+			flake_explain_unless_zero(explain, counter_labels[counter], sum.own[counter]);
+	}
 }

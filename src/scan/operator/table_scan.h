@@ -1,5 +1,5 @@
 /*
- * The stage that reads a table: claims morsels, prunes their blocks, and reads ahead.
+ * The stage that reads a table. The leader lists the partitions, and all processes share them.
  */
 #ifndef FLAKE_TABLE_SCAN_H
 #define FLAKE_TABLE_SCAN_H
@@ -36,9 +36,17 @@ typedef enum FlakeScanCounter
 {
 	FLAKE_PARTITIONS_TOTAL,
 	FLAKE_PARTITIONS_SCANNED,
+	FLAKE_PARTITIONS_BY_MIN_MAX, /* pruned by it */
+	FLAKE_PARTITIONS_BY_BLOOM,
+	FLAKE_PARTITIONS_BY_JOIN,
+	FLAKE_PARTITIONS_BY_TOP_N,
 	FLAKE_PARTITIONS_SUMMARIZED, /* answered from their metadata */
 	FLAKE_BLOCKS_SCANNED,
-	FLAKE_BLOCKS_PRUNED
+	FLAKE_BLOCKS_BY_MIN_MAX,
+	FLAKE_BLOCKS_BY_BLOOM,
+	FLAKE_BLOCKS_BY_JOIN,
+	FLAKE_BLOCKS_BY_TOP_N,
+	FLAKE_SCAN_COUNTERS
 } FlakeScanCounter;
 
 /* Opens the table, if that has not been done. flake_scan_end() closes it. */

@@ -17,6 +17,7 @@
 #include "src/base/collation.h"
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
+#include "src/format/bloom.h"
 #include "src/scan/expr/equality.h"
 #include "src/scan/prune/comparison.h"
 #include "src/scan/prune/monotone.h"
@@ -66,6 +67,7 @@ struct FlakeComparison
 	Value *values;
 	bool has_null;
 	bool sorted;
+	uint64 *hashes; /* of a lookup, or NULL */
 	FlakeArena *scratch;
 };
 
@@ -274,6 +276,42 @@ compare_values(const void *left_pointer, const void *right_pointer, void *state)
 	return DatumGetInt32(FunctionCall2(&comparison->compare, left->datum, right->datum));
 }
 
+bool
+flake_comparison_is_lookup(const FlakeComparison *comparison)
+{
+	return comparison->strategy == BTEqualStrategyNumber && !comparison->negated &&
+		   !comparison->needs_all && comparison->steps == NIL &&
+		   (comparison->order == ORDER_WORD || comparison->order == ORDER_BYTES ||
+			comparison->is_padded);
+}
+
+static uint64 *
+hash_values(const FlakeComparison *comparison)
+{
+	uint64 *hashes = palloc(sizeof(uint64) * comparison->count);
+
+	for (int index = 0; index < comparison->count; index++)
+	{
+		const Value *value = &comparison->values[index];
+		char padded[FLAKE_BLOOM_VALUE_BYTES + FLAKE_PADDING] = {0};
+		FlakeString bytes = {padded, Min(value->bytes.length, FLAKE_BLOOM_VALUE_BYTES)};
+
+		/* A longer value is in no filter, so any hash will do for it. */
+		if (bytes.length > 0)
+			memcpy(padded, value->bytes.data, bytes.length);
+		hashes[index] = comparison->order == ORDER_WORD ? flake_sketch_hash_int(value->word)
+														: flake_bloom_hash_bytes(bytes);
+	}
+	return hashes;
+}
+
+const uint64 *
+flake_comparison_hashes(const FlakeComparison *comparison, int *count)
+{
+	*count = comparison->count;
+	return comparison->hashes;
+}
+
 void
 flake_comparison_bind(FlakeComparison *comparison, Datum value, bool is_null)
 {
@@ -301,6 +339,10 @@ flake_comparison_bind(FlakeComparison *comparison, Datum value, bool is_null)
 			comparison->values[comparison->count++] = make_value(comparison, datums[index]);
 	}
 	comparison->has_null = comparison->count < count;
+	comparison->hashes =
+		flake_comparison_is_lookup(comparison) && comparison->count <= FLAKE_MOST_LOOKUPS
+			? hash_values(comparison)
+			: NULL;
 
 	/* IN and NOT IN need only the least member that is not below the zone. */
 	comparison->sorted = comparison->can_sort && comparison->strategy == BTEqualStrategyNumber &&

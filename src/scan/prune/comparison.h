@@ -33,6 +33,12 @@ extern void flake_comparison_bind(FlakeComparison *comparison, Datum value, bool
 /* May leak into the current memory context. */
 extern int flake_comparison_test(FlakeComparison *comparison, const FlakeZone *zone);
 
+/* Is it true only for values that equal the operand, or a member of it? */
+extern bool flake_comparison_is_lookup(const FlakeComparison *comparison);
+
+/* Of a lookup that is bound: the values' hashes for Bloom filters, or NULL if they are too many. */
+extern const uint64 *flake_comparison_hashes(const FlakeComparison *comparison, int *count);
+
 /* Has it one value for the whole scan? */
 extern bool flake_is_scan_constant(Expr *expr);
 

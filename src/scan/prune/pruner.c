@@ -48,8 +48,9 @@ struct FlakePruner
 {
 	List *conditions; /* those with a test */
 	List *tests;
-	List *numbers;	   /* each one's place among all the scan's conditions */
-	List *operands;	   /* the tests that have one */
+	List *numbers;	/* each one's place among all the scan's conditions */
+	List *operands; /* the tests that have one */
+	bool has_lookups;
 	PlannerInfo *root; /* or else these two: */
 	PlanState *parent;
 	ExprContext *econtext;
@@ -169,7 +170,10 @@ compile_test(FlakePruner *pruner, Expr *condition)
 		default:
 			test = make_test(TEST_COMPARISON, NIL);
 			test->comparison = flake_comparison_create(condition, &test->column, &operand);
-			return test->comparison ? with_operand(pruner, test, operand) : NULL;
+			if (test->comparison == NULL)
+				return NULL;
+			pruner->has_lookups |= flake_comparison_is_lookup(test->comparison);
+			return with_operand(pruner, test, operand);
 	}
 }
 
@@ -374,4 +378,43 @@ flake_pruner_test(FlakePruner *pruner, FlakeZoneGetter get_zone, void *rows, uin
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(pruner->scratch);
 	return may_match;
+}
+
+bool
+flake_pruner_has_lookups(const FlakePruner *pruner)
+{
+	return pruner->has_lookups;
+}
+
+/* The blocks in which it may be true. An operand that zones did not need is not evaluated. */
+static uint64
+look_up_test(const Test *test, FlakeBloomLookup look_up, void *rows)
+{
+	uint64 blocks = test != NULL && test->kind == TEST_OR ? 0 : PG_UINT64_MAX;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (test == NULL)
+		return blocks;
+	if (test->kind == TEST_COMPARISON && test->bound)
+	{
+		int count;
+		const uint64 *hashes = flake_comparison_hashes(test->comparison, &count);
+
+		return hashes ? look_up(rows, test->column, hashes, count) : blocks;
+	}
+	foreach(cell, test->children)
+	{
+		if (test->kind == TEST_AND && blocks != 0)
+			blocks &= look_up_test(lfirst(cell), look_up, rows);
+		else if (test->kind == TEST_OR && blocks != PG_UINT64_MAX)
+			blocks |= look_up_test(lfirst(cell), look_up, rows);
+	}
+	return blocks;
+}
+
+uint64
+flake_pruner_look_up(const FlakePruner *pruner, FlakeBloomLookup look_up, void *rows)
+{
+	return look_up_test(&(Test){.kind = TEST_AND, .children = pruner->tests}, look_up, rows);
 }

@@ -14,6 +14,9 @@ typedef struct FlakePruner FlakePruner;
 /* Fetches a column's zone in the rows being tested. */
 typedef void (*FlakeZoneGetter)(void *rows, AttrNumber column, FlakeZone *zone);
 
+/* The blocks of a partition in which a column may have a value with one of these hashes. */
+typedef uint64 (*FlakeBloomLookup)(void *rows, AttrNumber column, const uint64 *hashes, int count);
+
 /*
  * "usable" has a 1 for each of the first conditions that may be tested out of turn. Parameters and
  * stable functions are evaluated in "econtext" when first needed.
@@ -39,6 +42,12 @@ extern bool flake_pruner_has_work(const FlakePruner *pruner, uint64 proven);
  */
 extern bool flake_pruner_test(FlakePruner *pruner, FlakeZoneGetter get_zone, void *rows,
 							  uint64 *proven);
+
+/* Has it an equality that Bloom filters could answer? */
+extern bool flake_pruner_has_lookups(const FlakePruner *pruner);
+
+/* After a partition's zones were tested: the blocks that its Bloom filters leave, a bit each. */
+extern uint64 flake_pruner_look_up(const FlakePruner *pruner, FlakeBloomLookup look_up, void *rows);
 
 static inline bool
 flake_all_are_proven(uint64 proven, int condition_count)

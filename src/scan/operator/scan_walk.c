@@ -1,0 +1,421 @@
+/*
+ * A scan's way through its list. It has two lanes, so that the next morsel is read from the disk
+ * while the current one is scanned.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+
+#include "src/am/reader.h"
+#include "src/format/layout.h"
+#include "src/scan/engine.h"
+#include "src/scan/operator/scan_walk.h"
+#include "src/scan/operator/system_columns.h"
+#include "src/scan/operator/table_scan.h"
+#include "src/scan/prune/skipping.h"
+
+/* A claimed morsel with its reader. */
+typedef struct Lane
+{
+	FlakeScanWalk *walk;
+	FlakeReader *reader;
+	FlakeMorsel morsel; /* its blocks are those not yet scanned */
+	bool claimed;
+	bool starts_partition;
+	bool pruned;
+	int block;
+	uint64 proven[FLAKE_PARTITION_BLOCKS];
+	FlakePlace *places; /* for a Top-N: the best of each block */
+} Lane;
+
+struct FlakeScanWalk
+{
+	FlakeStage *stage;
+	Relation relation;
+	FlakePruner *pruner;
+	FlakeSifter *top_n; /* or NULL */
+	Bitmapset *first_columns;
+	MemoryContext context;
+
+	FlakeScanList *list; /* NULL if there is nothing to claim */
+	int claim_blocks;
+	Lane lanes[2];
+	Lane *current;
+	Lane *ahead;
+	bool blocks_get_pruned; /* in the last morsel */
+	bool awaits_bound;		/* the first morsel of a Top-N may be its last, and is hardly read */
+};
+
+/* The columns that the scan will surely read: the first condition's, or else all that are used. */
+static Bitmapset *
+first_columns(const FlakeStage *scan)
+{
+	const FlakePlan *plan = scan->plan;
+	Node *exprs = plan->conditions ? linitial(plan->conditions) : (Node *) plan->targets;
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, flake_compile_columns(scan->program, exprs))
+	{
+		AttrNumber column = ((FlakeExpr *) lfirst(cell))->column;
+
+		if (column > 0)
+			columns = bms_add_member(columns, column);
+	}
+	return columns;
+}
+
+FlakeScanWalk *
+flake_scan_walk_create(FlakeStage *scan, Relation relation, FlakePruner *pruner)
+{
+	FlakeScanWalk *walk = palloc0(sizeof(FlakeScanWalk));
+
+	walk->stage = scan;
+	walk->relation = relation;
+	walk->pruner = pruner;
+	walk->top_n = flake_sieves_top_n(scan->sieves);
+	walk->first_columns = first_columns(scan);
+	walk->context = CurrentMemoryContext;
+	walk->current = &walk->lanes[0];
+	walk->ahead = &walk->lanes[1];
+	for (Lane *lane = walk->lanes; lane < walk->lanes + lengthof(walk->lanes); lane++)
+	{
+		lane->walk = walk;
+		lane->places = walk->top_n ? palloc(sizeof(FlakePlace) * FLAKE_PARTITION_BLOCKS) : NULL;
+	}
+	return walk;
+}
+
+void
+flake_scan_walk_start(FlakeScanWalk *walk, FlakeScanList *list)
+{
+	walk->list = list;
+	walk->current->claimed = walk->ahead->claimed = false;
+	walk->claim_blocks = walk->stage->may_stop ? 1 : FLAKE_PARTITION_BLOCKS;
+	walk->blocks_get_pruned = true;
+	walk->awaits_bound = walk->top_n != NULL;
+}
+
+void
+flake_scan_walk_release(FlakeScanWalk *walk)
+{
+	for (Lane *lane = walk->lanes; lane < walk->lanes + lengthof(walk->lanes); lane++)
+	{
+		if (lane->reader != NULL)
+			flake_reader_close(lane->reader);
+		lane->reader = NULL;
+	}
+}
+
+/* Every process goes through all of a replicated scan, and the leader counts for them. */
+static void
+tally(const FlakeScanWalk *walk, FlakeScanCounter counter, uint64 amount)
+{
+	if (!walk->stage->plan->replicated || walk->stage->engine->parent != NULL)
+		walk->stage->counters.own[counter] += amount;
+}
+
+static void
+open_partition(Lane *lane, const FlakePartition *partition, uint64 blocks)
+{
+	if (lane->reader == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(lane->walk->context);
+
+		lane->reader = flake_reader_create(lane->walk->relation);
+		MemoryContextSwitchTo(caller);
+	}
+	if (partition->inlined != NULL)
+		flake_reader_open_inline(lane->reader, &partition->ref, partition->inlined);
+	else
+		flake_reader_open(lane->reader, &partition->ref, blocks);
+}
+
+/* A worker has no summaries, and reads the partition's header. */
+static void
+get_partition_zone(void *state, AttrNumber column, FlakeZone *zone)
+{
+	const Lane *lane = state;
+	const FlakePartition *partition = lane->morsel.item->partition;
+
+	if (partition->summary != NULL)
+		flake_partition_zone(lane->walk->relation, partition, column, zone);
+	else
+		flake_reader_zone(lane->reader, column, zone);
+}
+
+static void
+get_block_zone(void *state, AttrNumber column, FlakeZone *zone)
+{
+	const Lane *lane = state;
+
+	flake_reader_block_zone(lane->reader, column, lane->block, zone);
+}
+
+static uint64
+look_up(void *state, AttrNumber column, const uint64 *hashes, int count)
+{
+	Lane *lane = state;
+	const FlakePartition *partition = lane->morsel.item->partition;
+
+	if (partition->summary != NULL && !flake_partition_has_bloom(partition, column))
+		return PG_UINT64_MAX;
+	open_partition(lane, partition, lane->morsel.blocks);
+	return flake_reader_look_up(lane->reader, column, hashes, count);
+}
+
+uint64
+flake_scan_walk_look_up(FlakeScanWalk *walk, const FlakePartition *partition)
+{
+	FlakeScanItem item = {.partition = partition};
+	uint64 blocks = flake_all_blocks(partition->ref.rows);
+
+	walk->current->morsel = (FlakeMorsel){&item, blocks};
+	blocks &= flake_pruner_look_up(walk->pruner, look_up, walk->current);
+	walk->current->morsel.item = NULL;
+	return blocks;
+}
+
+static void
+keep_blocks(Lane *lane, uint64 kept, FlakeScanCounter reason)
+{
+	if ((lane->morsel.blocks & ~kept) == 0)
+		return;
+	tally(lane->walk, reason, pg_popcount64(lane->morsel.blocks & ~kept));
+	lane->morsel.blocks &= kept;
+	flake_reader_narrow(lane->reader, kept);
+}
+
+static void
+prune_block(Lane *lane, bool by_conditions, bool by_joins)
+{
+	const FlakeScanWalk *walk = lane->walk;
+	uint64 others = ~(UINT64CONST(1) << lane->block);
+
+	if (by_conditions &&
+		!flake_pruner_test(walk->pruner, get_block_zone, lane, &lane->proven[lane->block]))
+		keep_blocks(lane, others, FLAKE_BLOCKS_BY_MIN_MAX);
+	else if (by_joins && !flake_sieves_meet_zones(walk->stage->sieves, get_block_zone, lane))
+		keep_blocks(lane, others, FLAKE_BLOCKS_BY_JOIN);
+	else if (walk->top_n != NULL)
+	{
+		lane->places[lane->block] = flake_top_n_best_place(walk->top_n, get_block_zone, lane);
+		if (flake_top_n_excludes(walk->top_n, &lane->places[lane->block]))
+			keep_blocks(lane, others, FLAKE_BLOCKS_BY_TOP_N);
+	}
+}
+
+static void
+prune_blocks(Lane *lane)
+{
+	FlakeScanWalk *walk = lane->walk;
+	uint64 proven = lane->morsel.item->proven;
+	uint64 claimed = lane->morsel.blocks;
+	bool has_several = lane->morsel.item->partition->ref.rows > FLAKE_BATCH_ROWS;
+	bool by_conditions = has_several && flake_pruner_has_work(walk->pruner, proven);
+	bool by_joins = has_several && flake_sieves_have_filters(walk->stage->sieves);
+
+	for (uint64 left = claimed; left != 0; left &= left - 1)
+	{
+		lane->block = pg_rightmost_one_pos64(left);
+		lane->proven[lane->block] = proven;
+		prune_block(lane, by_conditions, by_joins);
+	}
+	walk->blocks_get_pruned = lane->morsel.blocks != claimed;
+	lane->pruned = true;
+}
+
+/* The list is in the Top-N's order, so no later partition is of use either. */
+static bool
+ends_top_n(Lane *lane)
+{
+	FlakeScanWalk *walk = lane->walk;
+	FlakePlace best;
+
+	if (walk->top_n == NULL || walk->top_n->bound == NULL)
+		return false;
+	best = flake_top_n_best_place(walk->top_n, get_partition_zone, lane);
+	if (!flake_top_n_excludes(walk->top_n, &best))
+		return false;
+	tally(walk, FLAKE_PARTITIONS_BY_TOP_N,
+		  lane->starts_partition + flake_morsel_claim_rest(walk->list));
+	return true;
+}
+
+/* Applies the join filters to the partition as a whole. */
+static bool
+may_join(Lane *lane)
+{
+	const FlakeSieves *sieves = lane->walk->stage->sieves;
+	uint64 blocks = lane->morsel.item->blocks;
+
+	if (!flake_sieves_meet_zones(sieves, get_partition_zone, lane))
+		tally(lane->walk, FLAKE_PARTITIONS_BY_JOIN, lane->starts_partition);
+	else if ((blocks &= flake_sieves_look_up(sieves, look_up, lane)) == 0)
+		tally(lane->walk, FLAKE_PARTITIONS_BY_BLOOM, lane->starts_partition);
+	else
+	{
+		keep_blocks(lane, blocks, FLAKE_BLOCKS_BY_BLOOM);
+		return true;
+	}
+	return false;
+}
+
+static bool
+claim_useful(Lane *lane)
+{
+	FlakeScanWalk *walk = lane->walk;
+
+	while (walk->list != NULL && flake_morsel_claim(walk->list, walk->claim_blocks, &lane->morsel))
+	{
+		CHECK_FOR_INTERRUPTS();
+		lane->starts_partition = lane->morsel.blocks & 1;
+		open_partition(lane, lane->morsel.item->partition, lane->morsel.blocks);
+		if (!ends_top_n(lane) && may_join(lane))
+			return true;
+	}
+	return false;
+}
+
+/* The reader adds the columns that it has found in use. A proven condition reads none. */
+static const Bitmapset *
+columns_to_prefetch(const Lane *lane)
+{
+	const FlakeSieves *sieves = lane->walk->stage->sieves;
+	const FlakeSifter *first = sieves ? flake_sieves_first(sieves) : NULL;
+
+	if (first != NULL)
+		return first->attributes;
+	return lane->morsel.item->proven & 1 ? NULL : lane->walk->first_columns;
+}
+
+/* Pruning blocks waits for the chunks' heads, so it goes ahead of the reads only while it pays. */
+static void
+claim(Lane *lane, bool prefetches)
+{
+	lane->claimed = claim_useful(lane);
+	lane->pruned = false;
+	if (!lane->claimed)
+		return;
+	if (lane->walk->blocks_get_pruned)
+		prune_blocks(lane);
+	if (prefetches && lane->morsel.blocks != 0)
+		flake_reader_prefetch(lane->reader, columns_to_prefetch(lane));
+}
+
+static bool
+next_morsel(FlakeScanWalk *walk)
+{
+	Lane *finished = walk->current;
+	bool reads_ahead = !walk->awaits_bound;
+	bool is_of_use = true;
+
+	finished->claimed = walk->awaits_bound = false;
+	if (walk->ahead->claimed)
+	{
+		walk->current = walk->ahead;
+		walk->ahead = finished;
+		is_of_use = !ends_top_n(walk->current);
+	}
+	else
+		claim(walk->current, reads_ahead);
+	if (!walk->current->claimed || !is_of_use)
+		return false;
+
+	if (walk->claim_blocks < FLAKE_PARTITION_BLOCKS)
+		walk->claim_blocks *= 4;
+	else if (reads_ahead)
+		claim(walk->ahead, true);
+	if (!walk->current->pruned)
+		prune_blocks(walk->current);
+	tally(walk, FLAKE_PARTITIONS_SCANNED, walk->current->starts_partition);
+	return true;
+}
+
+/* Chooses the lane's next block: the first, or for a Top-N the best. False if none is left. */
+static bool
+take_block(Lane *lane)
+{
+	const FlakeSifter *top_n = lane->walk->top_n;
+
+	if (!lane->claimed || lane->morsel.blocks == 0)
+		return false;
+	lane->block = pg_rightmost_one_pos64(lane->morsel.blocks);
+	for (uint64 left = top_n ? lane->morsel.blocks : 0; left != 0; left &= left - 1)
+	{
+		int block = pg_rightmost_one_pos64(left);
+
+		if (flake_place_compare(&top_n->site->order, &lane->places[block],
+								&lane->places[lane->block]) < 0)
+			lane->block = block;
+	}
+	if (top_n != NULL && flake_top_n_excludes(top_n, &lane->places[lane->block]))
+	{
+		keep_blocks(lane, 0, FLAKE_BLOCKS_BY_TOP_N);
+		return false;
+	}
+	lane->morsel.blocks &= ~(UINT64CONST(1) << lane->block);
+	return true;
+}
+
+static void
+count_rows(FlakeSource *source, const FlakePartition *partition, int block)
+{
+	int rows = flake_rows_in_block(partition->ref.rows, block);
+
+	source->count = source->stored_rows = rows;
+	source->hidden = NULL;
+	if (partition->hidden != NULL)
+	{
+		const uint64 *words = partition->hidden + block * (FLAKE_BATCH_ROWS / 64);
+
+		source->count -= (int) pg_popcount((const char *) words, rows / 64 * (int) sizeof(uint64));
+		if (rows % 64 != 0)
+			source->count -= pg_popcount64(words[rows / 64] << (64 - rows % 64));
+		if (source->count < rows)
+			source->hidden = words;
+	}
+}
+
+int
+flake_scan_walk_advance(FlakeScanWalk *walk)
+{
+	FlakeSource *source = &walk->stage->source;
+
+	for (;;)
+	{
+		Lane *lane = walk->current;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!take_block(lane))
+		{
+			if (!next_morsel(walk))
+				return 0;
+			continue;
+		}
+		source->proven = lane->proven[lane->block];
+		count_rows(source, lane->morsel.item->partition, lane->block);
+		if (source->count > 0)
+		{
+			tally(walk, FLAKE_BLOCKS_SCANNED, 1);
+			return source->count;
+		}
+	}
+}
+
+FlakeVector
+flake_scan_walk_load(FlakeScanWalk *walk, AttrNumber attribute, const FlakePosition *positions,
+					 int count, FlakeArena *arena)
+{
+	const FlakeSource *source = &walk->stage->source;
+	const Lane *lane = walk->current;
+	FlakePick pick = {.count = count, .positions = positions};
+
+	if (attribute < 0)
+		return flake_system_column(walk->relation, lane->morsel.item->partition, attribute,
+								   lane->block, positions, count, arena);
+	if (positions == source->visible && count == source->count)
+		pick.skipped = (const uint8 *) source->hidden;
+	return flake_reader_pick(lane->reader, attribute, lane->block, pick, arena);
+}

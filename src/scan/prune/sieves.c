@@ -1,0 +1,258 @@
+/*
+ * A stage's sifters, and the order in which they and its conditions run.
+ *
+ * The step that costs least for each row that it drops goes first. Shares of rows are measured, and
+ * costs are estimated and not timed, so that a query takes the same course each time.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "src/scan/explain.h"
+#include "src/scan/prune/sieve.h"
+#include "src/scan/prune/sifter.h"
+
+#define REVIEW_ROWS 8192
+#define ENOUGH_ROWS 256
+
+/* A sifter must drop this share of the rows, and more the more it costs. */
+#define LEAST_GAIN 0.1
+#define GAIN_PER_COST 0.035
+#define MOST_REQUIRED_GAIN 0.6
+
+/* One that does not is tried again after a while, since the rows may change. */
+#define FIRST_SLEEP_ROWS (32 * 1024)
+#define LONGEST_SLEEP_ROWS (512 * 1024)
+
+/* For each row, in units of decoding an integer. */
+#define NODE_COST 0.7
+#define STRING_NODE_COST 6.0
+#define DICTIONARY_COST 1.5
+#define ROW_WISE_COST 40.0
+
+FlakeSieves *
+flake_sieves_create(FlakeStage *stage)
+{
+	FlakeSieves *sieves;
+	ListCell *cell;
+
+	if (stage->plan->sieves == NIL)
+		return NULL;
+	sieves = palloc0(sizeof(FlakeSieves));
+	sieves->stage = stage;
+	foreach(cell, stage->plan->sieves)
+	{
+		FlakeSifter *sifter = palloc0(sizeof(FlakeSifter));
+
+		sifter->stage = stage;
+		sifter->site = flake_site_open(lfirst(cell), &sifter->columns);
+		for (int key = 0; key < sifter->site->keys.count; key++)
+		{
+			sifter->keys[key] = flake_compile(stage->program, list_nth(sifter->columns, key));
+			if (sifter->keys[key]->column > 0)
+				sifter->attributes = bms_add_member(sifter->attributes, sifter->keys[key]->column);
+		}
+		if (sifter->site->is_bound)
+			sieves->bound_sifter = sifter;
+		sieves->sifters = lappend(sieves->sifters, sifter);
+	}
+	return sieves;
+}
+
+static double
+expression_cost(const FlakeExpr *expr, FlakeBatch *batch)
+{
+	double cost = expr->no_kernel ? ROW_WISE_COST : NODE_COST;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (expr->is_constant)
+		return 0;
+	if (expr->sole_column != NULL && expr->sole_column->type.kind == FLAKE_BYTES)
+	{
+		const FlakeVector *column = flake_batch_recall(batch, expr->sole_column->slot);
+
+		if (column != NULL && column->dictionary != NULL)
+			return DICTIONARY_COST;
+	}
+	if (expr->type.kind == FLAKE_BYTES)
+		cost += STRING_NODE_COST;
+	foreach(cell, expr->args)
+		cost += expression_cost(lfirst(cell), batch);
+	return cost;
+}
+
+/* "batch" has met them. Each is taken to see half the rows of the one before. */
+static double
+condition_cost(const FlakeStage *stage, FlakeBatch *batch)
+{
+	double cost = 0;
+
+	for (int index = list_length(stage->conditions) - 1; index >= 0; index--)
+		cost = cost / 2 + expression_cost(list_nth(stage->conditions, index), batch);
+	return Max(cost, NODE_COST);
+}
+
+/* The share of rows dropped, which is never quite 0. Lets the count decay. */
+static double
+take_gain(FlakeYield *yield)
+{
+	double gain = ((double) yield->rows - (double) Min(yield->passed, yield->rows) + 1) /
+				  ((double) yield->rows + 1);
+
+	yield->rows /= 2;
+	yield->passed /= 2;
+	return gain;
+}
+
+static void
+review_sifter(FlakeSifter *sifter, int64 rows)
+{
+	double gain;
+
+	if (sifter->rows_to_sleep > 0)
+		sifter->rows_to_sleep -= rows;
+	if (sifter->yield.rows < ENOUGH_ROWS || sifter->site->role == FLAKE_SITE_GUARD)
+		return;
+	gain = take_gain(&sifter->yield);
+	sifter->rank = sifter->cost / gain;
+	if (gain >= Min(LEAST_GAIN + GAIN_PER_COST * sifter->cost, MOST_REQUIRED_GAIN))
+	{
+		sifter->next_sleep = 0;
+		return;
+	}
+	sifter->rows_to_sleep = Max(sifter->next_sleep, FIRST_SLEEP_ROWS);
+	sifter->next_sleep = Min(sifter->rows_to_sleep * 2, LONGEST_SLEEP_ROWS);
+	sifter->yield = (FlakeYield){0};
+}
+
+static int
+compare_ranks(const ListCell *left_cell, const ListCell *right_cell)
+{
+	const FlakeSifter *left = lfirst(left_cell);
+	const FlakeSifter *right = lfirst(right_cell);
+
+	return (left->rank > right->rank) - (left->rank < right->rank);
+}
+
+static void
+review(FlakeSieves *sieves)
+{
+	bool knows_conditions =
+		sieves->stage->conditions != NIL && sieves->conditions.rows >= ENOUGH_ROWS;
+	double condition_rank =
+		knows_conditions ? Max(sieves->condition_cost, NODE_COST) / take_gain(&sieves->conditions)
+						 : 0;
+	ListCell *cell;
+
+	foreach(cell, sieves->sifters)
+	{
+		FlakeSifter *sifter = lfirst(cell);
+
+		review_sifter(sifter, sieves->rows_since_review);
+		if (knows_conditions && sifter->site->role == FLAKE_SITE_FREE)
+			sifter->is_early = sifter->rank < condition_rank;
+	}
+	list_sort(sieves->sifters, compare_ranks);
+	sieves->rows_since_review = 0;
+}
+
+static bool
+is_awake(const FlakeSifter *sifter)
+{
+	return flake_sifter_is_published(sifter) && sifter->rows_to_sleep <= 0;
+}
+
+const FlakeSifter *
+flake_sieves_first(const FlakeSieves *sieves)
+{
+	ListCell *cell;
+
+	foreach(cell, sieves->sifters)
+	{
+		const FlakeSifter *sifter = lfirst(cell);
+
+		if (is_awake(sifter) && sifter->is_early)
+			return sifter;
+	}
+	return NULL;
+}
+
+static FlakeBatch *
+sift(FlakeSifter *sifter, FlakeBatch *batch)
+{
+	FlakeCounters *counters = &sifter->stage->counters;
+	FlakePosition *positions = flake_positions_alloc(batch->arena, batch->count);
+	int count = flake_sifter_select(sifter, batch, positions);
+
+	sifter->yield.rows += batch->count;
+	sifter->yield.passed += count;
+	if (sifter->site->is_bound)
+		counters->rows_beyond_bound += batch->count - count;
+	else
+		counters->rows_unmatched += batch->count - count;
+	return count > 0 ? flake_batch_narrow(batch, positions, count) : NULL;
+}
+
+FlakeBatch *
+flake_sieves_apply(FlakeSieves *sieves, FlakeBatch *batch, bool before_conditions)
+{
+	ListCell *cell;
+
+	if (before_conditions)
+	{
+		if (sieves->rows_since_review >= REVIEW_ROWS)
+			review(sieves);
+		sieves->rows_since_review += batch->count;
+	}
+	else
+	{
+		sieves->conditions.passed += batch->count;
+		if (sieves->condition_cost == 0)
+			sieves->condition_cost = condition_cost(sieves->stage, batch);
+	}
+	foreach(cell, sieves->sifters)
+	{
+		FlakeSifter *sifter = lfirst(cell);
+
+		if (sifter->is_early == before_conditions && is_awake(sifter) &&
+			(batch = sift(sifter, batch)) == NULL)
+			return NULL;
+	}
+	if (before_conditions)
+		sieves->conditions.rows += batch->count;
+	return batch;
+}
+
+static char *
+describe_columns(FlakeExplain *explain, const FlakePlan *plan, List *columns)
+{
+	char *text = flake_explain_expr(explain, plan, linitial(columns));
+	ListCell *cell;
+
+	for_each_from(cell, columns, 1)
+		text = psprintf("%s, %s", text, flake_explain_expr(explain, plan, lfirst(cell)));
+	return list_length(columns) > 1 ? psprintf("(%s)", text) : text;
+}
+
+void
+flake_sieves_explain(FlakeExplain *explain, FlakeStage *stage)
+{
+	List *join_keys = NIL;
+	List *bound_keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, stage->plan->sieves)
+	{
+		List *columns;
+		List **keys = flake_site_open(lfirst(cell), &columns)->is_bound ? &bound_keys : &join_keys;
+
+		*keys = lappend(*keys, describe_columns(explain, stage->plan, columns));
+	}
+	flake_explain_operator(explain, "Run-Time Filter", &stage->counters.sieve);
+	flake_explain_list(explain, "Join Keys", join_keys);
+	flake_explain_list(explain, "Top-N Key", bound_keys);
+	flake_explain_unless_zero(explain, "Rows Pruned by Join Filter",
+							  stage->counters.rows_unmatched);
+	flake_explain_unless_zero(explain, "Rows Pruned by Top-N", stage->counters.rows_beyond_bound);
+}

@@ -1,0 +1,147 @@
+/*
+ * Testing a scan's partitions and blocks against its sieves.
+ */
+#include "postgres.h"
+
+#include "src/am/reader.h"
+#include "src/base/collation.h"
+#include "src/format/bloom.h"
+#include "src/scan/prune/skipping.h"
+
+typedef struct Candidate
+{
+	Relation relation;
+	const FlakeScanItem *item;
+	FlakePlace place;
+} Candidate;
+
+/* Is it a published filter on one stored column, which may go before the conditions? */
+static bool
+filters_column(const FlakeSifter *sifter)
+{
+	return sifter->filter != NULL && sifter->site->role == FLAKE_SITE_FREE &&
+		   sifter->site->keys.count == 1 && sifter->keys[0]->column > 0;
+}
+
+static List *
+sifters_of(const FlakeSieves *sieves)
+{
+	return sieves ? sieves->sifters : NIL;
+}
+
+bool
+flake_sieves_have_filters(const FlakeSieves *sieves)
+{
+	ListCell *cell;
+
+	foreach(cell, sifters_of(sieves))
+	{
+		if (filters_column(lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
+bool
+flake_sieves_meet_zones(const FlakeSieves *sieves, FlakeZoneGetter get_zone, void *rows)
+{
+	ListCell *cell;
+
+	foreach(cell, sifters_of(sieves))
+	{
+		const FlakeSifter *sifter = lfirst(cell);
+		FlakeZone zone;
+
+		if (!filters_column(sifter))
+			continue;
+		get_zone(rows, sifter->keys[0]->column, &zone);
+		if (!flake_key_filter_meets(sifter->filter, sifter->site->keys.equalities[0], &zone))
+			return false;
+	}
+	return true;
+}
+
+uint64
+flake_sieves_look_up(const FlakeSieves *sieves, FlakeBloomLookup look_up, void *rows)
+{
+	uint64 blocks = PG_UINT64_MAX;
+	ListCell *cell;
+
+	foreach(cell, sifters_of(sieves))
+	{
+		const FlakeSifter *sifter = lfirst(cell);
+		const FlakeKeyFilter *filter = sifter->filter;
+		uint64 hashes[FLAKE_MOST_LOOKUPS];
+
+		if (!filters_column(sifter) || filter->value_count == 0 ||
+			filter->value_count > FLAKE_MOST_LOOKUPS ||
+			(filter->strings == NULL && sifter->keys[0]->type.kind != FLAKE_INT))
+			continue;
+		for (int index = 0; index < filter->value_count; index++)
+			hashes[index] = filter->strings ? flake_bloom_hash_bytes(filter->strings[index])
+											: flake_sketch_hash_int(filter->words[index]);
+		blocks &= look_up(rows, sifter->keys[0]->column, hashes, filter->value_count);
+	}
+	return blocks;
+}
+
+FlakeSifter *
+flake_sieves_top_n(const FlakeSieves *sieves)
+{
+	FlakeSifter *sifter = sieves ? sieves->bound_sifter : NULL;
+
+	/* A volatile condition must see the rows that it would on heap, and in their order. */
+	return sifter && sifter->keys[0]->column > 0 && sifter->site->role == FLAKE_SITE_FREE ? sifter
+																						  : NULL;
+}
+
+FlakePlace
+flake_top_n_best_place(FlakeSifter *top_n, FlakeZoneGetter get_zone, void *rows)
+{
+	const FlakeSiteOrder *order = &top_n->site->order;
+	FlakeZone zone;
+
+	get_zone(rows, top_n->keys[0]->column, &zone);
+	if (zone.collation != 0 && top_n->fingerprint == 0 && OidIsValid(order->collation))
+		top_n->fingerprint = flake_collation_fingerprint(order->collation);
+	return flake_place_of_zone(order, top_n->fingerprint, &zone);
+}
+
+static void
+get_candidate_zone(void *state, AttrNumber column, FlakeZone *zone)
+{
+	const Candidate *candidate = state;
+
+	flake_partition_zone(candidate->relation, candidate->item->partition, column, zone);
+}
+
+static int
+compare_candidates(const void *left_pointer, const void *right_pointer, void *top_n)
+{
+	const Candidate *left = left_pointer;
+	const Candidate *right = right_pointer;
+	int order = flake_place_compare(&((const FlakeSifter *) top_n)->site->order, &left->place,
+									&right->place);
+
+	return order != 0 ? order : (left->item > right->item) - (left->item < right->item);
+}
+
+FlakeScanList *
+flake_top_n_order(FlakeSifter *top_n, Relation relation, const FlakeScanList *list)
+{
+	Candidate *candidates = palloc_extended(sizeof(Candidate) * list->count, MCXT_ALLOC_HUGE);
+	FlakeScanList *ordered = flake_scan_list_create();
+
+	for (int index = 0; index < list->count; index++)
+	{
+		Candidate *candidate = &candidates[index];
+
+		*candidate = (Candidate){.relation = relation, .item = &list->items[index]};
+		candidate->place = flake_top_n_best_place(top_n, get_candidate_zone, candidate);
+	}
+	qsort_interruptible(candidates, list->count, sizeof(Candidate), compare_candidates, top_n);
+	for (int index = 0; index < list->count; index++)
+		flake_scan_list_add(ordered, *candidates[index].item);
+	pfree(candidates);
+	return ordered;
+}
