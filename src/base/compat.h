@@ -261,6 +261,31 @@
 #define flake_pgstat_tuples_returned(relation) ((relation)->pgstat_info->t_counts.t_tuples_returned)
 #endif
 
+/* From 16 on a Var names the outer joins that can make it NULL, and privileges have a list. */
+#if PG_VERSION_NUM >= 160000
+#define flake_set_nulling_join(var, join) ((var)->varnullingrels = bms_make_singleton(join))
+#define flake_clear_privileges(query) ((query)->rteperminfos = NIL)
+#else
+#define flake_set_nulling_join(var, join) ((void) (join))
+#define flake_clear_privileges(query) ((void) (query))
+#endif
+
+/* 18 has NOT NULL constraints that are not valid, virtual columns, and grouping keys by reference.
+ */
+#if PG_VERSION_NUM >= 180000
+#define flake_column_is_not_null(columns, index)                                                   \
+	(TupleDescCompactAttr(columns, index)->attnullability == ATTNULLABLE_VALID)
+#define flake_has_virtual_columns(columns)                                                         \
+	((columns)->constr != NULL && (columns)->constr->has_generated_virtual)
+#define flake_group_expressions(entry) ((entry)->rtekind == RTE_GROUP ? &(entry)->groupexprs : NULL)
+#define flake_clear_group_entry(query) ((query)->hasGroupRTE = false)
+#else
+#define flake_column_is_not_null(columns, index) (TupleDescAttr(columns, index)->attnotnull)
+#define flake_has_virtual_columns(columns) false
+#define flake_group_expressions(entry) ((void) (entry), (List **) NULL)
+#define flake_clear_group_entry(query) ((void) (query))
+#endif
+
 /* Older minor releases lack this check, so only leakproof functions get to see statistics there. */
 #if PG_VERSION_NUM < 150014 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160010) ||            \
 	(PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 170006)

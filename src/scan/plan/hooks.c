@@ -122,10 +122,8 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	uint64 before = tables_planned;
 	PlannedStmt *statement;
 
-	if (flake_planner_mode() != FLAKE_ENGINE_OFF)
-		query = flake_rewrite_query(query);
-	statement =
-		(next_planner ? next_planner : standard_planner)(query, text, cursor_options, parameters);
+	statement = flake_rewrite_and_plan(next_planner ? next_planner : standard_planner, query, text,
+									   cursor_options, parameters);
 
 	if (tables_planned != before)
 		flake_finish_plan(statement);

@@ -4,9 +4,13 @@
 #ifndef FLAKE_REWRITE_H
 #define FLAKE_REWRITE_H
 
-#include "nodes/parsenodes.h"
+#include "optimizer/planner.h"
 
-/* May change "query". It leaves alone what the engine will not run. */
-extern Query *flake_rewrite_query(Query *query);
+/*
+ * Rewrites "query", which it may change, and has "plan" plan it. It leaves alone what the engine
+ * will not run. Where an index could serve a correlated subquery, it plans both forms.
+ */
+extern PlannedStmt *flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text,
+										   int cursor_options, ParamListInfo parameters);
 
 #endif

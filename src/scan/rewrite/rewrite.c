@@ -1,0 +1,149 @@
+/*
+ * Goes through a statement's queries, from the innermost out, and chooses between the rewritten
+ * statement and one that keeps its subqueries on indexes.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/rel.h"
+
+#include "src/am/table.h"
+#include "src/scan/plan/plan.h"
+#include "src/scan/rewrite/join.h"
+#include "src/scan/rewrite/rewrite.h"
+
+static void rewrite_query(const FlakeScope *scope, bool is_cursor);
+
+/* A heap row that changed meanwhile is tested again, and could then need another row of a join. */
+static bool
+may_recheck_rows(const Query *query)
+{
+	Relation target;
+	bool rechecks;
+
+	if (query->commandType == CMD_SELECT || query->commandType == CMD_INSERT)
+		return query->rowMarks != NIL;
+	if (query->resultRelation == 0)
+		return true;
+	target = relation_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
+	rechecks = !flake_is_table(target) || target->rd_rel->relhassubclass || query->rowMarks != NIL;
+	relation_close(target, NoLock);
+	return rechecks;
+}
+
+/* The entry that is all of FROM, if the query returns its rows in the order in which they come. */
+static RangeTblEntry *
+streamed_entry(const Query *query)
+{
+	List *from = query->jointree->fromlist;
+
+	if (query->sortClause != NIL || query->groupClause != NIL || query->distinctClause != NIL ||
+		list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
+		return NULL;
+	return rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
+}
+
+static bool
+is_positioned(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, flake_conjuncts(query->jointree->quals))
+	{
+		if (IsA(lfirst(cell), CurrentOfExpr))
+			return true;
+	}
+	return false;
+}
+
+/* A join would lose the order of a sorted subquery, and a cursor its use for WHERE CURRENT OF. */
+static bool
+takes_joins(const Query *query, bool is_cursor)
+{
+	RangeTblEntry *streamed = streamed_entry(query);
+
+	if (query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE)
+		return !is_positioned(query);
+	if (query->commandType != CMD_SELECT)
+		return false;
+	if (streamed == NULL)
+		return true;
+	return !(is_cursor && !query->hasAggs) &&
+		   !(streamed->rtekind == RTE_SUBQUERY && streamed->subquery->sortClause != NIL);
+}
+
+static bool
+rewrite_below(Node *node, FlakeScope *scope)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		FlakeScope below = flake_scope_below(scope, (Query *) node);
+
+		rewrite_query(&below, false);
+		return false;
+	}
+	return expression_tree_walker(node, rewrite_below, scope);
+}
+
+static void
+rewrite_query(const FlakeScope *scope, bool is_cursor)
+{
+	Query *query = scope->query;
+	FlakeScope own = *scope;
+	ListCell *cell;
+
+	check_stack_depth();
+	if ((!query->hasSubLinks && query->cteList == NIL && query->commandType != CMD_SELECT &&
+		 list_length(query->rtable) == 1) ||
+		may_recheck_rows(query))
+		return;
+	rewrite_below((Node *) query->cteList, &own);
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+		FlakeScope below = flake_scope_below(scope, entry->subquery);
+
+		if (entry->rtekind == RTE_SUBQUERY)
+			rewrite_query(&below, is_cursor && entry == streamed_entry(query));
+	}
+	if (!query->hasSubLinks)
+		return;
+	query_tree_walker(query, rewrite_below, &own, QTW_IGNORE_RC_SUBQUERIES);
+	if (takes_joins(query, is_cursor))
+		flake_rewrite_clauses(scope);
+}
+
+PlannedStmt *
+flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text, int cursor_options,
+					   ParamListInfo parameters)
+{
+	FlakeRewrite rewrite = {.knows_parameters = parameters != NULL,
+							.spares_indexed = !flake_engine_is_forced()};
+	FlakeScope scope = {&rewrite, query, NULL};
+	bool is_cursor = (cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
+	PlannedStmt *correlated;
+	PlannedStmt *joined;
+
+	if (flake_planner_mode() != FLAKE_ENGINE_OFF)
+		rewrite_query(&scope, is_cursor);
+	if (!rewrite.has_spared)
+		return plan(query, text, cursor_options, parameters);
+
+	/* What costs less than reading the smallest large table is not worth planning twice. */
+	correlated = plan(copyObject(query), text, cursor_options, parameters);
+	if (correlated->planTree->total_cost < FLAKE_SMALL_TABLE_ROWS * cpu_tuple_cost)
+		return correlated;
+	rewrite.spares_indexed = false;
+	rewrite.join_count = 0;
+	rewrite_query(&scope, is_cursor);
+	if (rewrite.join_count == 0)
+		return correlated;
+	joined = plan(query, text, cursor_options, parameters);
+	return joined->planTree->total_cost < correlated->planTree->total_cost ? joined : correlated;
+}
