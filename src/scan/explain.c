@@ -124,13 +124,17 @@ flake_explain_operator(FlakeExplain *explain, const char *name, const FlakeMeter
 	ExplainState *es = explain->es;
 	double rows = (double) meter->rows / (double) explain->loops;
 	double milliseconds = (double) meter->nanoseconds / 1e6 / (double) explain->loops;
+	double estimate = es->costs && explain->estimated ? explain->estimated->rows : -1;
 
 	end_operator(explain);
+	explain->estimated = NULL;
 	explain->in_operator = true;
 	ExplainOpenGroup("Operator", NULL, true, es);
 	if (!is_text(explain))
 	{
 		ExplainPropertyText("Operator", name, es);
+		if (estimate >= 0)
+			ExplainPropertyFloat("Plan Rows", NULL, estimate, 0, es);
 		if (es->analyze)
 			ExplainPropertyFloat("Rows", NULL, rows, 0, es);
 		if (es->analyze && es->timing)
@@ -139,6 +143,8 @@ flake_explain_operator(FlakeExplain *explain, const char *name, const FlakeMeter
 	}
 	start_line(explain);
 	appendStringInfoString(es->str, name);
+	if (estimate >= 0)
+		appendStringInfo(es->str, " (estimate=%.0f)", estimate);
 	if (es->analyze && es->timing)
 		appendStringInfo(es->str, " (rows=%.0f time=%.3f ms)", rows, milliseconds);
 	else if (es->analyze)
@@ -219,13 +225,11 @@ show_stage(FlakeExplain *explain, FlakeStage *stage)
 	show_project(explain, stage);
 	if (stage->sieves != NULL)
 		flake_sieves_explain(explain, stage);
+	explain->estimated = plan;
 	show_filter(explain, stage);
 	if (plan->kind->explain != NULL)
-	{
 		plan->kind->explain(explain, stage);
-		if (explain->es->costs && explain->in_operator && plan->kind != &flake_exchange_kind)
-			ExplainPropertyFloat("Estimated Rows", NULL, plan->rows, 0, explain->es);
-	}
+	explain->estimated = NULL;
 	if (list_length(plan->inputs) > 1)
 		show_inputs(explain, stage);
 	else if (plan->inputs != NIL)

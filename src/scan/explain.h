@@ -18,6 +18,7 @@ struct FlakeExplain
 	struct FlakeNode *node;
 	List *ancestors;
 	uint64 loops;
+	const FlakePlan *estimated; /* whose rows the next operator puts out, or NULL */
 	bool in_operator;
 	bool starts_input;
 };

@@ -157,6 +157,13 @@ flake_plan_input(const FlakePlan *plan, int index)
 	return list_nth(plan->inputs, index);
 }
 
+/* Does its first row cost as much as all of them? */
+static inline bool
+flake_plan_reads_all_first(const FlakePlan *plan)
+{
+	return plan->kind->streaming == FLAKE_STREAMS_NONE && plan->inputs != NIL;
+}
+
 static inline bool
 flake_plan_streams(const FlakePlan *plan, int input)
 {

@@ -182,12 +182,6 @@ has_plain_results(const FlakePlan *plan)
 	return plan->conditions == NIL;
 }
 
-static bool
-reads_all_first(const FlakePlan *plan)
-{
-	return plan->kind->streaming == FLAKE_STREAMS_NONE && plan->inputs != NIL;
-}
-
 static FlakePlan *
 gather(Placing *placing, FlakePlan *input)
 {
@@ -195,13 +189,13 @@ gather(Placing *placing, FlakePlan *input)
 	Work work = {0};
 
 	add_work(&work, input);
-	if (!reads_all_first(input))
+	if (!flake_plan_reads_all_first(input))
 		work.cost -= input->rows * parallel_tuple_cost * BATCHED_TRANSFER_SHARE;
 	plan->most_workers = work.most_workers;
 	plan->cost_per_row = work.cost / Max(work.scanned_rows, 1);
 	plan->planned_workers = flake_workers_for(plan, work.scanned_rows);
 	plan->calls_user_code = work.calls_user_code;
-	plan->may_run_ahead = reads_all_first(input) && has_plain_results(input);
+	plan->may_run_ahead = flake_plan_reads_all_first(input) && has_plain_results(input);
 	placing->wants_parallel_mode |= plan->planned_workers > 0 && work.plan_is_safe;
 	return &plan->base;
 }
@@ -227,7 +221,7 @@ hoist_results(FlakePlan *plan, bool conditions_stay)
 static bool
 must_wait_for_demand(const FlakePlan *plan, FlakeDrain drain)
 {
-	return reads_all_first(plan) && !has_plain_results(plan) &&
+	return flake_plan_reads_all_first(plan) && !has_plain_results(plan) &&
 		   (drain == FLAKE_DRAIN_UNKNOWN || (drain == FLAKE_DRAIN_WITH_PLAN &&
 											 plan->conditions == NIL && plan->rows <= FEW_RESULTS));
 }
@@ -260,7 +254,7 @@ place_in_leader(Placing *placing, FlakePlan *plan, Spot spot)
 
 	if (spot.is_bound || !operator_is_safe(placing, plan, false) ||
 		!has_shared_scan(placing, plan) ||
-		(spot.drain == FLAKE_DRAIN_UNKNOWN && !reads_all_first(plan)))
+		(spot.drain == FLAKE_DRAIN_UNKNOWN && !flake_plan_reads_all_first(plan)))
 		return place_inputs(placing, plan, spot);
 	if (must_wait_for_demand(plan, spot.drain))
 		above = hoist_results(plan, false);

@@ -102,7 +102,9 @@ finish_flake_node(Finishing *finishing, CustomScan *scan, FlakePlan *root, List 
 	FlakeNodePlace *place = flake_leaf_place(scan);
 
 	place->drain = demand.drain;
-	place->is_repeatable = root->kind->streaming == FLAKE_STREAMS_NONE && root->inputs != NIL;
+
+	/* A limit may change without the node's being told. */
+	place->is_repeatable = flake_plan_reads_all_first(root) && demand.limit == NULL;
 	flake_leaf_finish(
 		scan, flake_place(root, demand.drain, &finishing->fusion.statement->parallelModeNeeded),
 		extra_trees, demand.obstacle);
