@@ -43,7 +43,7 @@ typedef struct Test
 } Test;
 
 static Role
-argument_role(const char *function, int arg)
+argument_role(const char *function, const Oid *types, int arg)
 {
 	static const struct
 	{
@@ -51,15 +51,31 @@ argument_role(const char *function, int arg)
 		int arg;
 		Role role;
 	} roles[] = {
-		{"extract", 0, ROLE_UNIT},		   {"date_part", 0, ROLE_UNIT},
-		{"date_trunc", 0, ROLE_UNIT},	   {"date_bin", 0, ROLE_PARAMETER},
-		{"timezone", 0, ROLE_ZONE},		   {"round", 1, ROLE_PARAMETER},
-		{"trunc", 1, ROLE_PARAMETER},	   {"numeric", 1, ROLE_PRECISION},
-		{"varchar", 1, ROLE_LENGTH_LIMIT}, {"bpchar", 1, ROLE_LENGTH_LIMIT},
-		{"ltrim", 1, ROLE_CHARACTER_SET},  {"rtrim", 1, ROLE_CHARACTER_SET},
+		{"extract", 0, ROLE_UNIT},
+		{"date_part", 0, ROLE_UNIT},
+		{"date_trunc", 0, ROLE_UNIT},
+		{"date_bin", 0, ROLE_PARAMETER},
+		{"timezone", 0, ROLE_ZONE},
+		{"round", 1, ROLE_PARAMETER},
+		{"trunc", 1, ROLE_PARAMETER},
+		{"numeric", 1, ROLE_PRECISION},
+		{"varchar", 1, ROLE_LENGTH_LIMIT},
+		{"bpchar", 1, ROLE_LENGTH_LIMIT},
+		{"ltrim", 1, ROLE_CHARACTER_SET},
+		{"rtrim", 1, ROLE_CHARACTER_SET},
 		{"btrim", 1, ROLE_CHARACTER_SET},
+		{"encode", 1, ROLE_FORMAT},
+		{"regexp_like", 2, ROLE_REGEX_FLAGS},
+		{"regexp_replace", 2, ROLE_REPLACEMENT},
+		{"regexp_replace", 3, ROLE_REGEX_FLAGS},
 	};
 
+	if ((strcmp(function, "extract") == 0 || strcmp(function, "date_part") == 0) &&
+		types[1] == INTERVALOID)
+		return arg == 0 ? ROLE_INTERVAL_UNIT : ROLE_DURATION;
+	if (arg == 1 && types[1] == TEXTOID &&
+		(strstr(function, "regex") != NULL || strcmp(function, "substring") == 0))
+		return ROLE_REGEX;
 	for (int index = 0; index < (int) lengthof(roles); index++)
 	{
 		if (roles[index].arg == arg && strcmp(roles[index].name, function) == 0)
@@ -82,7 +98,7 @@ describe_function(Test *test, Oid function)
 	for (int arg = 0; arg < test->arg_count; arg++)
 	{
 		test->types[arg] = flake_type(arg_types[arg]);
-		test->roles[arg] = argument_role(get_func_name(function), arg);
+		test->roles[arg] = argument_role(get_func_name(function), arg_types, arg);
 		test->uses_zone |= arg_types[arg] == TIMESTAMPTZOID;
 	}
 }
@@ -115,7 +131,7 @@ make_argument(Test *test, int arg)
 	Generator *generator = &test->generator;
 	FlakeKernelCall *call = &test->call;
 	bool ordinary = generator->difficulty == ORDINARY;
-	bool is_data = test->roles[arg] == ROLE_DATA;
+	bool is_data = test->roles[arg] == ROLE_DATA || test->roles[arg] == ROLE_DURATION;
 	bool constant = is_data ? one_in(generator, 4) : ordinary || !one_in(generator, 10);
 	bool resembles =
 		arg > 0 && (test->types[arg].oid == test->types[0].oid || test->roles[arg] == ROLE_PATTERN);
@@ -257,9 +273,11 @@ check_result(const Test *test)
 
 		if (test->nulls[row])
 			continue;
-		actual = flake_vector_datum(type, &test->call.result, row, test->call.arena);
+		if (test->expected[row].isnull != flake_vector_is_null(&test->call.result, row))
+			fail(test, row, "only one of the results is NULL");
 		if (test->expected[row].isnull)
-			fail(test, row, "the result should be NULL");
+			continue;
+		actual = flake_vector_datum(type, &test->call.result, row, test->call.arena);
 		if (!lane_matches(test, row, actual))
 			fail(test, row,
 				 psprintf("the result is %s and should be %s", print_datum(type, actual),

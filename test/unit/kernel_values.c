@@ -169,11 +169,11 @@ random_int_lane(Generator *generator, const FlakeType *type, Role role, int bits
 }
 
 static void
-append_interval(Generator *generator, StringInfo bytes, int bits)
+append_interval(Generator *generator, StringInfo bytes, Role role, int bits)
 {
 	Interval interval = {0};
 
-	if (one_in(generator, 3))
+	if (role == ROLE_DURATION ? wants_extreme(generator) : one_in(generator, 3))
 		interval.month = (int32) random_integer(generator, 32, Min(bits, 22));
 	if (one_in(generator, 2))
 		interval.day = (int32) random_integer(generator, 32, Min(bits, 27));
@@ -187,7 +187,8 @@ static void
 append_character(Generator *generator, StringInfo bytes, bool ascii)
 {
 	static const char *const common[] = {"a", "a", "a", "b", "b", " "};
-	static const char *const rare[] = {"A", "B", "I", "i", "Z", "z", "@", "[", "`", "{", "\1", "%"};
+	static const char *const rare[] = {"A", "B", "I", "i",	"Z", "z", "@",
+									   "[", "`", "{", "\1", "%", "\n"};
 	static const char *const utf8[] = {"é", "É", "ß", "İ", "ı", "Σ", "€", "\u0307", "😀"};
 	static const char *const latin1[] = {"\xe9", "\xc9", "\xa0", "\xb5"};
 
@@ -247,6 +248,71 @@ append_pattern(Generator *generator, StringInfo bytes, FlakeString subject)
 		appendStringInfoChar(bytes, wants_extreme(generator) ? '\\' : '%');
 }
 
+static void append_regex(Generator *generator, StringInfo bytes, int depth);
+
+/* Kernels decline lookaround, back references and repeated groups, so those are not ordinary. */
+static void
+append_regex_piece(Generator *generator, StringInfo bytes, int depth)
+{
+	static const char *const constraints[] = {"^", "$", "\\m", "\\M", "\\y", "\\Y", "\\A", "\\Z"};
+	static const char *const declined[] = {"(?=a)", "(?<!b)", "\\1", "(", "[b-a]"};
+	static const char *const atoms[] = {
+		"a",	 "a",	"b",   "b",	  " ",			 ".", ".", "[ab]",	  "[^a]",
+		"[^ b]", "\\w", "\\W", "\\s", "[[:upper:]]", "i", "Z", "\\u00e9", "[^\\u00c9]"};
+	static const char *const optional[] = {"", "", "?", "??"};
+	static const char *const repeats[] = {"*", "*", "+", "+", "*?", "+?", "{2}", "{1,3}", "{0,2}?"};
+	bool is_group = depth > 0 && one_in(generator, 3);
+
+	if (one_in(generator, 12))
+	{
+		appendStringInfoString(bytes, wants_extreme(generator)
+										  ? random_element(generator, declined)
+										  : random_element(generator, constraints));
+		return;
+	}
+	if (is_group)
+	{
+		appendStringInfoString(bytes, one_in(generator, 4) ? "(?:" : "(");
+		append_regex(generator, bytes, depth - 1);
+		appendStringInfoChar(bytes, ')');
+	}
+	else
+		appendStringInfoString(bytes, random_element(generator, atoms));
+	if (is_group ? generator->difficulty != ORDINARY && one_in(generator, 5) : one_in(generator, 2))
+		appendStringInfoString(bytes, random_element(generator, repeats));
+	else
+		appendStringInfoString(bytes, random_element(generator, optional));
+}
+
+static void
+append_regex(Generator *generator, StringInfo bytes, int depth)
+{
+	for (int64 left = random_between(generator, 0, 2 + depth); left > 0; left--)
+	{
+		append_regex_piece(generator, bytes, depth);
+		if (one_in(generator, 8))
+			appendStringInfoChar(bytes, '|');
+	}
+}
+
+static void
+append_replacement(Generator *generator, StringInfo bytes)
+{
+	static const char *const parts[] = {"<\\1>", "\\1",	 "[\\2]", "\\3", "\\9",
+										"\\&",	 "\\\\", "\\",	  "\\0", "x"};
+
+	for (int64 left = random_between(generator, 0, 4); left > 0; left--)
+		appendStringInfoString(bytes, random_element(generator, parts));
+}
+
+static const char *
+random_regex_flags(Generator *generator)
+{
+	static const char *const flags[] = {"", "g", "g", "i", "gi", "n", "mg"};
+
+	return wants_extreme(generator) ? "1" : random_element(generator, flags);
+}
+
 static const char *
 random_unit(Generator *generator)
 {
@@ -277,15 +343,26 @@ append_value(Generator *generator, StringInfo bytes, const FlakeType *type, Role
 										  : pg_get_timezone_name(session_timezone));
 	else if (role == ROLE_PATTERN)
 		append_pattern(generator, bytes, other ? *other : flake_empty_string);
+	else if (role == ROLE_REGEX)
+		append_regex(generator, bytes, 2);
+	else if (role == ROLE_REPLACEMENT)
+		append_replacement(generator, bytes);
+	else if (role == ROLE_REGEX_FLAGS)
+		appendStringInfoString(bytes, random_regex_flags(generator));
+	else if (role == ROLE_FORMAT)
+		appendStringInfoString(bytes, wants_extreme(generator) ? "base64" : "Hex");
+	else if (role == ROLE_INTERVAL_UNIT)
+		appendStringInfoString(bytes, wants_extreme(generator) ? random_unit(generator) : "epoch");
 	else if (role == ROLE_CHARACTER_SET)
 		append_text(generator, bytes, generator->difficulty == ORDINARY, 4);
 	else if (type->oid == INTERVALOID)
-		append_interval(generator, bytes, bits);
+		append_interval(generator, bytes, role, bits);
 	else if (type->oid == UUIDOID || type->oid == BYTEAOID)
 	{
 		for (int64 left = type->length > 0 ? type->length : random_between(generator, 0, bits);
 			 left > 0; left--)
-			appendStringInfoChar(bytes, (char) (one_in(generator, 12) ? 0x80 : 0));
+			appendStringInfoChar(
+				bytes, (char) (one_in(generator, 12) ? random_between(generator, 1, 255) : 0));
 	}
 	else if (other != NULL && one_in(generator, 2))
 	{

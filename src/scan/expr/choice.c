@@ -1,11 +1,16 @@
 /*
  * CASE and COALESCE: each arm is evaluated for the rows that take it, and the pieces are merged.
+ * GREATEST and LEAST merge likewise, having evaluated all their arguments.
  */
 #include "postgres.h"
+
+#include "catalog/pg_type_d.h"
+#include "utils/typcache.h"
 
 #include "src/base/decimal.h"
 #include "src/scan/expr/nodes.h"
 #include "src/scan/kernel/kernel.h"
+#include "src/scan/sort/key.h"
 
 typedef struct Piece
 {
@@ -148,12 +153,13 @@ merge_labels(Labels *labels, const Piece *pieces, int piece_count, FlakeBatch *b
 }
 
 static FlakeVector
-merge_pieces(FlakeExpr *expr, const Piece *pieces, int piece_count, FlakeBatch *batch)
+merge_pieces(FlakeKind kind, Labels *labels, const Piece *pieces, int piece_count,
+			 FlakeBatch *batch)
 {
-	FlakeVector result = {.kind = expr->type.kind};
+	FlakeVector result = {.kind = kind};
 
-	if (expr->state != NULL)
-		result = merge_labels(expr->state, pieces, piece_count, batch);
+	if (labels != NULL)
+		result = merge_labels(labels, pieces, piece_count, batch);
 	else if (piece_count == 1)
 		return pieces[0].values;
 	else if (result.kind == FLAKE_INT || result.kind == FLAKE_FLOAT)
@@ -239,7 +245,7 @@ evaluate_case(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 		*--pieces = rest;
 		piece_count++;
 	}
-	*result = merge_pieces(expr, pieces, piece_count, batch);
+	*result = merge_pieces(expr->type.kind, expr->state, pieces, piece_count, batch);
 	return true;
 }
 
@@ -287,7 +293,7 @@ evaluate_coalesce(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 		next.count = flake_select_flags(next.values.nulls, true, next.count, missing);
 		next.rows = flake_positions_compose(next.rows, missing, next.count, batch->arena);
 	}
-	*result = merge_pieces(expr, pieces, piece_count, batch);
+	*result = merge_pieces(expr->type.kind, NULL, pieces, piece_count, batch);
 	return true;
 }
 
@@ -295,4 +301,74 @@ void
 flake_init_coalesce(FlakeExpr *expr)
 {
 	expr->evaluate = evaluate_coalesce;
+}
+
+/* The rows in which "next" comes strictly before "best" in the key's order. */
+static Piece
+better_rows(const FlakeSortKey *key, const FlakeVector *best, const FlakeVector *next,
+			FlakeBatch *batch)
+{
+	FlakePosition *rows = flake_positions_alloc(batch->arena, batch->count);
+	const uint64 *best_words = flake_key_words(key, best, batch->count, batch->arena);
+	const uint64 *next_words = flake_key_words(key, next, batch->count, batch->arena);
+	int count = 0;
+
+	for (int row = 0; row < batch->count; row++)
+	{
+		rows[count] = (FlakePosition) row;
+		if (best_words != NULL && best_words[row] != next_words[row])
+			count += next_words[row] < best_words[row];
+		else
+			count += flake_key_compare(key, next, row, best, row) < 0;
+	}
+	return (Piece){.values = flake_vector_gather(next, rows, count, batch->arena),
+				   .rows = rows,
+				   .count = count};
+}
+
+static bool
+evaluate_extreme(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
+{
+	for (int arg = 0; arg < list_length(expr->args); arg++)
+	{
+		const FlakeVector *next = flake_evaluate(flake_arg(expr, arg), batch);
+		Piece pieces[2];
+
+		if (next == NULL)
+			return false;
+		if (arg == 0)
+		{
+			*result = *next;
+			continue;
+		}
+		pieces[0] = (Piece){.values = *result, .count = batch->count};
+		pieces[1] = better_rows(expr->state, result, next, batch);
+		*result = merge_pieces(expr->type.kind, NULL, pieces, 1 + (pieces[1].count > 0), batch);
+	}
+	return true;
+}
+
+bool
+flake_extreme_supported(const MinMaxExpr *source)
+{
+	Oid type = source->minmaxtype;
+
+	if (type == TEXTOID || type == VARCHAROID || type == BPCHAROID)
+		return OidIsValid(source->inputcollid);
+	return flake_has_numeric_order(type) || type == BYTEAOID || type == UUIDOID;
+}
+
+/* The result is what would sort first, with NULLs last. */
+void
+flake_init_extreme(FlakeExpr *expr)
+{
+	const MinMaxExpr *source = (const MinMaxExpr *) expr->source;
+	TypeCacheEntry *type =
+		lookup_type_cache(source->minmaxtype, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	SortGroupClause order = {.sortop = source->op == IS_LEAST ? type->lt_opr : type->gt_opr};
+	FlakeSortKey *key = palloc(sizeof(FlakeSortKey));
+
+	*key = flake_sort_key(&order, expr->type, source->inputcollid);
+	expr->state = key;
+	expr->evaluate = evaluate_extreme;
 }

@@ -248,6 +248,11 @@ compile_repeating(FlakeProgram *program, Expr *source)
 		case T_CaseExpr:
 			children = case_children((CaseExpr *) source);
 			return children ? compile_parent(program, source, children, flake_init_case) : NULL;
+		case T_CoerceViaIO:
+			if (!flake_text_cast_supported((CoerceViaIO *) source))
+				return NULL;
+			return compile_parent(program, source, list_make1(((CoerceViaIO *) source)->arg),
+								  flake_init_text_cast);
 		default:
 			return NULL;
 	}
@@ -272,6 +277,8 @@ arm_count(const Expr *source)
 		return list_length(((const CaseExpr *) source)->args);
 	if (IsA(source, CoalesceExpr))
 		return list_length(((const CoalesceExpr *) source)->args);
+	if (IsA(source, MinMaxExpr))
+		return list_length(((const MinMaxExpr *) source)->args);
 	return IsA(source, BoolExpr) ? list_length(((const BoolExpr *) source)->args) : 0;
 }
 
@@ -302,6 +309,11 @@ compile_vectorized(FlakeProgram *program, Expr *source)
 		case T_CoalesceExpr:
 			return compile_parent(program, source, ((CoalesceExpr *) source)->args,
 								  flake_init_coalesce);
+		case T_MinMaxExpr:
+			if (!flake_extreme_supported((MinMaxExpr *) source))
+				return NULL;
+			return compile_parent(program, source, ((MinMaxExpr *) source)->args,
+								  flake_init_extreme);
 		case T_ScalarArrayOpExpr:
 			if (!is_constant(lsecond(((ScalarArrayOpExpr *) source)->args)) ||
 				!flake_in_list_supported((ScalarArrayOpExpr *) source))

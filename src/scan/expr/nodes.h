@@ -18,6 +18,14 @@ extern void flake_init_distinct(FlakeExpr *expr); /* args: both values, their eq
 extern void flake_init_case(FlakeExpr *expr);	  /* args: condition, result, ..., default */
 extern void flake_init_coalesce(FlakeExpr *expr);
 
+/* GREATEST and LEAST, of types whose comparisons cannot fail. */
+extern bool flake_extreme_supported(const MinMaxExpr *source);
+extern void flake_init_extreme(FlakeExpr *expr);
+
+/* args: the value, which may be evaluated twice. */
+extern bool flake_text_cast_supported(const CoerceViaIO *source);
+extern void flake_init_text_cast(FlakeExpr *expr);
+
 /* args: the value, the array. False if the operator is not a plain equality. */
 extern bool flake_in_list_supported(const ScalarArrayOpExpr *source);
 extern void flake_init_in_list(FlakeExpr *expr);

@@ -131,7 +131,7 @@ describe(const Expr *source)
 		case T_CoerceToDomain:
 			return "a cast to a domain";
 		case T_MinMaxExpr:
-			return "GREATEST or LEAST";
+			return "this form of GREATEST or LEAST";
 		case T_ScalarArrayOpExpr:
 			return "this form of ANY or ALL";
 		case T_CaseExpr:

@@ -36,6 +36,9 @@ extern const FlakeKernelFamily flake_search_kernels;
 extern const FlakeKernelFamily flake_letter_case_kernels;
 extern const FlakeKernelFamily flake_like_kernels;
 extern const FlakeKernelFamily flake_ilike_kernels;
+extern const FlakeKernelFamily flake_regex_kernels;
+extern const FlakeKernelFamily flake_interval_kernels;
+extern const FlakeKernelFamily flake_hex_kernels;
 
 /* Runs a kernel again with the number 1 in the lanes of NULL rows. False if there are none. */
 extern bool flake_kernel_retry(FlakeKernelCall *call, FlakeKernel kernel);

@@ -7,15 +7,27 @@
 #include "src/scan/kernel/family.h"
 
 const FlakeKernelFamily *const flake_kernel_families[] = {
-	&flake_comparison_kernels,	  &flake_integer_kernels,
-	&flake_float_kernels,		  &flake_numeric_kernels,
-	&flake_rounding_kernels,	  &flake_datetime_kernels,
-	&flake_date_field_kernels,	  &flake_binary_comparison_kernels,
-	&flake_text_equality_kernels, &flake_text_ordering_kernels,
-	&flake_collated_kernels,	  &flake_byte_string_kernels,
-	&flake_character_kernels,	  &flake_search_kernels,
-	&flake_letter_case_kernels,	  &flake_like_kernels,
-	&flake_ilike_kernels,		  NULL,
+	&flake_comparison_kernels,
+	&flake_integer_kernels,
+	&flake_float_kernels,
+	&flake_numeric_kernels,
+	&flake_rounding_kernels,
+	&flake_datetime_kernels,
+	&flake_date_field_kernels,
+	&flake_binary_comparison_kernels,
+	&flake_text_equality_kernels,
+	&flake_text_ordering_kernels,
+	&flake_collated_kernels,
+	&flake_byte_string_kernels,
+	&flake_character_kernels,
+	&flake_search_kernels,
+	&flake_letter_case_kernels,
+	&flake_like_kernels,
+	&flake_ilike_kernels,
+	&flake_regex_kernels,
+	&flake_interval_kernels,
+	&flake_hex_kernels,
+	NULL,
 };
 
 /* A function may be in several families. The first that applies is the fastest. */

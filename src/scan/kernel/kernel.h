@@ -31,7 +31,7 @@ typedef struct FlakeKernelCall
 	/*
 	 * Arrives with its kind, and with "nulls" set where any argument is NULL. The kernel adds the
 	 * lanes, which may point into the arguments, and a decimal's scales. A numeric result that
-	 * is too long for FLAKE_DECIMAL may come back as FLAKE_BYTES.
+	 * is too long for FLAKE_DECIMAL may come back as FLAKE_BYTES. It may make more rows NULL.
 	 */
 	FlakeVector result;
 } FlakeKernelCall;

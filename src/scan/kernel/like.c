@@ -81,12 +81,6 @@ compile(FlakeString source, FlakeArena *arena, Pattern *pattern)
 	return true;
 }
 
-static FLAKE_INLINE bool
-continues_character(const Pattern *pattern, const char *byte)
-{
-	return pattern->utf8 && (int8) *byte <= FLAKE_LAST_CONTINUATION;
-}
-
 /* The end of the segment's match that starts at "next", or NULL. */
 static FLAKE_INLINE const char *
 match_forwards(const Pattern *pattern, const Segment *segment, const char *next, const char *end)
@@ -101,8 +95,7 @@ match_forwards(const Pattern *pattern, const Segment *segment, const char *next,
 		{
 			if (next == end)
 				return NULL;
-			for (next++; next < end && continues_character(pattern, next);)
-				next++;
+			next = flake_next_character(next, end, pattern->utf8);
 		}
 	}
 	return next;
@@ -120,8 +113,7 @@ match_backwards(const Pattern *pattern, const char *start, const char *end)
 		{
 			if (end == start)
 				return NULL;
-			for (end--; end > start && continues_character(pattern, end);)
-				end--;
+			end = flake_previous_character(end, start, pattern->utf8);
 		}
 		if (end - start < literal.length ||
 			!flake_bytes_equal(end - literal.length, literal.data, literal.length))

@@ -114,6 +114,24 @@ extern bool flake_can_search(Oid collation);
 /* UTF-8 continues a character with the bytes 0x80 to 0xBF, the lowest when signed. */
 #define FLAKE_LAST_CONTINUATION ((int8) 0xBF)
 
+/* These step over one character, which lies before "end" or after "start". */
+
+static FLAKE_INLINE const char *
+flake_next_character(const char *next, const char *end, bool utf8)
+{
+	for (next++; utf8 && next < end && (int8) *next <= FLAKE_LAST_CONTINUATION;)
+		next++;
+	return next;
+}
+
+static FLAKE_INLINE const char *
+flake_previous_character(const char *next, const char *start, bool utf8)
+{
+	for (next--; utf8 && next > start && (int8) *next <= FLAKE_LAST_CONTINUATION;)
+		next--;
+	return next;
+}
+
 /* The bytes that start a UTF-8 character, in the block at "offset". */
 static FLAKE_INLINE uint32
 flake_character_starts(FlakeString string, Size offset)

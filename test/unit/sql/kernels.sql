@@ -33,7 +33,8 @@ WHERE has_text AND NOT has_time
   AND (collname = 'default' OR collnamespace = pg_my_temp_schema())
   AND pg_temp.check_kernel(kernels.oid, c.oid, 150) = CASE collname
           WHEN 'turkish' THEN proname ~ 'lower|upper|ic(n?)like'
-          WHEN 'caseless' THEN proname ~ 'like|strpos|position|starts_with|split_part|replace'
+          WHEN 'caseless' THEN proname ~ 'like|strpos|position|starts_with|split_part|replace|regex'
+              OR kernels.oid = 'pg_catalog.substring(text, text)'::regprocedure
           ELSE false END;
 
 -- Without a collation, a function that needs one is left to report that.
