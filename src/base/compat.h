@@ -245,6 +245,12 @@
 #define flake_set_reverse_sort(key, descending) ((void) (descending))
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define flake_aggregate_is_presorted(aggregate) ((aggregate)->aggpresorted)
+#else
+#define flake_aggregate_is_presorted(aggregate) false
+#endif
+
 /* 18 adds an entry for GROUP BY to the range table. */
 #if PG_VERSION_NUM >= 180000
 #define flake_explained_tables(es) ((es)->rtable_size)

@@ -27,6 +27,9 @@ static const FlakePlanKind *const kinds[] = {
 	&flake_join_kind,
 
 	&flake_aggregate_kind,
+	&flake_clustered_aggregate_kind,
+	&flake_expand_kind,
+	&flake_set_op_kind,
 
 	&flake_sort_kind,
 

@@ -119,6 +119,9 @@ extern const FlakePlanKind flake_exchange_kind;
 extern const FlakePlanKind flake_join_kind;
 
 extern const FlakePlanKind flake_aggregate_kind;
+extern const FlakePlanKind flake_clustered_aggregate_kind;
+extern const FlakePlanKind flake_expand_kind;
+extern const FlakePlanKind flake_set_op_kind;
 
 extern const FlakePlanKind flake_sort_kind;
 

@@ -5,8 +5,10 @@
 #ifndef FLAKE_ACCUMULATOR_H
 #define FLAKE_ACCUMULATOR_H
 
+#include "nodes/execnodes.h"
+
 #include "src/format/summary.h"
-#include "src/scan/expr/expr.h"
+#include "src/scan/expr/batch.h"
 
 typedef struct FlakeAccumulator FlakeAccumulator;
 
@@ -31,6 +33,9 @@ typedef struct FlakeAccumulatorMethods
 	/* If set, update() gets rows whose first argument is NULL too. */
 	bool wants_nulls;
 
+	/* The last digits of the result depend on the order of the rows. */
+	bool rounds;
+
 	/* Optional: states start as zeros. */
 	void (*start)(FlakeAccumulator *self, FlakeRows rows);
 
@@ -51,7 +56,7 @@ typedef struct FlakeAccumulatorMethods
 	/* summarize() takes a bound, so hidden rows need a witness. The variant is the direction. */
 	bool summarizes_bound;
 
-	/* Optional: what another process needs of the states besides their bytes; zeros if nothing. */
+	/* Optional: what another process needs of the states besides their bytes. */
 	FlakeFinisher export;
 
 	/*
@@ -66,10 +71,22 @@ struct FlakeAccumulator
 {
 	const FlakeAccumulatorMethods *methods;
 	int variant;
-	const Aggref *source;
-	List *args;		   /* of FlakeExpr */
-	FlakeExpr *filter; /* or NULL */
-	int offset;		   /* of the state in a group's row */
+	const Aggref *source; /* NULL for one that takes a group's only value */
+
+	/* Among the columns that its groups are given. The filter is -1 if there is none. */
+	int arg_count;
+	int *args;
+	int filter;
+	FlakeType *arg_types;
+
+	FlakeType export_type;
+	int offset; /* of the state in a group's row */
+
+	/* For ORDER BY and DISTINCT in the call: it gets the rows first. Or NULL. */
+	struct FlakeSorter *sorter;
+
+	/* An ordered-set aggregate's, for the groups that are about to be finished. */
+	const FlakeVector *direct_args;
 
 	/* Its per-tuple memory holds what states point to, and is reset with the groups. */
 	ExprContext *memory;
@@ -91,9 +108,29 @@ extern const FlakeAggregateFunction flake_exact_sum_functions[];
 extern const FlakeAggregateFunction flake_float_sum_functions[];
 extern const FlakeAggregateFunction flake_extreme_functions[];
 
+/* Takes the only value of a group that is not NULL. */
+extern const FlakeAggregateFunction *flake_only_value_function(FlakeKind kind);
+
 /* Any other aggregate, through its own transition, combine and final functions. */
 extern const FlakeAggregateFunction flake_generic_function;
 extern void flake_generic_prepare(FlakeAccumulator *self);
+
+extern const FlakeAggregateFunction *flake_aggregate_function(Oid function);
+
+/* The rows at "positions". */
+extern FlakeRows flake_rows_narrow(FlakeRows rows, const FlakePosition *positions, int count);
+
+/* "count" vectors, for the rows at "positions". */
+extern const FlakeVector *flake_vectors_gather(const FlakeVector *vectors, int vector_count,
+											   const FlakePosition *positions, int count,
+											   FlakeArena *arena);
+
+/*
+ * Updates the states, without the rows whose argument is NULL unless it wants them. With
+ * "one_group", all rows are in the same.
+ */
+extern void flake_accumulate(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args,
+							 bool one_group);
 
 #define flake_state(type, self, group) ((type *) ((group) + (self)->offset))
 

@@ -1,48 +1,61 @@
 /*
- * Hash aggregation: the sink of one pipeline, and the source of the next, whose columns are the
- * keys and then the aggregates.
+ * The plans that group rows, and what the planner needs to know of aggregate functions.
  */
 #ifndef FLAKE_AGGREGATION_H
 #define FLAKE_AGGREGATION_H
 
 #include "src/catalog/manifest.h"
-#include "src/scan/aggregate/groups.h"
-#include "src/scan/operator/pipeline.h"
-
-typedef struct FlakeAggregation
-{
-	FlakeOperator sink;
-	FlakeSource source;
-	FlakeGroups *groups;
-	List *row_wise; /* for EXPLAIN: the aggregates that have no kernel, as strings */
-
-	List *keys; /* of FlakeExpr */
-	List *accumulators;
-	struct FlakeAggregateResult *results;
-	FlakeProfile *profile;
-	FlakeRows finished; /* the source's block */
-	MemoryContext scratch;
-} FlakeAggregation;
-
-/* "key_operators" are the keys' equality operators, which can hash. */
-extern FlakeAggregation *flake_aggregation_create(FlakeProgram *program, List *keys,
-												  List *key_operators, List *aggrefs,
-												  FlakeProfile *profile);
-
-extern bool flake_aggregate_has_kernel(Oid function);
-
-/* Can the aggregates take in all of a partition's visible rows from its metadata? */
-extern bool flake_aggregation_can_summarize(const FlakeAggregation *aggregation,
-											const FlakePartition *partition);
-extern void flake_aggregation_summarize(FlakeAggregation *aggregation,
-										const FlakePartition *partition);
+#include "src/scan/query.h"
 
 /*
- * Of partitions that have hidden rows, that holds only for some. This takes the others out of the
- * list, and returns them to be scanned.
+ * Of flake_aggregate_kind, which hashes, and of flake_clustered_aggregate_kind, whose input has the
+ * rows of each group together and in one process. Its columns are the keys, the aggregates and the
+ * labels.
  */
-extern List *flake_aggregation_take_unproven(const FlakeAggregation *aggregation, Relation relation,
-											 List **partitions);
+typedef struct FlakeAggregatePlan
+{
+	FlakePlan base;
+
+	/*
+	 * The keys are the input's first targets. Those whose operator is InvalidOid depend on the
+	 * others, and are taken from a group's first row.
+	 */
+	List *operators;
+
+	/*
+	 * Aggrefs whose arguments and filter are Vars for the input's targets, and whose direct
+	 * arguments are over the plan's own columns. Such a Var by itself takes the only value of the
+	 * group that is not NULL. Only the clustered kind sorts arguments.
+	 */
+	List *aggregates;
+
+	/*
+	 * Each set groups the input by itself; the clustered kind has one. These have an integer list
+	 * for each: its keys, the carried ones last, and its aggregates, both by their number from 0,
+	 * and its values of the labels. What a set lacks is NULL in its rows.
+	 */
+	List *set_keys;
+	List *set_aggregates;
+	List *set_labels;
+
+	/* A group's rows may be aggregated in parts and in any order. */
+	bool combines;
+} FlakeAggregatePlan;
+
+/* How an aggregate's result depends on the order of its rows. */
+typedef enum FlakeOrderEffect
+{
+	FLAKE_ORDER_IS_IMMATERIAL,
+	FLAKE_ORDER_ROUNDS,
+	FLAKE_ORDER_SHOWS
+} FlakeOrderEffect;
+
+extern FlakeOrderEffect flake_aggregate_order_effect(const Aggref *aggregate);
+
+/* Can its partial states be combined, and is that better than moving its rows? */
+extern bool flake_aggregate_combines(const Aggref *aggregate);
+
+extern bool flake_aggregate_has_kernel(Oid function);
 
 /* The first test for the planner, of a list of Aggrefs without GROUP BY. */
 extern bool flake_metadata_may_answer(List *aggregates, const FlakePartition *partition);

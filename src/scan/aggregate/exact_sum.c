@@ -239,15 +239,8 @@ sum_as_numeric(const Sum *state, FlakeArena *arena)
 static FlakeVector
 export_wide_sums(FlakeAccumulator *self, FlakeRows rows)
 {
-	FlakeString *sums;
-	bool any = false;
+	FlakeString *sums = flake_arena_array(rows.arena, FlakeString, rows.count);
 
-	for (int row = 0; row < rows.count; row++)
-		any |= is_wide(flake_state(Sum, self, rows.groups[row]));
-	if (!any)
-		return (FlakeVector){0};
-
-	sums = flake_arena_array(rows.arena, FlakeString, rows.count);
 	for (int row = 0; row < rows.count; row++)
 	{
 		const Sum *state = flake_state(Sum, self, rows.groups[row]);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
@@ -133,7 +134,7 @@ finish_words(FlakeAccumulator *self, FlakeRows rows)
 		values[row] = flake_state(WordState, self, rows.groups[row])->integer;
 		nulls[row] = !flake_state(WordState, self, rows.groups[row])->has_value;
 	}
-	return (FlakeVector){.kind = ((FlakeExpr *) linitial(self->args))->type.kind,
+	return (FlakeVector){.kind = self->arg_types[0].kind,
 						 .nulls = memchr(nulls, true, rows.count) ? nulls : NULL,
 						 .ints = values};
 }
@@ -222,6 +223,14 @@ update_one_string(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *inp
 	offer_strings(self, rows, &changes, true);
 }
 
+static void
+hold_strings(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *input)
+{
+	for (int row = 0; row < rows.count; row++)
+		hold_bytes(self, flake_state(BytesState, self, rows.groups[row]),
+				   flake_vector_string(input, row));
+}
+
 static FlakeVector
 finish_strings(FlakeAccumulator *self, FlakeRows rows)
 {
@@ -307,7 +316,7 @@ update_one_numeric(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *in
 }
 
 static FlakeVector
-finish_numerics(FlakeAccumulator *self, FlakeRows rows)
+finish_through_datums(FlakeAccumulator *self, FlakeRows rows)
 {
 	Datum *values = flake_arena_array(rows.arena, Datum, rows.count);
 	bool *nulls = flake_arena_array(rows.arena, bool, rows.count);
@@ -320,6 +329,33 @@ finish_numerics(FlakeAccumulator *self, FlakeRows rows)
 		nulls[row] = !state->has_value;
 	}
 	return flake_vector_from_datums(&flake_numeric_type, values, nulls, rows.count, rows.arena);
+}
+
+static FlakeVector
+finish_numerics(FlakeAccumulator *self, FlakeRows rows)
+{
+	int64 *values = flake_arena_array(rows.arena, int64, rows.count);
+	uint8 *display_scales = flake_arena_array(rows.arena, uint8, rows.count);
+	bool *nulls = flake_arena_array(rows.arena, bool, rows.count);
+	FlakeVector result = {.kind = FLAKE_DECIMAL, .ints = values};
+
+	for (int row = 0; row < rows.count; row++)
+		result.scale = Max(result.scale, flake_state(NumericState, self, rows.groups[row])->scale);
+	for (int row = 0; row < rows.count; row++)
+	{
+		const NumericState *state = flake_state(NumericState, self, rows.groups[row]);
+
+		if (state->in_bytes || (state->has_value && state->scale != result.scale))
+			return finish_through_datums(self, rows);
+		values[row] = state->value;
+		display_scales[row] = state->display_scale;
+		nulls[row] = !state->has_value;
+		if (!state->has_value)
+			result.nulls = nulls;
+		else if (state->display_scale != result.scale)
+			result.display_scales = display_scales;
+	}
+	return result;
 }
 
 static const FlakeAccumulatorMethods integers = {
@@ -351,6 +387,25 @@ static const FlakeAccumulatorMethods numerics = {
 	.update_one = update_one_numeric,
 	.export = finish_numerics,
 };
+
+static const FlakeAccumulatorMethods only_bytes = {
+	.state_size = sizeof(BytesState),
+	.update = hold_strings,
+	.export = finish_strings,
+};
+
+const FlakeAggregateFunction *
+flake_only_value_function(FlakeKind kind)
+{
+	static const FlakeAggregateFunction functions[] = {
+		[FLAKE_INT] = {InvalidOid, &integers, LEAST, finish_words},
+		[FLAKE_FLOAT] = {InvalidOid, &floats, LEAST, finish_words},
+		[FLAKE_DECIMAL] = {InvalidOid, &numerics, LEAST, finish_numerics},
+		[FLAKE_BYTES] = {InvalidOid, &only_bytes, LEAST, finish_strings},
+	};
+
+	return &functions[kind];
+}
 
 const FlakeAggregateFunction flake_extreme_functions[] = {
 	{F_BOOL_AND, &integers, LEAST, finish_words},

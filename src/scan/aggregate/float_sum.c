@@ -151,6 +151,7 @@ finish(FlakeAccumulator *self, FlakeRows rows)
 
 static const FlakeAccumulatorMethods adder = {
 	.state_size = sizeof(FloatSum),
+	.rounds = true,
 	.start = start_sums,
 	.update = update_sums,
 	.update_one = update_one_sum,

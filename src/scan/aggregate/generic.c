@@ -28,6 +28,7 @@ typedef struct State
 	bool is_null;
 	bool awaits_first; /* a strict function's first input becomes the state */
 	bool is_combining;
+	bool is_finished; /* the value is the result, since the final function spoils the state */
 } State;
 
 typedef struct Generic
@@ -42,6 +43,9 @@ typedef struct Generic
 	FlakeType state_type;
 	FlakeType result_type;
 	bool by_value;
+	bool result_by_value;
+	bool final_spoils_state;
+	FlakeType *direct_types;
 	State initial;
 
 	/* What the functions see as their caller. */
@@ -162,37 +166,77 @@ update_states(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args)
 	for (int row = 0; row < rows.count; row++)
 	{
 		begin_row(generic);
-		for (int index = 0; index < list_length(self->args); index++)
-			generic->transition->args[index + 1] = row_value(
-				generic, &((FlakeExpr *) list_nth(self->args, index))->type, &args[index], row);
+		for (int index = 0; index < generic->transition->nargs - 1; index++)
+			generic->transition->args[index + 1] =
+				row_value(generic, &self->arg_types[index], &args[index], row);
 		advance_state(self, flake_state(State, self, rows.groups[row]), generic->transition);
 	}
 	MemoryContextSwitchTo(caller);
 }
 
-/* Each state's value, or what "call" makes of it. */
-static FlakeVector
-map_states(FlakeAccumulator *self, FlakeRows rows, FunctionCallInfo call, const FlakeType *type)
+/* The state's value, or what "call" makes of it, whose other arguments are in place. */
+static NullableDatum
+map_state(const Generic *generic, const State *state, FunctionCallInfo call)
+{
+	NullableDatum value = {
+		MakeExpandedObjectReadOnly(state->value, state->is_null, generic->state_type.length),
+		state->is_null};
+
+	if (call == NULL)
+		return value;
+	call->args[0] = value;
+	return invoke(call);
+}
+
+static NullableDatum
+export_state(FlakeAccumulator *self, State *state, int row)
 {
 	Generic *generic = self->private;
+
+	return map_state(generic, state, generic->serialize);
+}
+
+/* A column can be loaded more than once. */
+static NullableDatum
+finish_state(FlakeAccumulator *self, State *state, int row)
+{
+	Generic *generic = self->private;
+	NullableDatum result = {state->value, state->is_null};
+	MemoryContext caller;
+
+	if (state->is_finished)
+		return result;
+	for (int index = 0; generic->final != NULL && index < generic->final->nargs - 1; index++)
+		generic->final->args[index + 1] =
+			index < list_length(self->source->aggdirectargs)
+				? row_value(generic, &generic->direct_types[index], &self->direct_args[index], row)
+				: (NullableDatum){.isnull = true};
+	result = map_state(generic, state, generic->final);
+	if (!generic->final_spoils_state)
+		return result;
+
+	caller = MemoryContextSwitchTo(self->memory->ecxt_per_tuple_memory);
+	if (!result.isnull)
+		result.value =
+			datumCopy(result.value, generic->result_by_value, generic->result_type.length);
+	MemoryContextSwitchTo(caller);
+	*state = (State){.value = result.value, .is_null = result.isnull, .is_finished = true};
+	return result;
+}
+
+static FlakeVector
+map_states(FlakeAccumulator *self, FlakeRows rows, const FlakeType *type,
+		   NullableDatum (*map)(FlakeAccumulator *self, State *state, int row))
+{
 	Datum *values = flake_arena_array(rows.arena, Datum, rows.count);
 	bool *nulls = flake_arena_array(rows.arena, bool, rows.count);
 
+	begin_row(self->private);
 	for (int row = 0; row < rows.count; row++)
 	{
-		const State *state = flake_state(State, self, rows.groups[row]);
-		NullableDatum result = {
-			MakeExpandedObjectReadOnly(state->value, state->is_null, generic->state_type.length),
-			state->is_null};
+		NullableDatum result = map(self, flake_state(State, self, rows.groups[row]), row);
 
 		CHECK_FOR_INTERRUPTS();
-		if (call != NULL)
-		{
-			call->args[0] = result;
-			for (int index = 1; index < call->nargs; index++)
-				call->args[index] = (NullableDatum){.isnull = true};
-			result = invoke(call);
-		}
 		values[row] = result.value;
 		nulls[row] = result.isnull;
 	}
@@ -202,18 +246,13 @@ map_states(FlakeAccumulator *self, FlakeRows rows, FunctionCallInfo call, const 
 static FlakeVector
 export_states(FlakeAccumulator *self, FlakeRows rows)
 {
-	Generic *generic = self->private;
-
-	return map_states(self, rows, generic->serialize,
-					  generic->serialize ? &bytea_type : &generic->state_type);
+	return map_states(self, rows, &self->export_type, export_state);
 }
 
 static FlakeVector
 finish_states(FlakeAccumulator *self, FlakeRows rows)
 {
-	Generic *generic = self->private;
-
-	return map_states(self, rows, generic->final, &generic->result_type);
+	return map_states(self, rows, &((Generic *) self->private)->result_type, finish_state);
 }
 
 static void
@@ -280,15 +319,22 @@ prepare_functions(FlakeAccumulator *self, Form_pg_aggregate form)
 	Oid state_type = source->aggtranstype;
 	Oid types[FUNC_MAX_ARGS];
 	int count = get_aggregate_argtypes(source, types);
+	int direct = list_length(source->aggdirectargs);
 	Expr *call;
 
-	build_aggregate_transfn_expr(types, count, 0, source->aggvariadic, state_type,
+	generic->direct_types = palloc(sizeof(FlakeType) * direct);
+	for (int index = 0; index < direct; index++)
+		generic->direct_types[index] = flake_type(types[index]);
+	generic->final_spoils_state =
+		form->aggfinalmodify == AGGMODIFY_READ_WRITE || AGGKIND_IS_ORDERED_SET(source->aggkind);
+	build_aggregate_transfn_expr(types, count, direct, source->aggvariadic, state_type,
 								 source->inputcollid, form->aggtransfn, InvalidOid, &call, NULL);
 	generic->transition = prepare_function(self, form->aggtransfn, call, owner);
 	if (OidIsValid(form->aggfinalfn))
 	{
-		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : 1, state_type,
-									 source->aggtype, source->inputcollid, form->aggfinalfn, &call);
+		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : direct + 1,
+									 state_type, source->aggtype, source->inputcollid,
+									 form->aggfinalfn, &call);
 		generic->final = prepare_function(self, form->aggfinalfn, call, owner);
 	}
 	if (OidIsValid(form->aggcombinefn))
@@ -338,6 +384,8 @@ flake_generic_prepare(FlakeAccumulator *self)
 	generic->state_type = flake_type(self->source->aggtranstype);
 	generic->result_type = flake_type(self->source->aggtype);
 	generic->by_value = get_typbyval(self->source->aggtranstype);
+	generic->result_by_value = get_typbyval(self->source->aggtype);
+	self->export_type = generic->serialize ? bytea_type : generic->state_type;
 	generic->row_arena = flake_arena_create(CurrentMemoryContext);
 
 	NodeSetTag(&generic->caller, T_AggState);
@@ -350,6 +398,7 @@ flake_generic_prepare(FlakeAccumulator *self)
 static const FlakeAccumulatorMethods generic_methods = {
 	.state_size = sizeof(State),
 	.wants_nulls = true,
+	.rounds = true,
 	.start = start_states,
 	.update = update_states,
 	.export = export_states,

@@ -8,6 +8,7 @@
 
 #include "src/base/cpu.h"
 #include "src/scan/aggregate/group_cache.h"
+#include "src/scan/kernel/kernel.h"
 
 #define MOST_ENTRIES ((uint64) 1024 * 1024)
 
@@ -16,6 +17,9 @@
 
 /* A number's dimension has room for this many times the range that was seen. */
 #define HEADROOM 2
+
+/* After a batch without enough runs, this many are not examined. */
+#define RUN_PAUSE 16
 
 typedef struct Dimension
 {
@@ -28,7 +32,8 @@ typedef struct Dimension
 struct FlakeGroupCache
 {
 	FlakeGroupTable *table;
-	int key_count;
+	int key_count; /* that are compared */
+	int column_count;
 	MemoryContext context;
 	Dimension *dimensions;
 	Dimension *wanted; /* by the batch at hand */
@@ -38,15 +43,19 @@ struct FlakeGroupCache
 	uint64 allocated;
 	uint64 most_entries;
 	uint64 credit;
+
+	int pause; /* batches until it looks for runs again */
+	uint64 repeats;
 };
 
 FlakeGroupCache *
-flake_group_cache_create(FlakeGroupTable *table, int key_count)
+flake_group_cache_create(FlakeGroupTable *table, int key_count, int compared_count)
 {
 	FlakeGroupCache *cache = palloc0(sizeof(FlakeGroupCache));
 
 	cache->table = table;
-	cache->key_count = key_count;
+	cache->key_count = compared_count;
+	cache->column_count = key_count;
 	cache->context = CurrentMemoryContext;
 	cache->dimensions = palloc0(sizeof(Dimension) * key_count);
 	cache->wanted = palloc0(sizeof(Dimension) * key_count);
@@ -238,11 +247,82 @@ FLAKE_DISPATCH(void, add_dimension,
 			   (indexes, key, dimension, count), index_loop(indexes, key, dimension, count))
 
 static FlakeRows
+find_some(FlakeGroupCache *cache, const FlakeVector *keys, const FlakePosition *positions,
+		  int count, FlakeGroup *groups, FlakeArena *arena)
+{
+	return flake_group_table_find(
+		cache->table, flake_vectors_gather(keys, cache->column_count, positions, count, arena),
+		count, groups, arena);
+}
+
+static FLAKE_INLINE void
+change_loop(uint8 *restrict changes, const FlakeVector *key, int count)
+{
+	const uint8 *nulls = (const uint8 *) key->nulls;
+	const uint32 *codes = key->codes;
+	const int64 *values = key->ints;
+
+	for (int row = 1; nulls != NULL && row < count; row++)
+		changes[row] |= nulls[row] ^ nulls[row - 1];
+	if (key->dictionary != NULL)
+		for (int row = 1; row < count; row++)
+			changes[row] |= codes[row] != codes[row - 1];
+	else if (key->kind != FLAKE_BYTES)
+		for (int row = 1; row < count; row++)
+			changes[row] |= values[row] != values[row - 1];
+	else
+		for (int row = 1; row < count; row++)
+			changes[row] =
+				changes[row] || !flake_string_equal(key->strings[row], key->strings[row - 1]);
+}
+
+FLAKE_DISPATCH(void, mark_changes, (uint8 * changes, const FlakeVector *key, int count),
+			   (changes, key, count), change_loop(changes, key, count))
+
+static FlakeRows
+find_by_runs(FlakeGroupCache *cache, const FlakeVector *keys, int count, FlakeGroup *groups,
+			 FlakeArena *arena)
+{
+	uint8 *changes = flake_arena_zeroed(arena, count);
+	FlakePosition *firsts = flake_positions_alloc(arena, count);
+	FlakeGroup *run_groups = flake_arena_array(arena, FlakeGroup, count);
+	FlakeRows made;
+	int runs;
+
+	changes[0] = true;
+	for (int key = 0; key < cache->key_count; key++)
+		mark_changes(changes, &keys[key], count);
+	runs = flake_select_flags((const bool *) changes, true, count, firsts);
+	if (runs * 4 > count * 3)
+		cache->pause = RUN_PAUSE;
+	cache->repeats += count - runs;
+	made = find_some(cache, keys, firsts, runs, run_groups, arena);
+	for (int row = 0, run = -1; row < count; row++)
+		groups[row] = run_groups[run += changes[row]];
+	return made;
+}
+
+static FlakeRows
+find_without_array(FlakeGroupCache *cache, const FlakeVector *keys, int count, FlakeGroup *groups,
+				   FlakeArena *arena)
+{
+	if (cache->pause == 0)
+		return find_by_runs(cache, keys, count, groups, arena);
+	cache->pause--;
+	return flake_group_table_find(cache->table, keys, count, groups, arena);
+}
+
+uint64
+flake_group_cache_repeats(const FlakeGroupCache *cache)
+{
+	return cache->repeats;
+}
+
+static FlakeRows
 resolve_misses(FlakeGroupCache *cache, const FlakeVector *keys, const uint32 *indexes, int count,
 			   FlakeGroup *groups, FlakeArena *arena)
 {
 	FlakePosition *firsts = flake_positions_alloc(arena, count);
-	FlakeVector *first_keys = flake_arena_array(arena, FlakeVector, cache->key_count);
 	FlakeGroup *entries = cache->entries;
 	FlakeRows made;
 	int missing = 0;
@@ -256,9 +336,7 @@ resolve_misses(FlakeGroupCache *cache, const FlakeVector *keys, const uint32 *in
 		missing += entry == NULL;
 		entries[indexes[row]] = (FlakeGroup) ((uintptr_t) entry | (entry == NULL));
 	}
-	for (int key = 0; key < cache->key_count; key++)
-		first_keys[key] = flake_vector_gather(&keys[key], firsts, missing, arena);
-	made = flake_group_table_find(cache->table, first_keys, missing, groups, arena);
+	made = find_some(cache, keys, firsts, missing, groups, arena);
 	for (int index = 0; index < missing; index++)
 		entries[indexes[firsts[index]]] = groups[index];
 	for (int row = 0; row < count; row++)
@@ -276,7 +354,7 @@ flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int coun
 	bool missing = false;
 
 	if (!fit_batch(cache, keys, count))
-		return flake_group_table_find(cache->table, keys, count, groups, arena);
+		return find_without_array(cache, keys, count, groups, arena);
 
 	indexes = flake_arena_zeroed(arena, sizeof(uint32) * count);
 	for (int key = 0; key < cache->key_count; key++)

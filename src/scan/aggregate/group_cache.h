@@ -1,6 +1,7 @@
 /*
  * An array in front of the hash table, for keys that are dictionary codes or numbers in a narrow
- * range. Only the first row of each combination is hashed.
+ * range. Only the first row of each combination is hashed. Failing that, only the first of each
+ * run.
  */
 #ifndef FLAKE_GROUP_CACHE_H
 #define FLAKE_GROUP_CACHE_H
@@ -9,7 +10,9 @@
 
 typedef struct FlakeGroupCache FlakeGroupCache;
 
-extern FlakeGroupCache *flake_group_cache_create(FlakeGroupTable *table, int key_count);
+/* The keys after the first "compared_count" are only carried. */
+extern FlakeGroupCache *flake_group_cache_create(FlakeGroupTable *table, int key_count,
+												 int compared_count);
 
 /* Must follow each reset of the table. */
 extern void flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit);
@@ -17,5 +20,8 @@ extern void flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit);
 /* As flake_group_table_find(). */
 extern FlakeRows flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int count,
 										FlakeGroup *groups, FlakeArena *arena);
+
+/* How many of the rows so far had the keys of the row before, as far as that was noticed. */
+extern uint64 flake_group_cache_repeats(const FlakeGroupCache *cache);
 
 #endif

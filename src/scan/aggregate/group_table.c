@@ -15,6 +15,7 @@
 #include "src/base/cpu.h"
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
+#include "src/base/settings.h"
 #include "src/scan/aggregate/group_table.h"
 
 #define FIRST_SLOTS 256
@@ -36,17 +37,15 @@
 #define slot_tag(hash) ((hash) << 48)
 #define slot_group(slot) ((FlakeGroup) (uintptr_t) ((slot) &ADDRESS_MASK))
 
-#define NULL_HASH UINT64CONST(0x6e756c6c6b657921)
-
 typedef struct Key
 {
 	FlakeGroupKey spec;
+	FlakeEquality equality;
 	bool is_word;
 	int offset;
 	int bytes_offset; /* where a short string's bytes lie in the row, or 0 */
 	int first_offset; /* equals "offset" if the normal form is the value */
-	FmgrInfo hash;	  /* FLAKE_EQUALITY_OTHER only */
-	FmgrInfo equals;
+	FmgrInfo equals;  /* FLAKE_EQUALITY_OTHER only */
 
 	/* For the batch at hand. */
 	const FlakeVector *input;
@@ -71,15 +70,19 @@ typedef struct Chunk
 struct FlakeGroupTable
 {
 	int key_count;
+	int compared_count; /* the others are carried */
+	bool clustered;
 	Key *keys;
-	const Key *remote_key; /* one whose bytes lie outside the row, or NULL */
+	FlakeHashKey *hash_keys; /* for the normal forms */
+	const Key *remote_key;	 /* one whose bytes lie outside the row, or NULL */
 	int states_offset;
 	Size row_bytes;
 
 	MemoryContext context; /* for all below */
 	FlakeArena *strings;
 	List *chunks;
-	Chunk *last_chunk;
+	int used_chunks;
+	Chunk *last_chunk; /* of those in use */
 	Size largest_chunk_bytes;
 	Size chunk_bytes;
 	uint64 count;
@@ -136,9 +139,7 @@ add_cell(FlakeGroupTable *table, bool is_word)
 static void
 lay_out_key(FlakeGroupTable *table, Key *key)
 {
-	FlakeEquality equality = key->spec.equality;
-	RegProcedure hash;
-	RegProcedure other_side;
+	FlakeEquality equality = key->equality;
 
 	key->is_word = key->spec.type.kind == FLAKE_INT || key->spec.type.kind == FLAKE_FLOAT;
 	key->offset = key->first_offset = add_cell(table, key->is_word);
@@ -150,28 +151,46 @@ lay_out_key(FlakeGroupTable *table, Key *key)
 		key->bytes_offset = table->states_offset;
 		table->states_offset += MAXALIGN(key->spec.type.length);
 	}
-	else if (!key->is_word)
+	else if (!key->is_word && OidIsValid(key->spec.equals_operator))
 		table->remote_key = key;
-	if (equality != FLAKE_EQUALITY_OTHER)
-		return;
-	if (!get_op_hash_functions(key->spec.equals_operator, &hash, &other_side))
-		elog(ERROR, "could not find hash function for operator %u", key->spec.equals_operator);
-	fmgr_info(hash, &key->hash);
-	fmgr_info(get_opcode(key->spec.equals_operator), &key->equals);
+}
+
+static void
+prepare_comparison(FlakeGroupTable *table, Key *key)
+{
+	FlakeHashKey *hash_key = &table->hash_keys[table->compared_count++];
+	Oid function = get_opcode(key->spec.equals_operator);
+
+	key->equality = flake_equality_of(function, key->spec.collation);
+	if (key->equality == FLAKE_EQUALITY_OTHER)
+	{
+		fmgr_info(function, &key->equals);
+		if (!table->clustered)
+			flake_hash_key_init(hash_key, key->spec.type, key->spec.equals_operator, false,
+								key->spec.collation);
+	}
+	else if (key->equality == FLAKE_EQUALITY_WORD || key->equality == FLAKE_EQUALITY_FLOAT)
+		hash_key->equality = FLAKE_EQUALITY_WORD;
+	else
+		hash_key->equality = FLAKE_EQUALITY_BYTES;
 }
 
 FlakeGroupTable *
-flake_group_table_create(const FlakeGroupKey *keys, int key_count, Size state_bytes)
+flake_group_table_create(const FlakeGroupKey *keys, int key_count, Size state_bytes, bool clustered)
 {
 	FlakeGroupTable *table = palloc0(sizeof(FlakeGroupTable));
 
 	table->key_count = key_count;
+	table->clustered = clustered;
 	table->keys = palloc0(sizeof(Key) * key_count);
+	table->hash_keys = palloc0(sizeof(FlakeHashKey) * key_count);
 	table->states_offset =
 		MAXALIGN((FLAKE_GROUP_HASH_BITS + FLAKE_GROUP_KEY_IS_NULL + key_count + 7) / 8);
 	for (int index = 0; index < key_count; index++)
 	{
 		table->keys[index].spec = keys[index];
+		if (OidIsValid(keys[index].equals_operator))
+			prepare_comparison(table, &table->keys[index]);
 		lay_out_key(table, &table->keys[index]);
 	}
 	table->row_bytes = table->states_offset + state_bytes;
@@ -192,12 +211,30 @@ flake_group_table_reset(FlakeGroupTable *table, Size memory_limit)
 	MemoryContextReset(table->context);
 	table->strings = flake_arena_create(table->context);
 	table->chunks = NIL;
+	table->used_chunks = 0;
 	table->last_chunk = NULL;
 	table->largest_chunk_bytes = Min(memory_limit / 8, LARGEST_CHUNK_BYTES);
 	table->chunk_bytes = 0;
 	table->count = 0;
 	table->slot_memory = NULL;
 	resize_slots(table, FIRST_SLOTS);
+}
+
+void
+flake_group_table_clear(FlakeGroupTable *table)
+{
+	bool is_sparse = table->count * 16 < table->slot_count && table->slot_count > FIRST_SLOTS;
+
+	for (int index = 0; index < table->used_chunks; index++)
+		((Chunk *) list_nth(table->chunks, index))->count = 0;
+	flake_arena_reset(table->strings);
+	table->used_chunks = 0;
+	table->last_chunk = NULL;
+	table->count = 0;
+	if (is_sparse)
+		resize_slots(table, table->slot_count / 2);
+	else
+		memset(table->slots, 0, table->slot_count * sizeof(uint64));
 }
 
 uint64
@@ -221,10 +258,10 @@ Size
 flake_group_table_memory(const FlakeGroupTable *table)
 {
 	return table->chunk_bytes + table->strings->reserved +
-		   slots_needed(table, FLAKE_BATCH_ROWS) * sizeof(uint64);
+		   (table->clustered ? 0 : slots_needed(table, flake_batch_rows) * sizeof(uint64));
 }
 
-static pg_noinline void
+static void
 add_chunk(FlakeGroupTable *table)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
@@ -236,9 +273,16 @@ add_chunk(FlakeGroupTable *table)
 	chunk->capacity = bytes / table->row_bytes;
 	chunk->rows = flake_alloc_large(table->context, bytes, &block);
 	table->chunks = lappend(table->chunks, chunk);
-	table->last_chunk = chunk;
 	table->chunk_bytes += bytes;
 	MemoryContextSwitchTo(caller);
+}
+
+static pg_noinline void
+start_chunk(FlakeGroupTable *table)
+{
+	if (table->used_chunks == list_length(table->chunks))
+		add_chunk(table);
+	table->last_chunk = list_nth(table->chunks, table->used_chunks++);
 }
 
 static FlakeString
@@ -272,26 +316,27 @@ store_key(FlakeGroupTable *table, const Key *key, FlakeGroup group, int row)
 		return;
 	}
 	*first = keep_string(table, key->input, row);
-	if (key->spec.equality == FLAKE_EQUALITY_PADDED)
+	if (key->equality == FLAKE_EQUALITY_PADDED)
 		*(FlakeString *) (group + key->offset) = flake_string_unpadded(*first);
 	else if (key->offset != key->first_offset)
 		*(FlakeString *) (group + key->offset) = keep_string(table, &key->normal, row);
 }
 
 static FLAKE_INLINE int
-key_count(const FlakeGroupTable *table, Shape shape)
+compared_count(const FlakeGroupTable *table, Shape shape)
 {
-	return shape == ONE_PLAIN_WORD ? 1 : table->key_count;
+	return shape == ONE_PLAIN_WORD ? 1 : table->compared_count;
 }
 
 static FLAKE_INLINE FlakeGroup
 make_group(FlakeGroupTable *table, uint64 hash, int row, Shape shape)
 {
 	FlakeGroup group;
+	int index = 0;
 
 	if (unlikely(table->last_chunk == NULL ||
 				 table->last_chunk->count == table->last_chunk->capacity))
-		add_chunk(table);
+		start_chunk(table);
 	group = table->last_chunk->rows + table->last_chunk->count++ * table->row_bytes;
 
 	/* In fixed steps, which need no call. The excess falls on the next row or the padding. */
@@ -301,13 +346,13 @@ make_group(FlakeGroupTable *table, uint64 hash, int row, Shape shape)
 		pg_compiler_barrier();
 	}
 	*(uint64 *) group = hash;
-	for (int index = 0; index < key_count(table, shape); index++)
+	for (; shape != ANY_KEYS && index < compared_count(table, shape); index++)
+		((int64 *) group)[1 + index] = table->keys[index].normal.ints[row];
+	for (; index < table->key_count; index++)
 	{
 		const Key *key = &table->keys[index];
 
-		if (shape != ANY_KEYS)
-			*(int64 *) (group + key->offset) = key->normal.ints[row];
-		else if (flake_vector_is_null(&key->normal, row))
+		if (flake_vector_is_null(&key->normal, row))
 			flake_group_set_flag(group, FLAKE_GROUP_KEY_IS_NULL + index);
 		else
 			store_key(table, key, group, row);
@@ -331,7 +376,7 @@ has_plain_keys(const FlakeGroupTable *table, FlakeGroup group, uint64 hash, int 
 	const int64 *cells = (const int64 *) group;
 	bool same = cells[0] == (int64) hash;
 
-	for (int index = 0; index < key_count(table, shape); index++)
+	for (int index = 0; index < compared_count(table, shape); index++)
 		same &= cells[1 + index] == table->keys[index].normal.ints[row];
 	return same;
 }
@@ -339,7 +384,7 @@ has_plain_keys(const FlakeGroupTable *table, FlakeGroup group, uint64 hash, int 
 static FLAKE_INLINE bool
 has_keys(FlakeGroupTable *table, FlakeGroup group, int row, FlakeArena *arena)
 {
-	for (int index = 0; index < table->key_count; index++)
+	for (int index = 0; index < table->compared_count; index++)
 	{
 		Key *key = &table->keys[index];
 		const char *cell = group + key->offset;
@@ -354,39 +399,11 @@ has_keys(FlakeGroupTable *table, FlakeGroup group, int row, FlakeArena *arena)
 			same = *(const int64 *) cell == key->normal.ints[row];
 		else
 			same = flake_string_equal(*(const FlakeString *) cell, key->normal.strings[row]);
-		if (!same && (key->spec.equality != FLAKE_EQUALITY_OTHER ||
-					  !equal_by_function(key, group, row, arena)))
+		if (!same &&
+			(key->equality != FLAKE_EQUALITY_OTHER || !equal_by_function(key, group, row, arena)))
 			return false;
 	}
 	return true;
-}
-
-static void
-hash_key(Key *key, uint64 *hashes, int count, FlakeArena *arena)
-{
-	const FlakeVector *normal = &key->normal;
-
-	if (key->spec.equality != FLAKE_EQUALITY_OTHER && key->is_word && normal->nulls == NULL)
-	{
-		for (int row = 0; row < count; row++)
-			hashes[row] = flake_hash_word(normal->ints[row], hashes[row]);
-		return;
-	}
-	for (int row = 0; row < count; row++)
-	{
-		if (flake_vector_is_null(normal, row))
-			hashes[row] = flake_hash_word(NULL_HASH, hashes[row]);
-		else if (key->spec.equality == FLAKE_EQUALITY_OTHER)
-			hashes[row] =
-				flake_hash_word(DatumGetUInt32(FunctionCall1Coll(
-									&key->hash, key->spec.collation,
-									flake_vector_datum(&key->spec.type, normal, row, arena))),
-								hashes[row]);
-		else if (key->is_word)
-			hashes[row] = flake_hash_word(normal->ints[row], hashes[row]);
-		else
-			hashes[row] = flake_hash_string(normal->strings[row], hashes[row]);
-	}
 }
 
 /* The row that the first probe for this hash finds, or else one that is cached. */
@@ -422,13 +439,14 @@ prefetch_probes(const FlakeGroupTable *table, const uint64 *hashes, Shape shape)
 
 /* Returns how many groups are new. */
 static FLAKE_INLINE int
-probe(FlakeGroupTable *table, const uint64 *hashes, FlakeGroup *groups, FlakeRows made, Shape shape)
+probe(FlakeGroupTable *table, const uint64 *hashes, FlakeGroup *groups, FlakeRows made, Shape shape,
+	  bool inserts)
 {
 	FlakeGroup *new_groups = unconstify(FlakeGroup *, made.groups);
 	uint64 *slots = table->slots;
 	uint64 mask = table->slot_count - 1;
 	int shift = table->shift;
-	bool prefetch = table->chunk_bytes > CACHED_BYTES;
+	bool prefetch = table->count * table->row_bytes > CACHED_BYTES;
 	int new_count = 0;
 
 	for (int row = 0; row < made.count; row++)
@@ -442,6 +460,9 @@ probe(FlakeGroupTable *table, const uint64 *hashes, FlakeGroup *groups, FlakeRow
 		{
 			uint64 slot = slots[index];
 
+			group = NULL;
+			if (slot == 0 && !inserts)
+				break;
 			if (slot == 0)
 			{
 				group = new_groups[new_count++] = make_group(table, hash, row, shape);
@@ -459,12 +480,10 @@ probe(FlakeGroupTable *table, const uint64 *hashes, FlakeGroup *groups, FlakeRow
 	return new_count;
 }
 
-FlakeRows
-flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,
-					   FlakeGroup *groups, FlakeArena *arena)
+/* Notes the keys of a batch and their normal forms. */
+static Shape
+take_keys(FlakeGroupTable *table, const FlakeVector *keys, int count, FlakeArena *arena)
 {
-	uint64 *hashes = flake_arena_zeroed(arena, sizeof(uint64) * (count + 3 * PREFETCH_DISTANCE));
-	FlakeRows made = {flake_arena_array(arena, FlakeGroup, count), count, arena};
 	bool plain = table->key_count <= MOST_PLAIN_KEYS;
 
 	for (int index = 0; index < table->key_count; index++)
@@ -472,23 +491,117 @@ flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int coun
 		Key *key = &table->keys[index];
 
 		key->input = &keys[index];
-		key->normal = flake_normal_form(key->spec.equality, key->input, count, arena);
+		key->normal = flake_normal_form(key->equality, key->input, count, arena);
+		if (index >= table->compared_count)
+			continue;
 		if (!key->is_word)
 			flake_vector_to_numeric_bytes(&key->normal, count, arena);
-		hash_key(key, hashes, count, arena);
-		plain &= key->spec.equality == FLAKE_EQUALITY_WORD && key->normal.nulls == NULL;
+		plain &= key->equality == FLAKE_EQUALITY_WORD && key->normal.nulls == NULL;
 	}
-	for (int row = 0; row < count; row++)
-		hashes[row] >>= 64 - FLAKE_GROUP_HASH_BITS;
-	if (slots_needed(table, count) > table->slot_count)
-		resize_slots(table, slots_needed(table, count));
-
 	if (!plain)
-		made.count = probe(table, hashes, groups, made, ANY_KEYS);
-	else if (table->key_count == 1)
-		made.count = probe(table, hashes, groups, made, ONE_PLAIN_WORD);
+		return ANY_KEYS;
+	return table->compared_count == 1 ? ONE_PLAIN_WORD : PLAIN_WORDS;
+}
+
+/* With zeros after them, for the prefetches. */
+static uint64 *
+hash_keys(FlakeGroupTable *table, int count, FlakeArena *arena)
+{
+	FlakeVector *normal = flake_arena_array(arena, FlakeVector, table->compared_count);
+	uint64 *hashes = flake_arena_array(arena, uint64, count + 3 * PREFETCH_DISTANCE);
+	const uint64 *whole;
+
+	for (int index = 0; index < table->compared_count; index++)
+		normal[index] = table->keys[index].normal;
+	whole = flake_hash_keys(table->hash_keys, normal, table->compared_count, count, arena);
+	for (int row = 0; row < count; row++)
+		hashes[row] = whole[row] >> (64 - FLAKE_GROUP_HASH_BITS);
+	memset(hashes + count, 0, sizeof(uint64) * 3 * PREFETCH_DISTANCE);
+	return hashes;
+}
+
+static FLAKE_INLINE int
+probe_shape(FlakeGroupTable *table, const uint64 *hashes, FlakeGroup *groups, FlakeRows made,
+			Shape shape, bool inserts)
+{
+	if (shape == ONE_PLAIN_WORD)
+		return probe(table, hashes, groups, made, ONE_PLAIN_WORD, inserts);
+	if (shape == PLAIN_WORDS)
+		return probe(table, hashes, groups, made, PLAIN_WORDS, inserts);
+	return probe(table, hashes, groups, made, ANY_KEYS, inserts);
+}
+
+static FlakeGroup
+last_group(const FlakeGroupTable *table)
+{
+	const Chunk *chunk = table->last_chunk;
+
+	return chunk ? chunk->rows + (chunk->count - 1) * table->row_bytes : NULL;
+}
+
+static int
+follow_clusters(FlakeGroupTable *table, FlakeGroup *groups, FlakeRows made)
+{
+	FlakeGroup *new_groups = unconstify(FlakeGroup *, made.groups);
+	FlakeGroup group = last_group(table);
+	int new_count = 0;
+
+	for (int row = 0; row < made.count; row++)
+	{
+		if (group == NULL || !has_keys(table, group, row, made.arena))
+			group = new_groups[new_count++] = make_group(table, 0, row, ANY_KEYS);
+		groups[row] = group;
+	}
+	return new_count;
+}
+
+int
+flake_group_table_continuing(FlakeGroupTable *table, const FlakeVector *keys, int count,
+							 FlakeArena *arena)
+{
+	FlakeGroup group = last_group(table);
+	int row = 0;
+
+	take_keys(table, keys, count, arena);
+	while (group != NULL && row < count && has_keys(table, group, row, arena))
+		row++;
+	return row;
+}
+
+uint64 *
+flake_group_table_hash(FlakeGroupTable *table, const FlakeVector *keys, int count,
+					   FlakeArena *arena)
+{
+	take_keys(table, keys, count, arena);
+	return hash_keys(table, count, arena);
+}
+
+uint64 *
+flake_group_table_look_up(FlakeGroupTable *table, const FlakeVector *keys, int count,
+						  FlakeGroup *groups, FlakeArena *arena)
+{
+	Shape shape = take_keys(table, keys, count, arena);
+	uint64 *hashes = hash_keys(table, count, arena);
+
+	probe_shape(table, hashes, groups, (FlakeRows){NULL, count, arena}, shape, false);
+	return hashes;
+}
+
+FlakeRows
+flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,
+					   FlakeGroup *groups, FlakeArena *arena)
+{
+	FlakeRows made = {flake_arena_array(arena, FlakeGroup, count), count, arena};
+	Shape shape = take_keys(table, keys, count, arena);
+
+	if (table->clustered)
+		made.count = follow_clusters(table, groups, made);
 	else
-		made.count = probe(table, hashes, groups, made, PLAIN_WORDS);
+	{
+		if (slots_needed(table, count) > table->slot_count)
+			resize_slots(table, slots_needed(table, count));
+		made.count = probe_shape(table, hash_keys(table, count, arena), groups, made, shape, true);
+	}
 	table->count += made.count;
 	return made;
 }
@@ -511,7 +624,7 @@ flake_group_table_next(const FlakeGroupTable *table, FlakeGroupCursor *cursor, F
 {
 	int count = 0;
 
-	while (count < most && cursor->chunk < list_length(table->chunks))
+	while (count < most && cursor->chunk < table->used_chunks)
 	{
 		const Chunk *chunk = list_nth(table->chunks, cursor->chunk);
 		Size row = cursor->row;

@@ -9,13 +9,15 @@
 #define FLAKE_GROUP_TABLE_H
 
 #include "src/scan/aggregate/accumulator.h"
-#include "src/scan/expr/equality.h"
+#include "src/scan/expr/hash.h"
 
 typedef struct FlakeGroupKey
 {
 	FlakeType type;
-	FlakeEquality equality;
 	Oid collation;
+
+	/* InvalidOid for a value that is only carried along from a group's first row. These come last.
+	 */
 	Oid equals_operator;
 } FlakeGroupKey;
 
@@ -52,14 +54,30 @@ typedef struct FlakeGroupCursor
 	Size row;
 } FlakeGroupCursor;
 
+/* For rows that are "clustered", with equal keys next to each other, nothing is hashed. */
 extern FlakeGroupTable *flake_group_table_create(const FlakeGroupKey *keys, int key_count,
-												 Size state_bytes);
+												 Size state_bytes, bool clustered);
 
 /* Where the states start in a row. */
 extern int flake_group_states_offset(const FlakeGroupTable *table);
 
 /* Forgets all groups. "memory_limit" only keeps the steps by which it grows in proportion. */
 extern void flake_group_table_reset(FlakeGroupTable *table, Size memory_limit);
+
+/* The same, but keeps the memory for about as many groups again. */
+extern void flake_group_table_clear(FlakeGroupTable *table);
+
+/* The hashes that the groups of these rows would have. */
+extern uint64 *flake_group_table_hash(FlakeGroupTable *table, const FlakeVector *keys, int count,
+									  FlakeArena *arena);
+
+/* Finds each row's group, or NULL. Returns the rows' hashes. */
+extern uint64 *flake_group_table_look_up(FlakeGroupTable *table, const FlakeVector *keys, int count,
+										 FlakeGroup *groups, FlakeArena *arena);
+
+/* How many of the first clustered rows belong to the group that was made last. */
+extern int flake_group_table_continuing(FlakeGroupTable *table, const FlakeVector *keys, int count,
+										FlakeArena *arena);
 
 /* Finds or makes each row's group. Returns the new ones, whose states are zeros. */
 extern FlakeRows flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,

@@ -1,115 +1,290 @@
 /*
- * The groups of an aggregation with their states.
- *
- * A message has a column for each key, one with the bytes of the states, and one for each
- * accumulator that exports more.
+ * The groups of one grouping set: their accumulators, and what goes in and comes out.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/memutils.h"
 
-#include "src/scan/aggregate/group_cache.h"
+#include "src/base/datum.h"
 #include "src/scan/aggregate/groups.h"
-#include "src/scan/aggregate/spill.h"
-#include "src/scan/kernel/kernel.h"
-#include "src/scan/operator/wire.h"
+#include "src/scan/aggregate/sorter.h"
+#include "src/scan/aggregate/update.h"
 
-/* Splitting further is futile: the hash's bits are used up, or a few huge groups are the cause. */
-#define DEEPEST_SPILL_LEVEL 4
-
-/* Groups are sorted into this many at a time for each recipient, so that messages are not tiny. */
-#define GROUPS_PER_RECIPIENT 512
-
-typedef struct Parcel
+typedef struct FlakeAggregateResult
 {
-	int recipient;
-	FlakeString message;
-} Parcel;
+	FlakeAccumulator *accumulator; /* NULL if the set lacks the aggregate */
+	FlakeFinisher finish;
+} FlakeAggregateResult;
 
-struct FlakeGroups
+static const FlakeType word_type = {INT8OID, sizeof(int64), FLAKE_INT};
+static const FlakeType bytes_type = {BYTEAOID, -1, FLAKE_BYTES};
+
+static int
+index_of(const List *list, int value)
 {
-	int key_count;
-	List *accumulators;
-	int states_offset;
-	int state_bytes;
-	int column_count;
-	ExprContext *memory;
-	FlakeProfile *profile;
-	Size memory_limit;
-
-	FlakeGroupTable *table;
-	FlakeGroupCache *cache;
-	FlakeSpill spill;
-	FlakeGroup *batch; /* the one group, repeated; or the groups last put out */
-	int repeated;
-
-	FlakeGroupCursor cursor;
-	bool putting_out;
-	int next_foreign_partition;
-	List *outbox; /* of Parcel */
-	MemoryContext outbox_context;
-	FlakeArena *outbox_arena;
-	FlakeArena *merge_arena;
-	MemoryContext scratch; /* for what accumulators leak */
-};
-
-static MemoryContext
-make_context(const char *name)
-{
-	return AllocSetContextCreateInternal(CurrentMemoryContext, name, ALLOCSET_DEFAULT_SIZES);
+	for (int index = 0; index < list_length(list); index++)
+	{
+		if (list_nth_int(list, index) == value)
+			return index;
+	}
+	return -1;
 }
 
-FlakeGroups *
-flake_groups_create(const FlakeGroupKey *keys, int key_count, List *accumulators,
-					ExprContext *memory, FlakeProfile *profile)
+static int
+input_column(FlakeGroups *groups, const Expr *var)
 {
-	FlakeGroups *groups = palloc0(sizeof(FlakeGroups));
+	int target = ((const Var *) var)->varattno - 1;
+
+	groups->inputs = list_append_unique_int(groups->inputs, target);
+	return index_of(groups->inputs, target);
+}
+
+static bool
+can_share(const FlakeAccumulator *left, const FlakeAccumulator *right)
+{
+	return left->methods == right->methods && left->methods != flake_generic_function.methods &&
+		   left->source != NULL && right->source != NULL && left->sorter == NULL &&
+		   right->sorter == NULL && left->variant == right->variant &&
+		   left->filter == right->filter &&
+		   left->source->inputcollid == right->source->inputcollid &&
+		   equal(left->source->args, right->source->args);
+}
+
+static FlakeAccumulator *
+share_accumulator(FlakeGroups *groups, FlakeAccumulator *accumulator)
+{
 	ListCell *cell;
 
-	groups->key_count = key_count;
-	groups->accumulators = accumulators;
-	groups->memory = memory;
-	groups->profile = profile;
-	groups->column_count = key_count + 1;
-	foreach(cell, accumulators)
+	foreach(cell, groups->accumulators)
+	{
+		if (can_share(lfirst(cell), accumulator))
+			return lfirst(cell);
+	}
+	groups->accumulators = lappend(groups->accumulators, accumulator);
+	groups->rounds |= accumulator->methods->rounds;
+	return accumulator;
+}
+
+static FlakeAggregateResult
+add_aggregate(FlakeGroups *groups, const FlakeStage *input, Expr *aggregate)
+{
+	const Aggref *aggref = IsA(aggregate, Aggref) ? (Aggref *) aggregate : NULL;
+	int count = aggref ? list_length(aggref->args) : 1;
+	FlakeAccumulator *accumulator = palloc(sizeof(FlakeAccumulator));
+	const FlakeAggregateFunction *function;
+
+	*accumulator = (FlakeAccumulator){
+		.source = aggref,
+		.arg_count = count,
+		.args = palloc(sizeof(int) * count),
+		.arg_types = palloc(sizeof(FlakeType) * count),
+		.filter = aggref && aggref->aggfilter ? input_column(groups, aggref->aggfilter) : -1,
+		.memory = groups->memory};
+	for (int index = 0; index < count; index++)
+	{
+		Expr *arg = aggref ? list_nth_node(TargetEntry, aggref->args, index)->expr : aggregate;
+
+		accumulator->args[index] = input_column(groups, arg);
+		accumulator->arg_types[index] = input->target_types[((Var *) arg)->varattno - 1];
+	}
+	function = aggref ? flake_aggregate_function(aggref->aggfnoid)
+					  : flake_only_value_function(accumulator->arg_types[0].kind);
+	accumulator->methods = function->methods;
+	accumulator->variant = function->variant;
+	accumulator->export_type =
+		function->methods->combine != NULL ? bytes_type : accumulator->arg_types[0];
+	if (function == &flake_generic_function)
+		flake_generic_prepare(accumulator);
+	if (aggref != NULL && flake_aggregate_sorts(aggref))
+		accumulator->sorter = flake_sorter_create(accumulator);
+	return (FlakeAggregateResult){share_accumulator(groups, accumulator), function->finish};
+}
+
+static void
+create_table(FlakeGroups *groups, const FlakeStage *input)
+{
+	const FlakeAggregatePlan *plan = groups->plan;
+	FlakeGroupKey *keys = palloc(sizeof(FlakeGroupKey) * groups->key_count);
+	bool clustered;
+	int compared_count = 0;
+	int state_bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, groups->keys)
+	{
+		int key = lfirst_int(cell);
+
+		keys[foreach_current_index(cell)] = (FlakeGroupKey){
+			input->target_types[key], exprCollation(list_nth(plan->base.columns, key)),
+			list_nth_oid(plan->operators, key)};
+		compared_count += OidIsValid(list_nth_oid(plan->operators, key));
+	}
+	foreach(cell, groups->accumulators)
 	{
 		FlakeAccumulator *accumulator = lfirst(cell);
 
-		accumulator->offset = groups->state_bytes;
-		groups->state_bytes += (int) accumulator->methods->state_size;
-		groups->column_count += accumulator->methods->export != NULL;
+		accumulator->offset = state_bytes;
+		state_bytes += (int) accumulator->methods->state_size;
 	}
-	groups->table = flake_group_table_create(keys, key_count, groups->state_bytes);
-	groups->states_offset = flake_group_states_offset(groups->table);
-	foreach(cell, accumulators)
-		((FlakeAccumulator *) lfirst(cell))->offset += groups->states_offset;
+	clustered = plan->base.kind != &flake_aggregate_kind || groups->is_single;
+	groups->table = flake_group_table_create(keys, groups->key_count, state_bytes, clustered);
+	foreach(cell, groups->accumulators)
+		((FlakeAccumulator *) lfirst(cell))->offset += flake_group_states_offset(groups->table);
+	if (!clustered)
+		groups->cache = flake_group_cache_create(groups->table, groups->key_count, compared_count);
+}
 
-	groups->cache = flake_group_cache_create(groups->table, key_count);
-	groups->spill.context = CurrentMemoryContext;
-	groups->batch = palloc(sizeof(FlakeGroup) * FLAKE_BATCH_ROWS);
-	groups->outbox_context = make_context("flake outgoing groups");
-	groups->outbox_arena = flake_arena_create(CurrentMemoryContext);
-	groups->merge_arena = flake_arena_create(CurrentMemoryContext);
-	groups->scratch = make_context("flake aggregate scratch");
+/* An accumulator that cannot combine states gets only their exported values. */
+static int
+moved_words(const FlakeAccumulator *accumulator)
+{
+	const FlakeAccumulatorMethods *methods = accumulator->methods;
+
+	return methods->combine != NULL ? (int) (methods->state_size / sizeof(int64)) : 0;
+}
+
+static void
+describe_forms(FlakeGroups *groups, const FlakeStage *input)
+{
+	FlakeLayout *rows = &groups->layouts[FLAKE_INPUT_ROWS];
+	FlakeLayout *partial = &groups->layouts[FLAKE_PARTIAL_GROUPS];
+	int most = groups->key_count;
+	ListCell *cell;
+
+	rows->types = palloc(sizeof(FlakeType) * list_length(groups->inputs));
+	foreach(cell, groups->inputs)
+		rows->types[rows->column_count++] = input->target_types[lfirst_int(cell)];
+
+	foreach(cell, groups->accumulators)
+		most += moved_words(lfirst(cell)) + 1;
+	partial->types = palloc(sizeof(FlakeType) * most);
+	memcpy(partial->types, rows->types, sizeof(FlakeType) * groups->key_count);
+	partial->column_count = groups->key_count;
+	foreach(cell, groups->accumulators)
+	{
+		const FlakeAccumulator *accumulator = lfirst(cell);
+
+		for (int word = 0; word < moved_words(accumulator); word++)
+			partial->types[partial->column_count++] = word_type;
+		if (accumulator->methods->export != NULL)
+			partial->types[partial->column_count++] = accumulator->export_type;
+	}
+}
+
+FlakeGroups *
+flake_groups_create(FlakeStage *stage, int set)
+{
+	const FlakeAggregatePlan *plan = (const FlakeAggregatePlan *) stage->plan;
+	const FlakeStage *input = flake_stage_input(stage, 0);
+	FlakeGroups *groups = palloc0(sizeof(FlakeGroups));
+	ListCell *cell;
+
+	groups->plan = plan;
+	groups->set = set;
+	groups->keys = list_nth(plan->set_keys, set);
+	groups->key_count = list_length(groups->keys);
+	groups->is_single = groups->keys == NIL;
+	groups->inputs = list_copy(groups->keys);
+	groups->memory_limit = flake_account_allowance(&stage->account) / list_length(plan->set_keys);
+	groups->memory = CreateStandaloneExprContext();
+	groups->scratch = AllocSetContextCreate(CurrentMemoryContext, "flake aggregate scratch",
+											ALLOCSET_DEFAULT_SIZES);
+	groups->results = palloc0(sizeof(FlakeAggregateResult) * list_length(plan->aggregates));
+	foreach(cell, (List *) list_nth(plan->set_aggregates, set))
+		groups->results[lfirst_int(cell)] =
+			add_aggregate(groups, input, list_nth(plan->aggregates, lfirst_int(cell)));
+	create_table(groups, input);
+	describe_forms(groups, input);
+	flake_groups_clear(groups, false);
+	if (groups->is_single)
+	{
+		FlakeParcel nothing = {.count = 1, .arena = flake_arena_create(CurrentMemoryContext)};
+		FlakeGroup group = flake_groups_find(groups, nothing).groups[0];
+
+		groups->repeated = palloc(sizeof(FlakeGroup) * FLAKE_BATCH_ROWS);
+		groups->repeated[groups->repeated_count++] = group;
+	}
 	return groups;
 }
 
-static void
-empty_table(FlakeGroups *groups)
+void
+flake_groups_clear(FlakeGroups *groups, bool keeps_memory)
 {
 	ReScanExprContext(groups->memory);
-	flake_group_table_reset(groups->table, groups->memory_limit);
-	flake_group_cache_reset(groups->cache, groups->memory_limit);
-	groups->cursor = (FlakeGroupCursor){0};
+	if (keeps_memory)
+		flake_group_table_clear(groups->table);
+	else
+		flake_group_table_reset(groups->table, groups->memory_limit);
+	if (groups->cache != NULL)
+		flake_group_cache_reset(groups->cache, groups->memory_limit);
 }
 
-static void
-start_states(FlakeGroups *groups, FlakeRows made)
+void
+flake_groups_end(FlakeGroups *groups)
 {
 	ListCell *cell;
 
+	foreach(cell, groups->accumulators)
+	{
+		const FlakeAccumulator *accumulator = lfirst(cell);
+
+		if (accumulator->sorter != NULL)
+			flake_sorter_end(accumulator->sorter);
+	}
+	ReScanExprContext(groups->memory);
+}
+
+Size
+flake_groups_memory(const FlakeGroups *groups)
+{
+	return flake_group_table_memory(groups->table) +
+		   MemoryContextMemAllocated(groups->memory->ecxt_per_tuple_memory, true);
+}
+
+FlakeParcel
+flake_groups_input(const FlakeGroups *groups, FlakeStage *input, FlakeBatch *batch)
+{
+	FlakeVector *columns =
+		flake_arena_array(batch->arena, FlakeVector, list_length(groups->inputs));
+	ListCell *cell;
+
+	foreach(cell, groups->inputs)
+		columns[foreach_current_index(cell)] = *flake_stage_target(input, batch, lfirst_int(cell));
+	return (FlakeParcel){FLAKE_INPUT_ROWS, columns, batch->count, batch->arena};
+}
+
+static MemoryContext
+enter_scratch(FlakeGroups *groups)
+{
+	MemoryContextReset(groups->scratch);
+	return MemoryContextSwitchTo(groups->scratch);
+}
+
+FlakeRows
+flake_groups_find(FlakeGroups *groups, FlakeParcel parcel)
+{
+	FlakeGroup *found;
+	FlakeRows made;
+	MemoryContext caller;
+	ListCell *cell;
+
+	if (groups->repeated != NULL)
+	{
+		for (; groups->repeated_count < parcel.count; groups->repeated_count++)
+			groups->repeated[groups->repeated_count] = groups->repeated[0];
+		return (FlakeRows){groups->repeated, parcel.count, parcel.arena};
+	}
+	found = flake_arena_array(parcel.arena, FlakeGroup, parcel.count);
+	caller = enter_scratch(groups);
+	if (groups->cache != NULL)
+		made = flake_group_cache_find(groups->cache, parcel.columns, parcel.count, found,
+									  parcel.arena);
+	else
+		made = flake_group_table_find(groups->table, parcel.columns, parcel.count, found,
+									  parcel.arena);
 	foreach(cell, groups->accumulators)
 	{
 		FlakeAccumulator *accumulator = lfirst(cell);
@@ -117,413 +292,143 @@ start_states(FlakeGroups *groups, FlakeRows made)
 		if (accumulator->methods->start != NULL)
 			accumulator->methods->start(accumulator, made);
 	}
-}
-
-void
-flake_groups_begin(FlakeGroups *groups, Size memory_limit)
-{
-	flake_spill_reset(&groups->spill);
-	groups->memory_limit = memory_limit;
-	groups->putting_out = false;
-	groups->next_foreign_partition = 0;
-	groups->outbox = NIL;
-	empty_table(groups);
-	if (groups->key_count > 0)
-		return;
-	flake_arena_reset(groups->merge_arena);
-	start_states(
-		groups, flake_group_table_find(groups->table, NULL, 1, groups->batch, groups->merge_arena));
-	groups->repeated = 1;
-}
-
-void
-flake_groups_set_limit(FlakeGroups *groups, Size memory_limit)
-{
-	if (groups->key_count > 0)
-		flake_groups_begin(groups, memory_limit);
-}
-
-void
-flake_groups_end(FlakeGroups *groups)
-{
-	flake_spill_reset(&groups->spill);
-	empty_table(groups);
-	flake_arena_free(groups->outbox_arena);
-	flake_arena_free(groups->merge_arena);
-}
-
-static FlakeRows
-find_groups(FlakeGroups *groups, const FlakeVector *keys, int count, bool use_cache,
-			FlakeArena *arena)
-{
-	FlakeGroup *found;
-	MemoryContext caller;
-
-	MemoryContextReset(groups->scratch);
-	if (groups->key_count == 0)
-	{
-		for (; groups->repeated < count; groups->repeated++)
-			groups->batch[groups->repeated] = groups->batch[0];
-		return (FlakeRows){groups->batch, count, arena};
-	}
-	found = flake_arena_array(arena, FlakeGroup, count);
-	caller = MemoryContextSwitchTo(groups->scratch);
-	start_states(groups, use_cache
-							 ? flake_group_cache_find(groups->cache, keys, count, found, arena)
-							 : flake_group_table_find(groups->table, keys, count, found, arena));
 	MemoryContextSwitchTo(caller);
-	return (FlakeRows){found, count, arena};
+	return (FlakeRows){found, parcel.count, parcel.arena};
 }
 
-FlakeRows
-flake_groups_find(FlakeGroups *groups, const FlakeVector *keys, int count, FlakeArena *arena)
+/* Puts the words of states together again, as rows that have nothing else. */
+static const FlakeGroup *
+assemble_states(const FlakeAccumulator *accumulator, const FlakeVector *words, FlakeRows rows)
 {
-	return find_groups(groups, keys, count, true, arena);
+	int width = moved_words(accumulator);
+	int64 *states = flake_arena_array(rows.arena, int64, (Size) width * rows.count);
+	FlakeGroup *others = flake_arena_array(rows.arena, FlakeGroup, rows.count);
+
+	for (int word = 0; word < width; word++)
+	{
+		for (int row = 0; row < rows.count; row++)
+			states[row * width + word] = words[word].ints[row];
+	}
+	for (int row = 0; row < rows.count; row++)
+		others[row] = (char *) &states[row * width] - accumulator->offset;
+	return others;
 }
 
-FlakeRows
-flake_rows_narrow(FlakeRows rows, const FlakePosition *positions, int count)
+static void
+combine_states(FlakeGroups *groups, FlakeRows rows, const FlakeVector *column)
 {
-	FlakeGroup *narrowed;
+	ListCell *cell;
 
-	if (positions == NULL || count == rows.count)
-		return (FlakeRows){rows.groups, count, rows.arena};
-	narrowed = flake_arena_array(rows.arena, FlakeGroup, count);
-#pragma GCC unroll 4
-	for (int row = 0; row < count; row++)
-		narrowed[row] = rows.groups[positions[row]];
-	return (FlakeRows){narrowed, count, rows.arena};
+	foreach(cell, groups->accumulators)
+	{
+		FlakeAccumulator *accumulator = lfirst(cell);
+		const FlakeAccumulatorMethods *methods = accumulator->methods;
+		const FlakeVector *exported = column + moved_words(accumulator);
+
+		if (methods->combine != NULL)
+			methods->combine(accumulator, rows, assemble_states(accumulator, column, rows),
+							 exported);
+		else
+			flake_accumulate(accumulator, rows, exported, groups->is_single);
+		column = exported + (methods->export != NULL);
+	}
 }
 
 void
-flake_groups_update(FlakeGroups *groups, FlakeAccumulator *accumulator, FlakeRows rows,
-					const FlakeVector *args)
+flake_groups_update(FlakeGroups *groups, FlakeRows rows, FlakeParcel parcel)
 {
-	const FlakeAccumulatorMethods *methods = accumulator->methods;
-	MemoryContext caller;
-	FlakeVector present;
+	MemoryContext caller = enter_scratch(groups);
 
-	if (!methods->wants_nulls && accumulator->args != NIL && args->nulls != NULL)
-	{
-		FlakePosition *positions = flake_positions_alloc(rows.arena, rows.count);
-		int count = flake_select_flags(args->nulls, false, rows.count, positions);
-
-		present = *args;
-		present.nulls = NULL;
-		present = flake_vector_gather(&present, positions, count, rows.arena);
-		args = &present;
-		rows = flake_rows_narrow(rows, groups->key_count > 0 ? positions : NULL, count);
-	}
-	if (rows.count == 0)
-		return;
-	caller = MemoryContextSwitchTo(groups->scratch);
-	if (groups->key_count == 0 && methods->update_one != NULL)
-		methods->update_one(accumulator, rows, args);
+	if (parcel.form == FLAKE_PARTIAL_GROUPS)
+		combine_states(groups, rows, parcel.columns + groups->key_count);
 	else
-		methods->update(accumulator, rows, args);
+		flake_update_states(groups, rows, parcel.columns);
 	MemoryContextSwitchTo(caller);
 }
 
-const FlakeGroupRows *
-flake_groups_split(const FlakeGroups *groups, FlakeRows rows, int most)
+static FlakeVector
+state_word(FlakeRows rows, Size offset)
 {
-	FlakeVector addresses = {.kind = FLAKE_INT, .lanes = rows.groups};
-	FlakeGroupCursor cursor = {0};
-	FlakeGroupRows *split;
-	FlakeGroupRows *next;
-	FlakeGroup *all;
-	int count;
+	int64 *words = flake_arena_array(rows.arena, int64, rows.count);
 
-	if (groups->key_count == 0 || flake_group_table_count(groups->table) > (uint64) most)
-		return NULL;
-	all = flake_arena_array(rows.arena, FlakeGroup, most);
-	count = flake_group_table_next(groups->table, &cursor, all, most);
-	next = split = flake_arena_array(rows.arena, FlakeGroupRows, count + 1);
-	for (int index = 0; index < count; index++)
-	{
-		FlakePosition *positions = flake_positions_alloc(rows.arena, rows.count);
-		int64 address = (int64) (uintptr_t) all[index];
-
-		*next = (FlakeGroupRows){
-			all[index], positions,
-			flake_select_range(&addresses, rows.count, address, address, positions)};
-		next += next->count > 0;
-	}
-	next->count = 0;
-	return split;
+	for (int row = 0; row < rows.count; row++)
+		memcpy(&words[row], rows.groups[row] + offset, sizeof(int64));
+	return (FlakeVector){.kind = FLAKE_INT, .ints = words};
 }
 
-void
-flake_groups_update_split(FlakeGroups *groups, FlakeAccumulator *accumulator,
-						  const FlakeGroupRows *split, const FlakeVector *args, FlakeArena *arena)
+FlakeParcel
+flake_groups_export(FlakeGroups *groups, FlakeRows rows)
 {
-	MemoryContext caller = MemoryContextSwitchTo(groups->scratch);
-
-	for (; split->count > 0; split++)
-	{
-		FlakeVector input = {0};
-
-		if (accumulator->args != NIL)
-			input = flake_vector_gather(args, split->positions, split->count, arena);
-		accumulator->methods->update_one(accumulator,
-										 (FlakeRows){&split->group, split->count, arena}, &input);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-FlakeVector
-flake_groups_key(const FlakeGroups *groups, int key, FlakeRows rows)
-{
-	return flake_group_table_key(groups->table, key, rows);
-}
-
-/* Appends the messages for these groups to "parcels", and marks the groups gone. */
-static List *
-pack_groups(FlakeGroups *groups, FlakeRows rows, int recipient, List *parcels)
-{
-	FlakeVector *columns = flake_arena_array(rows.arena, FlakeVector, groups->column_count);
-	FlakeString *states = flake_arena_array(rows.arena, FlakeString, rows.count);
+	FlakeVector *columns = flake_arena_array(rows.arena, FlakeVector,
+											 groups->layouts[FLAKE_PARTIAL_GROUPS].column_count);
+	MemoryContext caller = enter_scratch(groups);
 	FlakeVector *column = columns;
 	ListCell *cell;
 
 	for (int key = 0; key < groups->key_count; key++)
-		*column++ = flake_groups_key(groups, key, rows);
-	for (int row = 0; row < rows.count; row++)
-	{
-		states[row] = (FlakeString){rows.groups[row] + groups->states_offset, groups->state_bytes};
-		flake_group_set_flag(rows.groups[row], FLAKE_GROUP_IS_GONE);
-	}
-	*column++ = (FlakeVector){.kind = FLAKE_BYTES, .strings = states};
+		*column++ = flake_group_table_key(groups->table, key, rows);
 	foreach(cell, groups->accumulators)
 	{
 		FlakeAccumulator *accumulator = lfirst(cell);
 
+		for (int word = 0; word < moved_words(accumulator); word++)
+			*column++ = state_word(rows, accumulator->offset + word * sizeof(int64));
 		if (accumulator->methods->export != NULL)
 			*column++ = accumulator->methods->export(accumulator, rows);
 	}
-
-	for (int first = 0; first < rows.count;)
-	{
-		Parcel *parcel = palloc(sizeof(Parcel));
-
-		parcel->recipient = recipient;
-		first = flake_wire_pack(columns, groups->column_count, first, rows.count, rows.arena,
-								&parcel->message);
-		parcels = lappend(parcels, parcel);
-	}
-	return parcels;
+	MemoryContextSwitchTo(caller);
+	return (FlakeParcel){FLAKE_PARTIAL_GROUPS, columns, rows.count, rows.arena};
 }
 
-/*
- * Packs the next groups at "cursor" for one of "recipients" each, by their hash partition at the
- * spill level. Those for "self" stay. Sets "parcels" and returns false at the table's end.
- */
-static bool
-pack_next_groups(FlakeGroups *groups, FlakeGroupCursor *cursor, int recipients, int self,
-				 FlakeArena *arena, List **parcels)
+FlakeParcel
+flake_groups_coarsen(const FlakeGroups *finer, const FlakeGroups *coarser, FlakeParcel parcel)
 {
-	int most = Max(recipients * GROUPS_PER_RECIPIENT, FLAKE_BATCH_ROWS);
-	FlakeGroup *unsorted = flake_arena_array(arena, FlakeGroup, most);
-	int count = flake_group_table_next(groups->table, cursor, unsorted, most);
-	FlakeGroup *sorted = flake_arena_array(arena, FlakeGroup, count);
-	uint8 *destinations = flake_arena_array(arena, uint8, count);
-	uint8 recipient_of[FLAKE_HASH_PARTITIONS];
-	int ends[FLAKE_HASH_PARTITIONS + 1] = {0};
-	int first = 0;
+	int count = coarser->layouts[FLAKE_PARTIAL_GROUPS].column_count;
+	FlakeVector *columns = flake_arena_array(parcel.arena, FlakeVector, count);
 
-	for (int partition = 0; partition < FLAKE_HASH_PARTITIONS; partition++)
-		recipient_of[partition] = (uint8) (partition % recipients);
 	for (int index = 0; index < count; index++)
-	{
-		uint64 hash = flake_group_hash(unsorted[index]);
-
-		destinations[index] = recipient_of[flake_hash_partition(hash, groups->spill.level)];
-		ends[destinations[index] + 1]++;
-	}
-	for (int recipient = 1; recipient < FLAKE_HASH_PARTITIONS; recipient++)
-		ends[recipient] += ends[recipient - 1];
-	for (int index = 0; index < count; index++)
-		sorted[ends[destinations[index]]++] = unsorted[index];
-
-	*parcels = NIL;
-	for (int recipient = 0; first < count; recipient++)
-	{
-		while (first < ends[recipient])
-		{
-			FlakeRows rows = {sorted + first, Min(ends[recipient] - first, FLAKE_BATCH_ROWS),
-							  arena};
-
-			if (recipient != self)
-				*parcels = pack_groups(groups, rows, recipient, *parcels);
-			first += rows.count;
-		}
-	}
-	return count > 0;
+		columns[index] =
+			parcel.columns[index < coarser->key_count
+							   ? index_of(finer->keys, list_nth_int(coarser->keys, index))
+							   : index - coarser->key_count + finer->key_count];
+	parcel.columns = columns;
+	return parcel;
 }
 
-static void
-spill_table(FlakeGroups *groups)
+static FlakeVector
+constant_column(const FlakeGroups *groups, int column, int value, bool is_null, FlakeRows rows)
 {
-	MemoryContext caller = MemoryContextSwitchTo(groups->scratch);
-	FlakeGroupCursor cursor = {0};
-	List *parcels;
-	ListCell *cell;
+	FlakeType type = flake_type(exprType(list_nth(groups->plan->base.columns, column)));
 
-	while (pack_next_groups(groups, &cursor, FLAKE_HASH_PARTITIONS, -1,
-							flake_arena_create(groups->scratch), &parcels))
-	{
-		foreach(cell, parcels)
-		{
-			const Parcel *parcel = lfirst(cell);
+	return flake_vector_constant(&type, Int32GetDatum(value), is_null, rows.count, rows.arena);
+}
 
-			flake_spill_write(&groups->spill, parcel->recipient, parcel->message);
-			groups->profile->counters.spilled_bytes += parcel->message.length;
-		}
-		MemoryContextReset(groups->scratch);
-	}
+static FlakeVector
+load_column(FlakeGroups *groups, int column, FlakeRows rows, const FlakeVector *direct_args)
+{
+	const FlakeAggregatePlan *plan = groups->plan;
+	int aggregate = column - list_length(plan->operators);
+	int label = aggregate - list_length(plan->aggregates);
+	FlakeAccumulator *accumulator;
+
+	if (label >= 0)
+		return constant_column(groups, column,
+							   list_nth_int(list_nth(plan->set_labels, groups->set), label), false,
+							   rows);
+	if (aggregate < 0 && list_member_int(groups->keys, column))
+		return flake_group_table_key(groups->table, index_of(groups->keys, column), rows);
+	if (aggregate < 0 || (accumulator = groups->results[aggregate].accumulator) == NULL)
+		return constant_column(groups, column, 0, true, rows);
+	accumulator->direct_args = direct_args;
+	return groups->results[aggregate].finish(accumulator, rows);
+}
+
+FlakeVector
+flake_groups_column(FlakeGroups *groups, int column, FlakeRows rows, const FlakeVector *direct_args)
+{
+	MemoryContext caller = enter_scratch(groups);
+	FlakeVector vector = load_column(groups, column, rows, direct_args);
+
 	MemoryContextSwitchTo(caller);
-	empty_table(groups);
-}
-
-void
-flake_groups_keep_limit(FlakeGroups *groups)
-{
-	FlakeCounters *counters = &groups->profile->counters;
-	Size bytes;
-
-	if (groups->key_count == 0)
-		return;
-	bytes = flake_group_table_memory(groups->table) +
-			MemoryContextMemAllocated(groups->memory->ecxt_per_tuple_memory, true);
-	counters->group_bytes = Max(counters->group_bytes, bytes);
-	if (bytes > groups->memory_limit && flake_group_table_count(groups->table) > 1 &&
-		groups->spill.level <= DEEPEST_SPILL_LEVEL)
-		spill_table(groups);
-}
-
-/* The table goes first: merging may spill it meanwhile, and then its groups are in the files. */
-static bool
-refill_outbox(FlakeGroups *groups, int self, int owners)
-{
-	Parcel *parcel = palloc(sizeof(Parcel));
-
-	if (groups->next_foreign_partition == 0 &&
-		pack_next_groups(groups, &groups->cursor, owners, self, groups->outbox_arena,
-						 &groups->outbox))
-		return true;
-	while (!flake_spill_read(&groups->spill, groups->outbox_arena, &parcel->message))
-	{
-		int partition = groups->next_foreign_partition;
-
-		if (partition == FLAKE_HASH_PARTITIONS)
-			return false;
-		if (partition % owners != self)
-			flake_spill_take(&groups->spill, partition);
-		groups->next_foreign_partition++;
-	}
-	parcel->recipient = (groups->next_foreign_partition - 1) % owners;
-	groups->outbox = list_make1(parcel);
-	return true;
-}
-
-bool
-flake_groups_next_foreign(FlakeGroups *groups, int self, int owners, int *recipient,
-						  FlakeString *message)
-{
-	MemoryContext caller = MemoryContextSwitchTo(groups->outbox_context);
-	bool found = owners > 1 || self != 0;
-
-	while (found && groups->outbox == NIL)
-	{
-		CHECK_FOR_INTERRUPTS();
-		MemoryContextReset(groups->outbox_context);
-		flake_arena_reset(groups->outbox_arena);
-		found = refill_outbox(groups, self, owners);
-	}
-	MemoryContextSwitchTo(caller);
-	if (!found)
-		return false;
-	*recipient = ((Parcel *) llast(groups->outbox))->recipient;
-	*message = ((Parcel *) llast(groups->outbox))->message;
-	groups->outbox = list_delete_last(groups->outbox);
-	return true;
-}
-
-static void
-merge_message(FlakeGroups *groups, FlakeString message)
-{
-	FlakeArena *arena = groups->merge_arena;
-	FlakeVector *columns = flake_arena_array(arena, FlakeVector, groups->column_count);
-	int count = flake_wire_unpack(message, columns, groups->column_count, arena);
-	FlakeRows rows = find_groups(groups, columns, count, false, arena);
-	FlakeGroup *others = flake_arena_array(arena, FlakeGroup, count);
-	const FlakeVector *column = &columns[groups->key_count];
-	MemoryContext caller = MemoryContextSwitchTo(groups->scratch);
-	ListCell *cell;
-
-	for (int row = 0; row < count; row++)
-		others[row] = unconstify(char *, column->strings[row].data) - groups->states_offset;
-	foreach(cell, groups->accumulators)
-	{
-		FlakeAccumulator *accumulator = lfirst(cell);
-
-		column += accumulator->methods->export != NULL;
-		if (accumulator->methods->combine != NULL)
-			accumulator->methods->combine(accumulator, rows, others, column);
-		else
-			flake_groups_update(groups, accumulator, rows, column);
-	}
-	MemoryContextSwitchTo(caller);
-	flake_groups_keep_limit(groups);
-}
-
-void
-flake_groups_merge(FlakeGroups *groups, FlakeString message)
-{
-	flake_arena_reset(groups->merge_arena);
-	merge_message(groups, message);
-}
-
-/* Fills the table from the next spill file, or from a part of it that fits. */
-static bool
-load_spilled(FlakeGroups *groups)
-{
-	do
-	{
-		FlakeString message;
-
-		if (groups->spill.has_files)
-			spill_table(groups);
-		if (!flake_spill_take_next(&groups->spill))
-			return false;
-		empty_table(groups);
-		for (;;)
-		{
-			CHECK_FOR_INTERRUPTS();
-			flake_arena_reset(groups->merge_arena);
-			if (!flake_spill_read(&groups->spill, groups->merge_arena, &message))
-				break;
-			merge_message(groups, message);
-		}
-	} while (groups->spill.has_files);
-	return true;
-}
-
-FlakeRows
-flake_groups_next(FlakeGroups *groups)
-{
-	FlakeRows rows = {.groups = groups->batch};
-
-	if (!groups->putting_out)
-	{
-		groups->putting_out = true;
-		groups->cursor = (FlakeGroupCursor){0};
-		if (groups->spill.has_files)
-			load_spilled(groups);
-	}
-	do
-		rows.count =
-			flake_group_table_next(groups->table, &groups->cursor, groups->batch, FLAKE_BATCH_ROWS);
-	while (rows.count == 0 && load_spilled(groups));
-	return rows;
+	return vector;
 }

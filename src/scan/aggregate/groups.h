@@ -1,70 +1,99 @@
 /*
- * The groups of an aggregation with their states: in a hash table, and past the memory limit in
- * spill files. Partial groups travel between processes and files as messages.
+ * The groups of one grouping set that are in memory, with their states.
  */
 #ifndef FLAKE_GROUPS_H
 #define FLAKE_GROUPS_H
 
-#include "src/scan/aggregate/group_table.h"
-#include "src/scan/operator/profile.h"
+#include "src/scan/aggregate/aggregation.h"
+#include "src/scan/aggregate/group_cache.h"
+#include "src/scan/operator/stage.h"
 
-typedef struct FlakeGroups FlakeGroups;
+/* What groups are made of. Both start with the keys. */
+typedef enum FlakeForm
+{
+	FLAKE_PARTIAL_GROUPS, /* then the states' words, and what accumulators export */
+	FLAKE_INPUT_ROWS	  /* then the aggregates' arguments and filters */
+} FlakeForm;
 
-/* Sets each accumulator's offset. "memory" is the one that they use. */
-extern FlakeGroups *flake_groups_create(const FlakeGroupKey *keys, int key_count,
-										List *accumulators, ExprContext *memory,
-										FlakeProfile *profile);
+#define FLAKE_FORMS 2
 
-/* Starts over. Without keys, there is one group from the start. */
-extern void flake_groups_begin(FlakeGroups *groups, Size memory_limit);
+typedef struct FlakeParcel
+{
+	FlakeForm form;
+	const FlakeVector *columns;
+	int count;
+	FlakeArena *arena; /* for whatever is made of it */
+} FlakeParcel;
 
-/* Lowers the limit before any group with keys is made. */
-extern void flake_groups_set_limit(FlakeGroups *groups, Size memory_limit);
+typedef struct FlakeLayout
+{
+	int column_count;
+	FlakeType *types;
+} FlakeLayout;
 
-/* Frees the groups and spill files, and runs the aggregates' shutdown callbacks. */
+typedef struct FlakeGroups
+{
+	const FlakeAggregatePlan *plan;
+	int set;
+	List *keys; /* by their number in the plan */
+	int key_count;
+	bool is_single; /* without keys there is one group, from the start */
+
+	List *inputs; /* the input's target for each column of FLAKE_INPUT_ROWS */
+	FlakeLayout layouts[FLAKE_FORMS];
+	List *accumulators;
+	struct FlakeAggregateResult *results; /* for each of the plan's aggregates */
+	bool rounds;						  /* some result depends on the order of the rows */
+
+	FlakeGroupTable *table;
+	FlakeGroupCache *cache; /* NULL for clustered rows */
+	Size memory_limit;
+	ExprContext *memory;   /* for what the states point to */
+	MemoryContext scratch; /* for what accumulators leak */
+	FlakeGroup *repeated;  /* the single group */
+	int repeated_count;
+} FlakeGroups;
+
+/* For an execution of the stage, in the current memory context. */
+extern FlakeGroups *flake_groups_create(FlakeStage *stage, int set);
+
+/* Forgets the groups. With "keeps_memory", about as many are expected again. */
+extern void flake_groups_clear(FlakeGroups *groups, bool keeps_memory);
+
+/* Runs the aggregates' shutdown callbacks, which delete their files. */
 extern void flake_groups_end(FlakeGroups *groups);
 
-/* Each row's group. They stay where they are until flake_groups_keep_limit(). */
-extern FlakeRows flake_groups_find(FlakeGroups *groups, const FlakeVector *keys, int count,
-								   FlakeArena *arena);
-extern void flake_groups_keep_limit(FlakeGroups *groups);
+extern Size flake_groups_memory(const FlakeGroups *groups);
 
-/* The rows of a batch that are in one group. */
-typedef struct FlakeGroupRows
+/* What the set needs of a batch of the stage's input. */
+extern FlakeParcel flake_groups_input(const FlakeGroups *groups, FlakeStage *input,
+									  FlakeBatch *batch);
+
+/* Finds or makes each row's group. */
+extern FlakeRows flake_groups_find(FlakeGroups *groups, FlakeParcel parcel);
+
+/* Adds the parcel to the states of its groups. */
+extern void flake_groups_update(FlakeGroups *groups, FlakeRows rows, FlakeParcel parcel);
+
+extern FlakeParcel flake_groups_export(FlakeGroups *groups, FlakeRows rows);
+
+/* The same partial groups for a set that has the same aggregates and some of the keys. */
+extern FlakeParcel flake_groups_coarsen(const FlakeGroups *finer, const FlakeGroups *coarser,
+										FlakeParcel parcel);
+
+/* A column of the plan. "direct_args" are those of an ordered-set aggregate, for these groups. */
+extern FlakeVector flake_groups_column(FlakeGroups *groups, int column, FlakeRows rows,
+									   const FlakeVector *direct_args);
+
+static inline FlakeParcel
+flake_parcel_narrow(const FlakeLayout *layouts, FlakeParcel parcel, const FlakePosition *positions,
+					int count)
 {
-	FlakeGroup group;
-	const FlakePosition *positions;
-	int count;
-} FlakeGroupRows;
-
-/* Sorts rows by group if there are at most "most" groups. Returns a list that ends in count 0. */
-extern const FlakeGroupRows *flake_groups_split(const FlakeGroups *groups, FlakeRows rows,
-												int most);
-
-/* As flake_groups_update() for rows without NULLs that were split. It needs update_one(). */
-extern void flake_groups_update_split(FlakeGroups *groups, FlakeAccumulator *accumulator,
-									  const FlakeGroupRows *split, const FlakeVector *args,
-									  FlakeArena *arena);
-
-/* Updates an accumulator, without the rows whose argument is NULL unless it wants them. */
-extern void flake_groups_update(FlakeGroups *groups, FlakeAccumulator *accumulator, FlakeRows rows,
-								const FlakeVector *args);
-
-/*
- * Gives away the groups that belong to another of "owners" processes: yields one message and its
- * recipient, valid until the next call. False when none are left.
- */
-extern bool flake_groups_next_foreign(FlakeGroups *groups, int self, int owners, int *recipient,
-									  FlakeString *message);
-
-/* Takes in a message from another process. */
-extern void flake_groups_merge(FlakeGroups *groups, FlakeString message);
-
-/* The finished groups, a batch at a time; none at the end. */
-extern FlakeRows flake_groups_next(FlakeGroups *groups);
-extern FlakeVector flake_groups_key(const FlakeGroups *groups, int key, FlakeRows rows);
-
-/* The rows at "positions". */
-extern FlakeRows flake_rows_narrow(FlakeRows rows, const FlakePosition *positions, int count);
+	if (count < parcel.count)
+		parcel.columns = flake_vectors_gather(parcel.columns, layouts[parcel.form].column_count,
+											  positions, count, parcel.arena);
+	parcel.count = count;
+	return parcel;
+}
 
 #endif

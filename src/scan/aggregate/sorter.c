@@ -1,0 +1,145 @@
+/*
+ * Each group's arguments go through PostgreSQL's own sort. This serves only what the plan could not
+ * sort or make distinct beforehand, such as a second ORDER BY.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+
+#include "src/base/datum.h"
+#include "src/scan/aggregate/sorter.h"
+
+struct FlakeSorter
+{
+	FlakeAccumulator *accumulator;
+	Tuplesortstate *sort; /* NULL once it has ended */
+	FlakeGroup group;	  /* whose rows it holds, or NULL */
+	TupleTableSlot *input;
+	TupleTableSlot *current;
+	TupleTableSlot *previous;
+	ExprState *same; /* NULL without DISTINCT */
+	ExprContext *econtext;
+	FlakeArena *arena;
+};
+
+FlakeSorter *
+flake_sorter_create(FlakeAccumulator *accumulator)
+{
+	const Aggref *source = accumulator->source;
+	List *clauses = source->aggdistinct != NIL ? source->aggdistinct : source->aggorder;
+	TupleDesc columns = ExecTypeFromTL(source->args);
+	int count = list_length(clauses);
+	AttrNumber *keys = extract_grouping_cols(clauses, source->args);
+	Oid *collations = extract_grouping_collations(clauses, source->args);
+	Oid *operators = palloc(sizeof(Oid) * count);
+	bool *nulls_first = palloc(sizeof(bool) * count);
+	FlakeSorter *sorter = palloc(sizeof(FlakeSorter));
+
+	for (int index = 0; index < count; index++)
+	{
+		operators[index] = list_nth_node(SortGroupClause, clauses, index)->sortop;
+		nulls_first[index] = list_nth_node(SortGroupClause, clauses, index)->nulls_first;
+	}
+	*sorter =
+		(FlakeSorter){.accumulator = accumulator,
+					  .sort = tuplesort_begin_heap(columns, count, keys, operators, collations,
+												   nulls_first, work_mem, NULL, TUPLESORT_NONE),
+					  .input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
+					  .current = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
+					  .previous = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
+					  .econtext = CreateStandaloneExprContext(),
+					  .arena = flake_arena_create(CurrentMemoryContext)};
+	if (source->aggdistinct != NIL)
+		sorter->same = execTuplesMatchPrepare(columns, count, keys, extract_grouping_ops(clauses),
+											  collations, NULL);
+	return sorter;
+}
+
+static bool
+repeats_previous(FlakeSorter *sorter)
+{
+	if (sorter->same == NULL)
+		return false;
+	sorter->econtext->ecxt_outertuple = sorter->current;
+	sorter->econtext->ecxt_innertuple = sorter->previous;
+	if (!TupIsNull(sorter->previous) && ExecQualAndReset(sorter->same, sorter->econtext))
+		return true;
+	ExecCopySlot(sorter->previous, sorter->current);
+	return false;
+}
+
+static void
+accumulate_current(FlakeSorter *sorter)
+{
+	FlakeAccumulator *accumulator = sorter->accumulator;
+	TupleTableSlot *slot = sorter->current;
+	FlakeVector *args;
+
+	flake_arena_reset(sorter->arena);
+	args = flake_arena_array(sorter->arena, FlakeVector, accumulator->arg_count);
+	slot_getallattrs(slot);
+	for (int index = 0; index < accumulator->arg_count; index++)
+		args[index] =
+			flake_vector_from_datums(&accumulator->arg_types[index], &slot->tts_values[index],
+									 &slot->tts_isnull[index], 1, sorter->arena);
+	flake_accumulate(accumulator, (FlakeRows){&sorter->group, 1, sorter->arena}, args, true);
+}
+
+void
+flake_sorter_drain(FlakeSorter *sorter)
+{
+	if (sorter->group == NULL)
+		return;
+	tuplesort_performsort(sorter->sort);
+	while (tuplesort_gettupleslot(sorter->sort, true, false, sorter->current, NULL))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(sorter->econtext->ecxt_per_tuple_memory);
+
+		CHECK_FOR_INTERRUPTS();
+		if (!repeats_previous(sorter))
+			accumulate_current(sorter);
+		MemoryContextSwitchTo(caller);
+		ResetExprContext(sorter->econtext);
+	}
+	ExecClearTuple(sorter->previous);
+	tuplesort_reset(sorter->sort);
+	sorter->group = NULL;
+}
+
+void
+flake_sorter_add(FlakeSorter *sorter, FlakeRows rows, const FlakeVector *args)
+{
+	const FlakeAccumulator *accumulator = sorter->accumulator;
+	TupleTableSlot *slot = sorter->input;
+
+	for (int row = 0; row < rows.count; row++)
+	{
+		if (rows.groups[row] != sorter->group)
+			flake_sorter_drain(sorter);
+		sorter->group = rows.groups[row];
+		ExecClearTuple(slot);
+		flake_arena_reset(sorter->arena);
+		for (int index = 0; index < accumulator->arg_count; index++)
+		{
+			slot->tts_isnull[index] = flake_vector_is_null(&args[index], row);
+			if (!slot->tts_isnull[index])
+				slot->tts_values[index] = flake_vector_datum(&accumulator->arg_types[index],
+															 &args[index], row, sorter->arena);
+		}
+		tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(slot));
+	}
+}
+
+void
+flake_sorter_end(FlakeSorter *sorter)
+{
+	if (sorter->sort != NULL)
+		tuplesort_end(sorter->sort);
+	sorter->sort = NULL;
+}
