@@ -89,7 +89,8 @@ either_null(const bool *left, const bool *right, int count, FlakeArena *arena)
 }
 
 FlakeVector
-flake_key_words(const FlakeSiteKeys *keys, const FlakeVector *vectors, int count, FlakeArena *arena)
+flake_sieve_words(const FlakeSiteKeys *keys, const FlakeVector *vectors, int count,
+				  FlakeArena *arena)
 {
 	FlakeVector result = {.kind = FLAKE_INT,
 						  .nulls = vectors[0].nulls,

@@ -8,7 +8,7 @@
 #include "src/scan/prune/site.h"
 
 /* A FLAKE_INT vector that is NULL where any key is. "vectors" has one for each of "keys". */
-extern FlakeVector flake_key_words(const FlakeSiteKeys *keys, const FlakeVector *vectors, int count,
-								   FlakeArena *arena);
+extern FlakeVector flake_sieve_words(const FlakeSiteKeys *keys, const FlakeVector *vectors,
+									 int count, FlakeArena *arena);
 
 #endif

@@ -156,8 +156,8 @@ flake_key_sieve_add(FlakeKeySieve *sieve, const FlakeVector *keys, int count, Fl
 			continue;
 		for (int key = 0; key < wanted->count; key++)
 			vectors[key] = keys[wanted->numbers[key]];
-		flake_key_set_add(sieve->sets[filter], flake_key_words(wanted, vectors, count, arena).ints,
-						  vectors, count);
+		flake_key_set_add(sieve->sets[filter],
+						  flake_sieve_words(wanted, vectors, count, arena).ints, vectors, count);
 	}
 	report_memory(sieve);
 }

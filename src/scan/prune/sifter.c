@@ -37,7 +37,7 @@ static int
 select_keys(const FlakeSifter *sifter, const FlakeVector *keys, int count, FlakeArena *arena,
 			FlakePosition *positions)
 {
-	FlakeVector words = flake_key_words(&sifter->site->keys, keys, count, arena);
+	FlakeVector words = flake_sieve_words(&sifter->site->keys, keys, count, arena);
 
 	return flake_key_filter_select(sifter->filter, &words, count,
 								   sifter->site->role == FLAKE_SITE_GUARD, positions);
