@@ -23,7 +23,7 @@ from bench.sections import (
     pruning,
     size,
 )
-from bench.workloads import WORKLOADS
+from bench.workloads import ONE_TABLE_WORKLOADS
 
 # In running order: the others use the tables that "load" leaves.
 SCALED_SECTIONS = {
@@ -51,7 +51,7 @@ def describe_setup(options: Options) -> None:
 
 
 def run_scale(scale: float, options: Options, report: Report) -> None:
-    datasets = [Dataset(workload, scale, options) for workload in WORKLOADS]
+    datasets = [Dataset(workload, scale, options) for workload in ONE_TABLE_WORKLOADS]
     for name, section in SCALED_SECTIONS.items():
         if name in options.sections:
             section(datasets, options, report)

@@ -63,7 +63,7 @@ class Dataset:
 
     def queries(self, engines: list[Engine]) -> Iterator[Query]:
         """The chosen queries, once these engines have their tables."""
-        tables = self.workload.tables
+        tables = self.workload.tables()
         self.need(engines, [t for t in tables if any(q.mentions(t) for q in self._queries)])
         for query in self._queries:
             progress(f"Running {query.name} of {self.title}")

@@ -1,6 +1,7 @@
 """DuckDB, in this process, on a database file of its own."""
 
 import os
+import re
 from pathlib import Path
 
 import duckdb
@@ -8,9 +9,27 @@ import duckdb
 from bench.engine import Rows, evict_from_page_cache, seconds_of
 from bench.workload import Table
 
+# PostgreSQL's meaning of the text that both engines get.
+DIALECT = """
+SET integer_division = true;
+SET default_null_order = 'nulls_last_on_asc_first_on_desc';
+CREATE TEMPORARY MACRO encode(bytes, format) AS lower(hex(bytes));
+CREATE TEMPORARY MACRO decode(digits, format) AS unhex(digits);
+"""
+
 
 def literal(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
+
+
+def load_statement(table: Table, csv: Path) -> str:
+    """A quoted empty string is not NULL, and bytea is written as \\x and hexadecimal digits."""
+    binary = re.findall(r"(\w+) bytea", table.columns)
+    if not binary:
+        return f"COPY {table.name} FROM {literal(csv)} (HEADER, ALLOW_QUOTED_NULLS false)"
+    decoded = ", ".join(f"unhex({column}[3:]) AS {column}" for column in binary)
+    rows = f"read_csv({literal(csv)}, header = true, all_varchar = true, allow_quoted_nulls = false)"
+    return f"INSERT INTO {table.name} SELECT * REPLACE ({decoded}) FROM {rows}"
 
 
 class Duck:
@@ -27,6 +46,7 @@ class Duck:
     def _connect(self) -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(self._path, config={"threads": len(os.sched_getaffinity(0))})
         connection.execute("SET enable_progress_bar = false")
+        connection.execute(DIALECT)
         return connection
 
     def close(self) -> None:
@@ -45,7 +65,7 @@ class Duck:
         self.fetch(f"DROP TABLE IF EXISTS {table.name}")
         statements = (
             f"BEGIN; CREATE TABLE {table.name} ({table.columns}); "
-            f"COPY {table.name} FROM {literal(csv)} (FORMAT csv, HEADER); COMMIT; CHECKPOINT"
+            f"{load_statement(table, csv)}; COMMIT; CHECKPOINT"
         )
         return seconds_of(lambda: self.fetch(statements))
 

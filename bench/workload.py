@@ -30,12 +30,14 @@ class Query:
 @dataclass(frozen=True)
 class Workload:
     name: str
-    tables: list[Table]
+    tables: Callable[[], list[Table]]
     queries: Callable[[], list[Query]]
     # Writes a table at a scale factor as CSV with a header, the same rows every time.
     generate: Callable[[Table, float, Path], None]
     # Whether it must be no larger than Parquet, or its size is only reported.
     has_size_bar: bool = False
+    # Whether an ORDER BY may leave ties, so that right answers can differ in order.
+    has_ties: bool = False
 
 
 def read_tables(path: Path) -> list[Table]:

@@ -9,7 +9,7 @@ from bench.options import Options
 from bench.postgres import Postgres
 from bench.report import Report, as_ms, as_ratio, print_table, progress
 from bench.sections.hot import median_times
-from bench.workloads.tpch import LINEITEM, TPCH
+from bench.workloads.tpch import LINEITEM, TPCH_SCANS
 
 CHECKSUM = "SELECT count(*), sum(l_quantity), sum(l_orderkey), max(l_comment) FROM lineitem"
 
@@ -40,7 +40,7 @@ def time_change(database: Postgres, sql: str) -> float:
 
 def slowdowns(changed: Postgres, original: Postgres, options: Options) -> dict[str, float]:
     ratios = {}
-    for query in TPCH.queries():
+    for query in TPCH_SCANS.queries():
         if query.mentions(LINEITEM) and options.selects(query.name):
             contenders = [(changed, query.sql), (original, query.sql)]
             median_times(1, *contenders)  # Warms up.

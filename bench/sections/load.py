@@ -18,7 +18,7 @@ def load_everywhere(dataset: Dataset, table: Table) -> list[float]:
 def run(datasets: list[Dataset], options: Options, report: Report) -> None:
     rows = []
     for dataset in datasets:
-        times = [load_everywhere(dataset, table) for table in dataset.workload.tables]
+        times = [load_everywhere(dataset, table) for table in dataset.workload.tables()]
         totals = [sum(column) for column in zip(*times, strict=True)]
         ratios = [totals[0] / other for other in totals[1:]]
         rows.append([dataset.title, *(f"{total:.2f}" for total in totals), *map(as_ratio, ratios)])

@@ -9,7 +9,7 @@ from bench.options import Options
 from bench.postgres import Postgres, read_blocks
 from bench.report import Report, as_mib, print_table, progress
 from bench.sampler import peak_bytes
-from bench.workloads.tpch import LINEITEM, TPCH
+from bench.workloads.tpch import LINEITEM, TPCH_SCANS
 
 COPY_LIMIT_BYTES = 256_000_000
 PARTITIONS = 200
@@ -74,7 +74,7 @@ def copy_peaks(tpch: Dataset, options: Options) -> dict[str, int]:
 
 
 def run(datasets: list[Dataset], options: Options, report: Report) -> None:
-    tpch = next(dataset for dataset in datasets if dataset.workload is TPCH)
+    tpch = next(dataset for dataset in datasets if dataset.workload is TPCH_SCANS)
     peaks = copy_peaks(tpch, options)
     for name, peak in peaks.items():
         measure = f"SF{tpch.scale:g} memory of {name}"

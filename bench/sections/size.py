@@ -8,7 +8,7 @@ from bench.report import Report, as_mib, as_ratio, print_table
 def run(datasets: list[Dataset], options: Options, report: Report) -> None:
     rows = []
     for dataset in datasets:
-        tables = dataset.workload.tables
+        tables = dataset.workload.tables()
         dataset.need(dataset.engines, tables)
         sizes = [engine.size(tables) for engine in dataset.engines]
         parquet = sum(dataset.duck.parquet_size(table) for table in tables)

@@ -1,6 +1,10 @@
 """The workloads. To add one, write a module that defines a Workload, and list it here."""
 
 from bench.workloads.events import EVENTS
-from bench.workloads.tpch import TPCH
+from bench.workloads.tpcds import TPCDS
+from bench.workloads.tpch import TPCH, TPCH_SCANS
+from bench.workloads.vault import VAULT
+from bench.workloads.weblog import WEBLOG
 
-WORKLOADS = [TPCH, EVENTS]
+ONE_TABLE_WORKLOADS = [TPCH_SCANS, EVENTS]
+WORKLOADS = [*ONE_TABLE_WORKLOADS, TPCH, TPCDS, WEBLOG, VAULT]

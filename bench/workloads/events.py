@@ -51,9 +51,10 @@ def queries() -> list[Query]:
 
 def generate(table: Table, scale: float, path: Path) -> None:
     with duckdb.connect() as connection:
+        connection.execute("SET enable_progress_bar = false")
         connection.execute(DRAW)
         rows = ROWS.replace("$rows", str(round(ROWS_PER_SCALE * scale)))
         connection.sql(rows).write_csv(str(path), header=True)
 
 
-EVENTS = Workload("events", [Table("events", COLUMNS)], queries, generate)
+EVENTS = Workload("events", lambda: [Table("events", COLUMNS)], queries, generate)

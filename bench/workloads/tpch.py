@@ -1,31 +1,29 @@
-"""TPC-H's tables, its one-table queries, and more one-table queries on the same data."""
+"""TPC-H, and a workload of one-table queries on the same data."""
 
-import json
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
-from bench.workload import BUILD, Query, Table, Workload, read_queries, read_tables
+from bench.workload import Query, Table, Workload, read_queries, read_tables
+from bench.workloads.extension import fetch_pairs
 
 HERE = Path(__file__).parent
-STANDARD_QUERIES = [1, 6]
+ONE_TABLE_QUERIES = ["q1", "q6"]
 
-# The extension needs its own version of DuckDB, so this runs in another environment.
-PRINT_QUERIES = """
-import duckdb, importlib.resources, json
-connection = duckdb.connect()
-directory = importlib.resources.files("duckdb_extension_tpch") / "extensions"
-connection.load_extension(str(directory / f"v{duckdb.__version__}" / "tpch.duckdb_extension"))
-print(json.dumps(dict(connection.execute("FROM tpch_queries()").fetchall())))
-"""
+
+def tables() -> list[Table]:
+    return read_tables(HERE / "tpch_tables.sql")
 
 
 @cache
 def queries() -> list[Query]:
-    python = BUILD / "venv/queries/bin/python"
-    texts = json.loads(subprocess.check_output([python, "-c", PRINT_QUERIES]))
-    standard = [Query(f"q{number}", texts[str(number)]) for number in STANDARD_QUERIES]
+    texts = fetch_pairs("tpch", "FROM tpch_queries()")
+    return [Query(f"q{number}", sql) for number, sql in texts.items()]
+
+
+def scan_queries() -> list[Query]:
+    standard = [query for query in queries() if query.name in ONE_TABLE_QUERIES]
     return standard + read_queries(HERE / "tpch_queries.sql")
 
 
@@ -36,5 +34,6 @@ def generate(table: Table, scale: float, path: Path) -> None:
         subprocess.run([generator, *arguments], stdout=output, check=True)
 
 
-TPCH = Workload("tpch", read_tables(HERE / "tpch_tables.sql"), queries, generate, has_size_bar=True)
-LINEITEM = next(table for table in TPCH.tables if table.name == "lineitem")
+TPCH = Workload("tpch", tables, queries, generate)
+TPCH_SCANS = Workload("tpch", tables, scan_queries, generate, has_size_bar=True)
+LINEITEM = next(table for table in tables() if table.name == "lineitem")
