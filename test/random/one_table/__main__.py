@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
-"""Runs seeded random changes and queries on heap and flake, and requires the same outcomes.
+"""Runs seeded random changes and one-table queries on heap and flake, and compares them.
 
-usage: compare.py [FIRST_SEED [SEEDS]]      Connects as the PG* variables say, to a scratch server.
+usage: one_table [FIRST_SEED [SEEDS]]   Connects as the PG* variables say, to a scratch server.
 """
 
 import os
@@ -10,7 +9,8 @@ import re
 import subprocess
 import sys
 
-from generator import data, queries
+import data
+import queries
 
 DATABASE = "flake_random"
 ROWS = 9000

@@ -1,6 +1,6 @@
 """Queries over the tables of data.py."""
 
-from . import data
+import data
 
 COLUMNS = {
     "int": ["id", "s", "i", "b"],

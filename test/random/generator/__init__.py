@@ -1,1 +1,0 @@
-"""Seeded tables and queries for comparing flake with heap."""

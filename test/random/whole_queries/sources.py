@@ -1,0 +1,127 @@
+"""The items of FROM: tables, functions, subqueries and joins."""
+
+from dataclasses import replace
+
+from dice import part
+from expressions import OPERATORS, condition, correlated, literal, matching_pair, predicate
+from model import Context, Relation, TooLargeError, Value, listed, scope_of
+from values import TYPES_OF_KIND
+
+JOINS = ["JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]
+KEY_COUNTS = [1] * 7 + [2, 2, 3]
+# How many pairs of rows a join without an equality may test.
+MOST_PAIRS = 6000
+
+
+def table(context: Context) -> Relation:
+    """Views and CTEs are among the tables. The largest is preferred, to use the limit."""
+    fitting = [table for table in context.tables if table.rows <= context.limit]
+    if context.loops > 1:  # What a view costs is not known.
+        fitting = [table for table in fitting if not table.sql.startswith("v")]
+    if not fitting:
+        raise TooLargeError
+    chosen = context.dice.pick(fitting)
+    if context.dice.chance(0.3):
+        chosen = max(fitting, key=lambda table: table.rows)
+    return chosen.aliased(context.name("r"), chosen.sql)
+
+
+def rows_of_no_table(context: Context) -> Relation:
+    dice = context.dice
+    count = dice.pick([3, 1, 8])
+    number = Value("c1", "int", repeats=1)
+    if dice.chance(0.5):
+        kind = dice.pick(list(TYPES_OF_KIND))
+        rows = (listed([Value(str(row), "int"), literal(context, kind)]) for row in range(count))
+        sql, columns = f"(VALUES ({'), ('.join(rows)}))", [number, Value("c2", kind)]
+    else:
+        sql, columns = f"generate_series(1, {count})", [number]
+    relation = Relation("", columns, count, [number]).aliased(context.name("r"), sql)
+    return replace(relation, sql=f"{relation.sql} ({listed(columns)})")
+
+
+def derived(context: Context, query: Relation, prefix: str = "") -> Relation:
+    return query.aliased(context.name("r"), f"{prefix}({query.sql})")
+
+
+@part
+def item(context: Context) -> Relation:
+    if context.depth > 0 and context.dice.chance(0.25):
+        return derived(context, context.query(context.deeper()))
+    return rows_of_no_table(context) if context.dice.chance(0.04) else table(context)
+
+
+def joined(sql: str, left: Relation, right: Relation, fanouts: tuple[int, int]) -> Relation:
+    """The fanouts are how many partners a row of each side can have."""
+    columns = [
+        Value(value.sql, value.kind, value.exact, value.repeats * max(fanout, 1))
+        for side, fanout in zip((left, right), fanouts, strict=True)
+        for value in side.columns
+    ]
+    rows = max(min(left.rows * fanouts[0], right.rows * fanouts[1]), left.rows, right.rows)
+    key = None if left.key is None or right.key is None else left.key + right.key
+    # A row with a NULL key that is extended with NULLs may look like one from the other side.
+    return Relation(sql, columns, rows, None if " FULL JOIN " in sql else key)
+
+
+def lateral_join(context: Context, left: Relation) -> Relation:
+    inner = correlated(context, left.columns, left.rows)
+    right = derived(context, context.query(inner), "LATERAL ")
+    kind = context.dice.pick(["JOIN", "LEFT JOIN"])
+    return joined(f"{left.sql} {kind} {right.sql} ON true", left, right, (right.rows, left.rows))
+
+
+def equalities(context: Context, left: Relation, right: Relation) -> list[tuple[Value, Value]]:
+    """Goes on to other keys while those that it has would give too many rows."""
+    scope = scope_of(context, left).without_subqueries()
+    for _ in range(6):
+        pairs = [matching_pair(scope, right.columns) for _ in context.dice.times(*KEY_COUNTS)]
+        # Next to other keys, a unique one would leave next to no rows.
+        pairs[1:] = [pair for pair in pairs[1:] if pair[0].repeats > 2 and pair[1].repeats > 2]
+        if joined("", left, right, fanouts_of(pairs, left, right)).rows <= 3 * context.limit:
+            return pairs
+    raise TooLargeError
+
+
+def fanouts_of(
+    pairs: list[tuple[Value, Value]], left: Relation, right: Relation
+) -> tuple[int, int]:
+    return (
+        min([right.rows, *(theirs.repeats for _, theirs in pairs)]),
+        min([left.rows, *(ours.repeats for ours, _ in pairs)]),
+    )
+
+
+@part
+def join(context: Context, left: Relation) -> Relation:
+    dice = context.dice
+    if context.depth > 0 and left.rows * context.loops < 200 and dice.chance(0.08):
+        return lateral_join(context, left)
+    kind = dice.pick(JOINS)
+    room = min(MOST_PAIRS // context.loops, 6 * context.limit) // max(left.rows, 1)
+    if kind != "FULL JOIN" and room >= 8 and dice.chance(0.2):
+        right = item(replace(context, limit=min(room, context.limit)))
+        ours, theirs = matching_pair(scope_of(context, left).without_subqueries(), right.columns)
+        operator = dice.pick([*OPERATORS[1:], "IS NOT DISTINCT FROM"])
+        pairs, conditions = [], [f"{ours.sql} {operator} {theirs.sql}" for _ in dice.times(1, 1, 0)]
+    else:
+        right = source(context, 1, 1, 1, 1, 1, 2)
+        pairs = equalities(context, left, right)
+        conditions = [f"{ours.sql} = {theirs.sql}" for ours, theirs in pairs]
+    result = joined(f"{left.sql} {kind} {right.sql}", left, right, fanouts_of(pairs, left, right))
+    if dice.chance(0.25):
+        scope = scope_of(context, result)
+        conditions.append(condition(scope) if dice.chance(0.2) else predicate(scope))
+    return replace(result, sql=f"({result.sql} ON {' AND '.join(conditions) or 'true'})")
+
+
+@part
+def source(context: Context, *counts: int) -> Relation:
+    """Joins one of these counts of items."""
+    context = replace(context, outer=(), failure="")
+    relation = item(context)
+    for _ in context.dice.times(*counts)[1:]:
+        relation = join(context, relation)
+    if relation.rows > 6 * max(context.limit, 8):
+        raise TooLargeError
+    return relation
