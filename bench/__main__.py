@@ -21,7 +21,9 @@ from bench.sections import (
     memory,
     pgbench,
     pruning,
+    resources,
     size,
+    whole,
 )
 from bench.workloads import ONE_TABLE_WORKLOADS
 
@@ -34,8 +36,14 @@ SCALED_SECTIONS = {
     "memory": memory.run,
 }
 
-# These have databases of their own. The last one turns autovacuum on for a while.
+# These choose their own data. The last one turns autovacuum on for a while.
 SINGLE_SECTIONS = {
+    "tpch": whole.run_tpch,
+    "spill": resources.run_spill,
+    "parallel": resources.run_parallel,
+    "tpcds": whole.run_tpcds,
+    "weblog": whole.run_weblog,
+    "vault": whole.run_vault,
     "pruning": pruning.run,
     "inserts": inserts.run,
     "lookup": lookup.run,
@@ -51,7 +59,8 @@ def describe_setup(options: Options) -> None:
 
 
 def run_scale(scale: float, options: Options, report: Report) -> None:
-    datasets = [Dataset(workload, scale, options) for workload in ONE_TABLE_WORKLOADS]
+    fresh = "load" in options.sections
+    datasets = [Dataset(workload, scale, options, fresh) for workload in ONE_TABLE_WORKLOADS]
     for name, section in SCALED_SECTIONS.items():
         if name in options.sections:
             section(datasets, options, report)
@@ -71,7 +80,7 @@ def main() -> int:
             section(options, report)
     growth.run(options, report)
     report.print_summary()
-    return 1 if report.disagreements else 0
+    return 1 if report.disagreements or report.failures else 0
 
 
 if __name__ == "__main__":

@@ -28,13 +28,20 @@ def is_identical(ours: object, theirs: object) -> bool:
 
 def is_equivalent(ours: object, theirs: object) -> bool:
     """DuckDB gives a float where PostgreSQL gives an exact average."""
-    if isinstance(theirs, float) and isinstance(ours, float | Decimal):
+    if isinstance(theirs, float) and isinstance(ours, float | Decimal | int):
         return math.isclose(ours, theirs, rel_tol=FLOAT_TOLERANCE)
     return neutral(ours) == neutral(theirs)
 
 
+def sort_key(value: object) -> tuple[bool, object]:
+    """Rounded, so that a float and the exact number that it stands for sort alike."""
+    return value is None, float(f"{value:.9g}") if isinstance(value, float | Decimal) else neutral(
+        value
+    )
+
+
 def in_fixed_order(rows: Rows) -> Rows:
-    return sorted(rows, key=lambda row: [(value is None, neutral(value)) for value in row])
+    return sorted(rows, key=lambda row: list(map(sort_key, row)))
 
 
 def difference(

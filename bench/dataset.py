@@ -10,6 +10,8 @@ from bench.postgres import Postgres
 from bench.report import progress
 from bench.workload import BUILD, Query, Table, Workload
 
+OPENED: set[str] = set()
+
 
 def label_of(workload: Workload, scale: float) -> str:
     return f"{workload.name}_sf{scale:g}"
@@ -31,18 +33,24 @@ def csv_file(workload: Workload, scale: float, table: Table) -> Path:
     return path
 
 
+def is_stale(label: str, options: Options) -> bool:
+    """With --reload, only the first time: several sections use one database."""
+    is_first = label not in OPENED
+    OPENED.add(label)
+    return options.reload and is_first
+
+
 class Dataset:
     """Generates and loads a table only when something needs it."""
 
-    def __init__(self, workload: Workload, scale: float, options: Options) -> None:
+    def __init__(self, workload: Workload, scale: float, options: Options, fresh: bool) -> None:
         self.workload = workload
         self.scale = scale
         self.title = f"{workload.name} SF{scale:g}"
         self._queries = [query for query in workload.queries() if options.selects(query.name)]
 
         label = label_of(workload, scale)
-        fresh = "load" in options.sections
-        self.flake = Postgres("flake", label, options.settings, fresh or options.reload)
+        self.flake = Postgres("flake", label, options.settings, is_stale(label, options) or fresh)
         self.duck = Duck(directory_of(workload, scale), fresh)
         self.heap = Postgres("heap", label, options.settings, fresh) if options.heap else None
         self.engines: list[Engine] = [self.flake, self.duck, *filter(None, [self.heap])]

@@ -28,7 +28,9 @@ def load_statement(table: Table, csv: Path) -> str:
     if not binary:
         return f"COPY {table.name} FROM {literal(csv)} (HEADER, ALLOW_QUOTED_NULLS false)"
     decoded = ", ".join(f"unhex({column}[3:]) AS {column}" for column in binary)
-    rows = f"read_csv({literal(csv)}, header = true, all_varchar = true, allow_quoted_nulls = false)"
+    rows = (
+        f"read_csv({literal(csv)}, header = true, all_varchar = true, allow_quoted_nulls = false)"
+    )
     return f"INSERT INTO {table.name} SELECT * REPLACE ({decoded}) FROM {rows}"
 
 

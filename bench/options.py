@@ -8,7 +8,9 @@ from fnmatch import fnmatch
 from bench.workloads import WORKLOADS
 
 HEAP_SECTIONS = ["inserts", "lookup", "changes", "pgbench"]
-SECTIONS = ["load", "size", "hot", "cold", "memory", "pruning", *HEAP_SECTIONS]
+ONE_TABLE_SECTIONS = ["load", "size", "hot", "cold", "memory"]
+WHOLE_QUERY_SECTIONS = ["tpch", "spill", "parallel", "tpcds", "weblog", "vault"]
+SECTIONS = [*ONE_TABLE_SECTIONS, *WHOLE_QUERY_SECTIONS, "pruning", *HEAP_SECTIONS]
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Options:
     query_patterns: list[str]
     runs: int
     seconds: int
+    timeout: float
     heap: bool
     explain: bool
     reload: bool
@@ -35,6 +38,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--queries", nargs="+", default=["*"], metavar="GLOB", help="default: all")
     add("--runs", type=int, default=5, help="runs of which the median counts (default: 5)")
     add("--seconds", type=int, default=600, help="of pgbench with one client (default: 600)")
+    add("--timeout", type=float, default=60, help="seconds for a whole query (default: 60)")
     add("--no-heap", action="store_true", help="compare with DuckDB only")
     add("--explain", action="store_true", help="print flake's EXPLAIN ANALYZE of each hot query")
     add("--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings for PostgreSQL")
@@ -51,6 +55,8 @@ def parse_options() -> Options:
     arguments = parser.parse_args()
     if not all(0 < scale < float("inf") for scale in arguments.scale) or arguments.runs < 1:
         parser.error("--scale and --runs must be positive")
+    if not 0 < arguments.timeout < 10**6:
+        parser.error("--timeout must be positive, and under a million")
     if arguments.seconds < 2:
         parser.error("--seconds must be at least 2")
     sections = [s for s in arguments.sections if not (arguments.no_heap and s in HEAP_SECTIONS)]
@@ -59,7 +65,7 @@ def parse_options() -> Options:
     if not all("=" in setting for setting in arguments.set):
         parser.error("--set takes NAME=VALUE")
 
-    names = [query.name for workload in WORKLOADS for query in workload.queries()]
+    names = dict.fromkeys(query.name for workload in WORKLOADS for query in workload.queries())
     for pattern in arguments.queries:
         if not any(fnmatch(name, pattern) for name in names):
             parser.error(f'no query matches "{pattern}"; there are: {" ".join(names)}')
@@ -72,6 +78,7 @@ def parse_options() -> Options:
         query_patterns=arguments.queries,
         runs=arguments.runs,
         seconds=arguments.seconds,
+        timeout=arguments.timeout,
         heap=not arguments.no_heap,
         explain=arguments.explain,
         reload=arguments.reload,

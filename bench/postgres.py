@@ -1,6 +1,7 @@
 """A PostgreSQL database whose tables all use one access method."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy as shallow_copy
 from pathlib import Path
 
 import psycopg
@@ -62,6 +63,13 @@ class Postgres:
             )
         return self._connection
 
+    def variant(self, *settings: str) -> "Postgres":
+        """Another connection to the same database, with more settings."""
+        other = shallow_copy(self)
+        other._connection = None
+        other.connection_options += "".join(f" -c {setting}" for setting in settings)
+        return other
+
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
@@ -100,6 +108,7 @@ class Postgres:
                 self.fetch(f"CREATE TABLE {table.name} ({table.columns})")
                 self.copy(table.name, read_blocks(csv))
 
+        self.fetch("SET statement_timeout = 0")
         self.fetch(f"DROP TABLE IF EXISTS {table.name}")
         self.fetch("CHECKPOINT")
         seconds = seconds_of(create_and_copy)
@@ -107,6 +116,7 @@ class Postgres:
             self.fetch(f"VACUUM ANALYZE {table.name}")
         # Or the writes would compete with whatever is timed next.
         self.fetch("CHECKPOINT")
+        self.fetch("RESET statement_timeout")
         return seconds
 
     def size(self, tables: list[Table]) -> int:

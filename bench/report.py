@@ -48,6 +48,7 @@ def as_ratio(ratio: float) -> str:
 class Report:
     def __init__(self) -> None:
         self.disagreements: list[str] = []
+        self.failures: list[str] = []
         # flake's figures by what was measured, then by scale factor.
         self.seconds: defaultdict[str, dict[float, float]] = defaultdict(dict)
         self.memory: defaultdict[str, dict[float, float]] = defaultdict(dict)
@@ -62,6 +63,12 @@ class Report:
     def rate_bar(self, measure: str, ratio: float, least: float) -> None:
         self.bar(measure, as_ratio(ratio), f"at least {least:.2g}x", ratio >= least)
 
+    def count_bar(self, measure: str, total: int, missed: list[str]) -> None:
+        figure = f"{total - len(missed)} of {total}"
+        self.bar(
+            measure, f"{figure}, not {' '.join(missed)}" if missed else figure, "all", not missed
+        )
+
     def note_difference(self, what: str, other_engine: str, difference: str | None) -> None:
         if difference:
             self.disagreements.append(f"{what}, flake against {other_engine}: {difference}")
@@ -69,6 +76,8 @@ class Report:
     def print_summary(self) -> None:
         print_table("Bars", ["measure", "flake", "bar", "verdict"], self._bars)
         print()
+        for failure in self.failures:
+            print(f"FAILED: {failure}")
         for disagreement in self.disagreements:
             print(f"WRONG ANSWER: {disagreement}")
         if not self.disagreements:

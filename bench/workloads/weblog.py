@@ -48,8 +48,8 @@ SELECT n AS hit_id,
        concat_ws(' ', 'Buy', word(page, 14), word(page, 10), 'No.', page, '|', upper(word(page, 9)))
            AS title,
        CASE WHEN draw(n, 15) < 0.7
-            THEN ['https://www.', 'https://', 'http://'][1 + source % 3] || word(site, 16) || site ||
-                '.example/' || word(source, 17) || '/' || source END AS referrer,
+            THEN ['https://www.', 'https://', 'http://'][1 + source % 3] || word(site, 16) ||
+                site || '.example/' || word(source, 17) || '/' || source END AS referrer,
        CASE WHEN draw(n, 18) < 0.15
             THEN concat_ws(' ', word(phrase, 19), word(phrase, 20), word(phrase, 21), phrase % 100)
             ELSE '' END AS search_phrase,
