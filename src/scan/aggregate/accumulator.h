@@ -83,7 +83,7 @@ struct FlakeAccumulator
 	int offset; /* of the state in a group's row */
 
 	/* For ORDER BY and DISTINCT in the call: it gets the rows first. Or NULL. */
-	struct FlakeSorter *sorter;
+	struct FlakeArgSorter *sorter;
 
 	/* An ordered-set aggregate's, for the groups that are about to be finished. */
 	const FlakeVector *direct_args;

@@ -7,7 +7,7 @@
 #include "src/base/settings.h"
 #include "src/scan/aggregate/common.h"
 #include "src/scan/aggregate/groups.h"
-#include "src/scan/aggregate/sorter.h"
+#include "src/scan/aggregate/arg_sorter.h"
 #include "src/scan/operator/pipeline.h"
 #include "src/scan/parallel/channel.h"
 
@@ -117,7 +117,7 @@ drain_sorters(const FlakeGroups *groups)
 		const FlakeAccumulator *accumulator = lfirst(cell);
 
 		if (accumulator->sorter != NULL)
-			flake_sorter_drain(accumulator->sorter);
+			flake_arg_sorter_drain(accumulator->sorter);
 	}
 }
 

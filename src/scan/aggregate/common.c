@@ -9,7 +9,7 @@
 #include "utils/regproc.h"
 
 #include "src/scan/aggregate/common.h"
-#include "src/scan/aggregate/sorter.h"
+#include "src/scan/aggregate/arg_sorter.h"
 #include "src/scan/explain.h"
 #include "src/scan/expr/equality.h"
 #include "src/scan/expr/function.h"

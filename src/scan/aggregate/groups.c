@@ -10,7 +10,7 @@
 
 #include "src/base/datum.h"
 #include "src/scan/aggregate/groups.h"
-#include "src/scan/aggregate/sorter.h"
+#include "src/scan/aggregate/arg_sorter.h"
 #include "src/scan/aggregate/update.h"
 
 typedef struct FlakeAggregateResult
@@ -99,7 +99,7 @@ add_aggregate(FlakeGroups *groups, const FlakeStage *input, Expr *aggregate)
 	if (function == &flake_generic_function)
 		flake_generic_prepare(accumulator);
 	if (aggref != NULL && flake_aggregate_sorts(aggref))
-		accumulator->sorter = flake_sorter_create(accumulator);
+		accumulator->sorter = flake_arg_sorter_create(accumulator);
 	return (FlakeAggregateResult){share_accumulator(groups, accumulator), function->finish};
 }
 
@@ -232,7 +232,7 @@ flake_groups_end(FlakeGroups *groups)
 		const FlakeAccumulator *accumulator = lfirst(cell);
 
 		if (accumulator->sorter != NULL)
-			flake_sorter_end(accumulator->sorter);
+			flake_arg_sorter_end(accumulator->sorter);
 	}
 	ReScanExprContext(groups->memory);
 }

@@ -3,7 +3,7 @@
  */
 #include "postgres.h"
 
-#include "src/scan/aggregate/sorter.h"
+#include "src/scan/aggregate/arg_sorter.h"
 #include "src/scan/aggregate/update.h"
 #include "src/scan/kernel/kernel.h"
 
@@ -99,7 +99,7 @@ update_filtered(FlakeAccumulator *accumulator, FlakeRows rows, const FlakeVector
 			flake_vector_gather(&columns[accumulator->args[index]], positions, count, rows.arena);
 	rows = flake_rows_narrow(rows, one_group ? NULL : positions, count);
 	if (accumulator->sorter != NULL)
-		flake_sorter_add(accumulator->sorter, rows, args);
+		flake_arg_sorter_add(accumulator->sorter, rows, args);
 	else
 		flake_accumulate(accumulator, rows, args, one_group);
 }

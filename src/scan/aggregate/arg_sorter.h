@@ -1,14 +1,14 @@
 /*
  * ORDER BY and DISTINCT in an aggregate's call, for rows that come one group after the other.
  */
-#ifndef FLAKE_SORTER_H
-#define FLAKE_SORTER_H
+#ifndef FLAKE_ARG_SORTER_H
+#define FLAKE_ARG_SORTER_H
 
 #include "catalog/pg_aggregate.h"
 
 #include "src/scan/aggregate/accumulator.h"
 
-typedef struct FlakeSorter FlakeSorter;
+typedef struct FlakeArgSorter FlakeArgSorter;
 
 /* An ordered-set aggregate sorts for itself. */
 static inline bool
@@ -18,15 +18,15 @@ flake_aggregate_sorts(const Aggref *aggregate)
 		   (aggregate->aggorder != NIL || aggregate->aggdistinct != NIL);
 }
 
-extern FlakeSorter *flake_sorter_create(FlakeAccumulator *accumulator);
+extern FlakeArgSorter *flake_arg_sorter_create(FlakeAccumulator *accumulator);
 
 /* A group's rows reach the accumulator when those of the next one come. */
-extern void flake_sorter_add(FlakeSorter *sorter, FlakeRows rows, const FlakeVector *args);
+extern void flake_arg_sorter_add(FlakeArgSorter *sorter, FlakeRows rows, const FlakeVector *args);
 
 /* Before the last group is finished or forgotten. */
-extern void flake_sorter_drain(FlakeSorter *sorter);
+extern void flake_arg_sorter_drain(FlakeArgSorter *sorter);
 
 /* Drops the rows that it holds, and their files. */
-extern void flake_sorter_end(FlakeSorter *sorter);
+extern void flake_arg_sorter_end(FlakeArgSorter *sorter);
 
 #endif

@@ -13,9 +13,9 @@
 #include "utils/tuplesort.h"
 
 #include "src/base/datum.h"
-#include "src/scan/aggregate/sorter.h"
+#include "src/scan/aggregate/arg_sorter.h"
 
-struct FlakeSorter
+struct FlakeArgSorter
 {
 	FlakeAccumulator *accumulator;
 	Tuplesortstate *sort; /* NULL once it has ended */
@@ -28,8 +28,8 @@ struct FlakeSorter
 	FlakeArena *arena;
 };
 
-FlakeSorter *
-flake_sorter_create(FlakeAccumulator *accumulator)
+FlakeArgSorter *
+flake_arg_sorter_create(FlakeAccumulator *accumulator)
 {
 	const Aggref *source = accumulator->source;
 	List *clauses = source->aggdistinct != NIL ? source->aggdistinct : source->aggorder;
@@ -39,7 +39,7 @@ flake_sorter_create(FlakeAccumulator *accumulator)
 	Oid *collations = extract_grouping_collations(clauses, source->args);
 	Oid *operators = palloc(sizeof(Oid) * count);
 	bool *nulls_first = palloc(sizeof(bool) * count);
-	FlakeSorter *sorter = palloc(sizeof(FlakeSorter));
+	FlakeArgSorter *sorter = palloc(sizeof(FlakeArgSorter));
 
 	for (int index = 0; index < count; index++)
 	{
@@ -47,14 +47,14 @@ flake_sorter_create(FlakeAccumulator *accumulator)
 		nulls_first[index] = list_nth_node(SortGroupClause, clauses, index)->nulls_first;
 	}
 	*sorter =
-		(FlakeSorter){.accumulator = accumulator,
-					  .sort = tuplesort_begin_heap(columns, count, keys, operators, collations,
-												   nulls_first, work_mem, NULL, TUPLESORT_NONE),
-					  .input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
-					  .current = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
-					  .previous = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
-					  .econtext = CreateStandaloneExprContext(),
-					  .arena = flake_arena_create(CurrentMemoryContext)};
+		(FlakeArgSorter){.accumulator = accumulator,
+						 .sort = tuplesort_begin_heap(columns, count, keys, operators, collations,
+													  nulls_first, work_mem, NULL, TUPLESORT_NONE),
+						 .input = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual),
+						 .current = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
+						 .previous = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple),
+						 .econtext = CreateStandaloneExprContext(),
+						 .arena = flake_arena_create(CurrentMemoryContext)};
 	if (source->aggdistinct != NIL)
 		sorter->same = execTuplesMatchPrepare(columns, count, keys, extract_grouping_ops(clauses),
 											  collations, NULL);
@@ -62,7 +62,7 @@ flake_sorter_create(FlakeAccumulator *accumulator)
 }
 
 static bool
-repeats_previous(FlakeSorter *sorter)
+repeats_previous(FlakeArgSorter *sorter)
 {
 	if (sorter->same == NULL)
 		return false;
@@ -75,7 +75,7 @@ repeats_previous(FlakeSorter *sorter)
 }
 
 static void
-accumulate_current(FlakeSorter *sorter)
+accumulate_current(FlakeArgSorter *sorter)
 {
 	FlakeAccumulator *accumulator = sorter->accumulator;
 	TupleTableSlot *slot = sorter->current;
@@ -92,7 +92,7 @@ accumulate_current(FlakeSorter *sorter)
 }
 
 void
-flake_sorter_drain(FlakeSorter *sorter)
+flake_arg_sorter_drain(FlakeArgSorter *sorter)
 {
 	if (sorter->group == NULL)
 		return;
@@ -113,7 +113,7 @@ flake_sorter_drain(FlakeSorter *sorter)
 }
 
 void
-flake_sorter_add(FlakeSorter *sorter, FlakeRows rows, const FlakeVector *args)
+flake_arg_sorter_add(FlakeArgSorter *sorter, FlakeRows rows, const FlakeVector *args)
 {
 	const FlakeAccumulator *accumulator = sorter->accumulator;
 	TupleTableSlot *slot = sorter->input;
@@ -121,7 +121,7 @@ flake_sorter_add(FlakeSorter *sorter, FlakeRows rows, const FlakeVector *args)
 	for (int row = 0; row < rows.count; row++)
 	{
 		if (rows.groups[row] != sorter->group)
-			flake_sorter_drain(sorter);
+			flake_arg_sorter_drain(sorter);
 		sorter->group = rows.groups[row];
 		ExecClearTuple(slot);
 		flake_arena_reset(sorter->arena);
@@ -137,7 +137,7 @@ flake_sorter_add(FlakeSorter *sorter, FlakeRows rows, const FlakeVector *args)
 }
 
 void
-flake_sorter_end(FlakeSorter *sorter)
+flake_arg_sorter_end(FlakeArgSorter *sorter)
 {
 	if (sorter->sort != NULL)
 		tuplesort_end(sorter->sort);
