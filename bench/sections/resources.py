@@ -1,4 +1,4 @@
-"""TPC-H at the largest scale factor with less than flake would take: little memory, or no worker."""
+"""TPC-H at the largest scale factor, with little memory or without workers."""
 
 from contextlib import closing
 from dataclasses import replace
