@@ -251,6 +251,18 @@
 #define flake_aggregate_is_presorted(aggregate) false
 #endif
 
+/* Types of join that older versions lack. */
+#if PG_VERSION_NUM >= 160000
+#define flake_is_right_anti(type) ((type) == JOIN_RIGHT_ANTI)
+#else
+#define flake_is_right_anti(type) false
+#endif
+#if PG_VERSION_NUM >= 180000
+#define flake_is_right_semi(type) ((type) == JOIN_RIGHT_SEMI)
+#else
+#define flake_is_right_semi(type) false
+#endif
+
 /* 18 adds an entry for GROUP BY to the range table. */
 #if PG_VERSION_NUM >= 180000
 #define flake_explained_tables(es) ((es)->rtable_size)
