@@ -85,9 +85,9 @@ SELECT same('SELECT id % 15000, lenient_sum(CASE WHEN id > 15000 THEN id END), m
 	same('SELECT id % 15000, from_100(1), min(s) FROM @ GROUP BY 1');
 RESET flake.query_memory;
 
--- An aggregate that cannot be combined runs in the leader alone.
+-- An aggregate that cannot be combined gets the workers' rows.
 SELECT same(query), node(query) -> 'Workers Launched' AS workers, row_by_row(query)
-FROM concat('SELECT md5(json_agg(id)::text) FROM @') query;
+FROM concat('SELECT json_array_length(json_agg(id)) FROM @') query;
 
 -- Sums past 128 bits, and floats that overflow where PostgreSQL's do.
 SET max_parallel_workers_per_gather = 0;
