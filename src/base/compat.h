@@ -263,6 +263,19 @@
 #define flake_is_right_semi(type) false
 #endif
 
+/* 16 numbers outer joins like relations, copies conditions for each order, and drops fixed keys. */
+#if PG_VERSION_NUM >= 160000
+#define flake_outer_join_index(join) ((int) (join)->ojrelid)
+#define flake_is_clone(restriction) ((restriction)->is_clone)
+#define flake_group_clause(root) ((root)->processed_groupClause)
+#define flake_distinct_clause(root) ((root)->processed_distinctClause)
+#else
+#define flake_outer_join_index(join) 0
+#define flake_is_clone(restriction) false
+#define flake_group_clause(root) ((root)->parse->groupClause)
+#define flake_distinct_clause(root) ((root)->parse->distinctClause)
+#endif
+
 /* 18 adds an entry for GROUP BY to the range table. */
 #if PG_VERSION_NUM >= 180000
 #define flake_explained_tables(es) ((es)->rtable_size)

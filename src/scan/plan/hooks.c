@@ -6,22 +6,33 @@
 #include "access/table.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
+#include "optimizer/geqo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "optimizer/planmain.h"
 #include "optimizer/planner.h"
 
 #include "src/am/table.h"
+#include "src/scan/plan/cost.h"
 #include "src/scan/plan/leaf.h"
-#include "src/scan/plan/plan.h"
+#include "src/scan/plan/planning.h"
+#include "src/scan/plan/selectivity.h"
 #include "src/scan/rewrite/rewrite.h"
+
+/* The default of join_collapse_limit and from_collapse_limit, and what flake's search can afford.
+ */
+#define DEFAULT_COLLAPSE_LIMIT 8
+#define WIDE_COLLAPSE_LIMIT 32
 
 static planner_hook_type next_planner;
 static get_relation_info_hook_type next_get_relation_info;
 static set_rel_pathlist_hook_type next_set_rel_pathlist;
+static set_join_pathlist_hook_type next_set_join_pathlist;
+static join_search_hook_type next_join_search;
+static create_upper_paths_hook_type next_create_upper_paths;
 
-/* Counts the scans of flake tables that were planned, so that other plans need no second look. */
-static uint64 tables_planned = 0;
+FlakePlanning flake_planning;
 
 /* The checks of a foreign key run once a row, so they keep their indexes. */
 FlakeEngineMode
@@ -36,13 +47,31 @@ flake_engine_is_forced(void)
 	return flake_planner_mode() >= FLAKE_ENGINE_FORCE && enable_seqscan;
 }
 
+/* The limits are read after a query's tables are described. Other values are the user's choice. */
+static void
+widen_join_search(void)
+{
+	if (join_collapse_limit == DEFAULT_COLLAPSE_LIMIT)
+		join_collapse_limit = WIDE_COLLAPSE_LIMIT;
+	if (from_collapse_limit == DEFAULT_COLLAPSE_LIMIT)
+		from_collapse_limit = WIDE_COLLAPSE_LIMIT;
+}
+
 static void
 describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo *rel)
 {
 	Relation relation = table_open(relation_id, NoLock);
 
 	if (!is_parent && flake_is_table(relation))
+	{
+		flake_planning.has_table = true;
 		flake_describe_table(root, rel, relation);
+		flake_planning.may_fuse |= flake_planning.will_finish &&
+								   flake_planner_mode() != FLAKE_ENGINE_OFF &&
+								   !(rel->amflags & FLAKE_REL_AS_HEAP);
+		if (flake_planning.may_fuse && !root->hasLateralRTEs)
+			widen_join_search();
+	}
 	table_close(relation, NoLock);
 	if (next_get_relation_info != NULL)
 		next_get_relation_info(root, relation_id, is_parent, rel);
@@ -78,11 +107,10 @@ is_cursor(const PlannerInfo *root)
 
 /* A forced engine leaves those paths that do what it cannot. */
 static bool
-engine_replaces(const PlannerInfo *root, const Path *path)
+forced_engine_replaces(const PlannerInfo *root, const Path *path)
 {
-	if (path->pathtype == T_SeqScan)
-		return flake_engine_is_forced() || !(path->parent->amflags & FLAKE_REL_IS_SMALL);
-	if (!flake_engine_is_forced() || !bms_equal(PATH_REQ_OUTER(path), path->parent->lateral_relids))
+	if (!bms_equal(PATH_REQ_OUTER(path), path->parent->lateral_relids) &&
+		!flake_joins_can_fuse(root))
 		return false;
 	if (IsA(path, IndexPath))
 		return ((const IndexPath *) path)->indexorderbys == NIL &&
@@ -90,16 +118,24 @@ engine_replaces(const PlannerInfo *root, const Path *path)
 	return IsA(path, BitmapHeapPath);
 }
 
-static void
-add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+/* PostgreSQL would weigh an index's order against its own sort, and not the engine's. */
+static bool
+engine_replaces(const PlannerInfo *root, const Path *path, const Path *scan)
 {
-	ListCell *cell;
+	if (path->pathtype == T_SeqScan)
+		return true;
+	if (flake_engine_is_forced())
+		return forced_engine_replaces(root, path);
+	return enable_seqscan && path->param_info == NULL && !path->parent->consider_startup &&
+		   path->total_cost >
+			   scan->total_cost + flake_sort_cost(scan->rows, scan->pathtarget->width, 0);
+}
 
-	if (next_set_rel_pathlist != NULL)
-		next_set_rel_pathlist(root, rel, index, entry);
-	if (!(rel->amflags & FLAKE_REL_IS_TABLE) || IS_DUMMY_REL(rel))
-		return;
-	tables_planned++;
+static void
+add_table_paths(PlannerInfo *root, RelOptInfo *rel)
+{
+	Path *scan;
+	ListCell *cell;
 
 	/* A small table must not cost a join with a large heap table its workers. */
 	if (!(rel->amflags & FLAKE_REL_AS_HEAP))
@@ -108,25 +144,120 @@ add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *e
 		flake_correct_fetch_costs(root, rel);
 	if (!suits_engine(root, rel))
 		return;
+
+	/* Only the order of joins rests on the rows enough to pay for a sample. */
+	if (root->parent_root != NULL || bms_membership(root->all_baserels) == BMS_MULTIPLE)
+		flake_check_rows(root, rel);
+	scan = flake_scan_path(root, rel);
 	foreach(cell, rel->pathlist)
 	{
-		if (engine_replaces(root, lfirst(cell)))
+		Path *path = lfirst(cell);
+
+		path->rows = Min(path->rows, rel->rows);
+		if (engine_replaces(root, path, scan))
 			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
 	}
-	add_path(rel, flake_scan_path(root, rel));
+	add_path(rel, scan);
+}
+
+static void
+add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
+{
+	const Path *path;
+
+	if (next_set_rel_pathlist != NULL)
+		next_set_rel_pathlist(root, rel, index, entry);
+	if (!flake_planning.has_table || IS_DUMMY_REL(rel))
+		return;
+	if (rel->amflags & FLAKE_REL_IS_TABLE)
+		add_table_paths(root, rel);
+	else if (flake_level_in_engine(flake_subroot(root, rel)))
+		rel->amflags |= FLAKE_REL_IN_ENGINE;
+	else if (entry->inh && (path = flake_engine_path(rel)) != NULL)
+		rel->rows = path->rows;
+}
+
+static void
+add_join_paths(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, RelOptInfo *inner,
+			   JoinType type, JoinPathExtraData *extra)
+{
+	if (next_set_join_pathlist != NULL)
+		next_set_join_pathlist(root, joined, outer, inner, type, extra);
+	if (flake_planning.may_fuse && flake_joins_can_fuse(root))
+		flake_add_join_path(root, joined, outer, inner, extra);
+}
+
+RelOptInfo *
+flake_postgres_join_search(PlannerInfo *root, List *rels)
+{
+	if (next_join_search != NULL)
+		return next_join_search(root, list_length(rels), rels);
+	if (enable_geqo && list_length(rels) >= geqo_threshold)
+		return geqo(root, list_length(rels), rels);
+	return standard_join_search(root, list_length(rels), rels);
+}
+
+static RelOptInfo *
+search_joins(PlannerInfo *root, int count, List *rels)
+{
+	ListCell *cell;
+
+	if (flake_planning.may_fuse && flake_joins_can_fuse(root))
+	{
+		foreach(cell, rels)
+		{
+			if (flake_engine_path(lfirst(cell)) != NULL)
+				return flake_search_joins(root, rels);
+		}
+	}
+	return flake_postgres_join_search(root, rels);
+}
+
+static void
+add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+				void *extra)
+{
+	if (next_create_upper_paths != NULL)
+		next_create_upper_paths(root, stage, input, output, extra);
+	if (flake_planning.may_fuse)
+		flake_add_upper_paths(root, stage, input, output, extra);
 }
 
 static PlannedStmt *
+plan_and_finish(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
+{
+	PlannedStmt *statement = flake_rewrite_and_plan(next_planner ? next_planner : standard_planner,
+													query, text, cursor_options, parameters);
+
+	if (flake_planning.has_table)
+		flake_finish_plan(statement);
+	return statement;
+}
+
+/* Planning one statement may plan others, as when it evaluates a function. */
+static PlannedStmt *
 plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
 {
-	uint64 before = tables_planned;
+	FlakePlanning outer = flake_planning;
+	int join_limit = join_collapse_limit;
+	int from_limit = from_collapse_limit;
 	PlannedStmt *statement;
 
-	statement = flake_rewrite_and_plan(next_planner ? next_planner : standard_planner, query, text,
-									   cursor_options, parameters);
-
-	if (tables_planned != before)
-		flake_finish_plan(statement);
+	flake_planning = (FlakePlanning){.will_finish = true};
+	PG_TRY();
+	{
+		statement = plan_and_finish(query, text, cursor_options, parameters);
+	}
+	PG_FINALLY();
+	{
+		if (flake_planning.may_fuse)
+		{
+			join_collapse_limit = join_limit;
+			from_collapse_limit = from_limit;
+		}
+		flake_planning = outer;
+	}
+	PG_END_TRY();
 	return statement;
 }
 
@@ -140,4 +271,10 @@ flake_planner_init(void)
 	get_relation_info_hook = describe_relation;
 	next_set_rel_pathlist = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_scan_paths;
+	next_set_join_pathlist = set_join_pathlist_hook;
+	set_join_pathlist_hook = add_join_paths;
+	next_join_search = join_search_hook;
+	join_search_hook = search_joins;
+	next_create_upper_paths = create_upper_paths_hook;
+	create_upper_paths_hook = add_upper_paths;
 }

@@ -1,5 +1,5 @@
 /*
- * Planning: offers flake paths for scans and grouping, and finishes the chosen plan.
+ * Planning: offers paths at the engine's costs, and finishes the chosen plan.
  */
 #ifndef FLAKE_PLAN_H
 #define FLAKE_PLAN_H
@@ -16,7 +16,10 @@
 /* In RelOptInfo.amflags. */
 #define FLAKE_REL_IS_TABLE (1U << 31)
 #define FLAKE_REL_IS_SMALL (1U << 30)
-#define FLAKE_REL_AS_HEAP (1U << 29) /* small, and so are the others in the query */
+#define FLAKE_REL_AS_HEAP (1U << 29)   /* small, and so are the others in the query */
+#define FLAKE_REL_IN_ENGINE (1U << 28) /* a subquery, CTE or query level gets its rows from there  \
+										*/
+#define FLAKE_REL_IS_ESTIMATED (1U << 27) /* a join's rows are no longer PostgreSQL's guess */
 
 /* Installs the planner's hooks. */
 extern void flake_planner_init(void);
@@ -45,7 +48,6 @@ extern bool flake_engine_is_forced(void);
 
 /* For each row. Work with a kernel costs a fraction of what PostgreSQL's executor would. */
 extern Cost flake_expr_cost(PlannerInfo *root, Node *expr);
-extern Cost flake_column_cost(RelOptInfo *rel, Node *expr);
 
 /* Is it unsafe in a worker, even with the values of its parameters? */
 extern bool flake_needs_leader(Node *expr);

@@ -15,9 +15,11 @@
 #include "utils/rel.h"
 
 #include "src/am/table.h"
+#include "src/scan/aggregate/aggregation.h"
 #include "src/scan/operator/system_columns.h"
+#include "src/scan/plan/cost.h"
 #include "src/scan/plan/leaf.h"
-#include "src/scan/plan/plan.h"
+#include "src/scan/plan/planning.h"
 #include "src/scan/prune/pruner.h"
 
 /* Building the pipelines, in units of cpu_tuple_cost. */
@@ -25,6 +27,14 @@
 
 /* Of cpu_operator_cost, for a row that no column is read of. */
 #define BARE_ROW_SHARE 0.02
+
+typedef struct Estimate
+{
+	FlakeScanFacts facts;
+	int condition_count;
+	List *aggregates;
+	double answered_rows; /* by metadata */
+} Estimate;
 
 /*
  * A condition may be tested on zones ahead of its turn unless that would get past a security
@@ -78,6 +88,12 @@ static const CustomPathMethods scan_path_methods = {
 	.PlanCustomPath = plan_scan,
 };
 
+bool
+flake_is_scan_path(const Path *path)
+{
+	return IsA(path, CustomPath) && ((const CustomPath *) path)->methods == &scan_path_methods;
+}
+
 static bool
 has_current_of(Node *node, void *unused)
 {
@@ -108,31 +124,48 @@ flake_engine_can_scan(PlannerInfo *root, RelOptInfo *rel)
 static void
 count_partition(const FlakePartition *partition, uint64 proven, void *state)
 {
-	FlakeScanFacts *facts = state;
+	Estimate *estimate = state;
 
-	facts->partitions_planned++;
-	facts->unpruned_rows += partition->visible_rows;
+	estimate->facts.partitions_planned++;
+	estimate->facts.unpruned_rows += partition->visible_rows;
+	if (estimate->aggregates != NIL && flake_all_are_proven(proven, estimate->condition_count) &&
+		flake_metadata_may_answer(estimate->aggregates, partition))
+		estimate->answered_rows += partition->visible_rows;
 }
 
 /* Only the estimate rests on this: the executor prunes again, for its snapshot and parameters. */
-static void
-prune_for_estimate(PlannerInfo *root, RelOptInfo *rel, Relation relation, List *conditions,
-				   FlakeScanFacts *facts)
+static Estimate
+prune_for_estimate(PlannerInfo *root, RelOptInfo *rel, Relation relation, List *aggregates)
 {
+	List *conditions = extract_actual_clauses(rel->baserestrictinfo, false);
+	Estimate estimate = {.condition_count = list_length(conditions), .aggregates = aggregates};
+	FlakeScanFacts *facts = &estimate.facts;
 	uint64 other_rows;
 	FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
 	FlakePruner *pruner;
 
 	facts->partitions_total = facts->partitions_planned = manifest->count;
 	facts->unpruned_rows = (double) (manifest->rows + other_rows);
-	if (conditions == NIL)
-		return;
+	if (conditions == NIL && aggregates == NIL)
+		return estimate;
 
 	pruner =
 		flake_pruner_for_estimates(conditions, prunable_flags(rel->baserestrictinfo, rel), root);
 	facts->partitions_planned = 0;
 	facts->unpruned_rows = (double) other_rows;
-	flake_prune_partitions(pruner, relation, manifest, count_partition, facts);
+	flake_prune_partitions(pruner, relation, manifest, count_partition, &estimate);
+	return estimate;
+}
+
+Selectivity
+flake_unanswered_share(PlannerInfo *root, RelOptInfo *rel, List *aggregates)
+{
+	Relation relation = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
+	Estimate estimate = prune_for_estimate(root, rel, relation, aggregates);
+
+	table_close(relation, NoLock);
+	return (estimate.facts.unpruned_rows - estimate.answered_rows) /
+		   Max(estimate.facts.unpruned_rows, 1);
 }
 
 static int
@@ -149,9 +182,8 @@ static FlakeScanFacts
 estimate_scan(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
 	Relation relation = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
-	FlakeScanFacts facts = {0};
+	FlakeScanFacts facts = prune_for_estimate(root, rel, relation, NIL).facts;
 
-	prune_for_estimate(root, rel, relation, conditions, &facts);
 	facts.most_workers = most_workers(rel, relation);
 	facts.plan_is_safe = root->glob->parallelModeOK;
 	facts.cost_per_row = cpu_operator_cost * BARE_ROW_SHARE +
@@ -190,7 +222,8 @@ flake_scan_path(PlannerInfo *root, RelOptInfo *rel)
 	facts.cost_per_row += returned_share * flake_column_cost(rel, (Node *) target->exprs);
 	path->path.startup_cost = cpu_tuple_cost * STARTUP_TUPLES + rel->baserestrictcost.startup;
 	path->path.total_cost = path->path.startup_cost + facts.cost_per_row * facts.unpruned_rows +
-							(cpu_tuple_cost / 2 + target->cost.per_tuple) * path->path.rows;
+							target->cost.per_tuple * path->path.rows +
+							flake_handover_cost(path->path.rows);
 	path->custom_private = flake_leaf_private(&facts, NIL);
 	if (!enable_seqscan)
 		flake_disable_path(&path->path);

@@ -2,7 +2,7 @@
  * The size of a flake table as the planner sees it.
  *
  * The engine saves a small table less than a millisecond, and its size says little about the size
- * that a cached plan will meet. So a query over small tables only is planned as it is for heap.
+ * that a cached plan will meet. So a statement over small tables only is planned as it is for heap.
  */
 #include "postgres.h"
 
@@ -10,12 +10,13 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "miscadmin.h"
 #include "optimizer/plancat.h"
 #include "storage/bufpage.h"
 #include "utils/rel.h"
 
 #include "src/am/table.h"
-#include "src/scan/plan/plan.h"
+#include "src/scan/plan/planning.h"
 
 /* What heap assumes of a table until it is first vacuumed or analyzed. */
 #define NEW_HEAP_PAGES 10
@@ -43,19 +44,72 @@ is_large_table(const RangeTblEntry *entry)
 	return is_large;
 }
 
-/* Partitions and other children follow the query's own tables, and may be thousands. */
 static bool
-joins_large_table(const PlannerInfo *root, const RelOptInfo *rel)
+names_large_table(const Query *query)
 {
-	for (int index = 1; index < root->simple_rel_array_size; index++)
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, query->rtable)
 	{
-		if (root->append_rel_array != NULL && root->append_rel_array[index] != NULL)
-			break;
-		if (index != (int) rel->relid && root->simple_rte_array[index] != NULL &&
-			is_large_table(root->simple_rte_array[index]))
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->subquery != NULL ? names_large_table(entry->subquery) : is_large_table(entry))
+			return true;
+	}
+	foreach(cell, query->cteList)
+	{
+		if (names_large_table((Query *) lfirst_node(CommonTableExpr, cell)->ctequery))
 			return true;
 	}
 	return false;
+}
+
+/* A query that is just one table, as most that need fast planning are, has no others. */
+static bool
+large_table_follows(const PlannerInfo *root)
+{
+	if (flake_planning.looked_ahead)
+		return false;
+	flake_planning.looked_ahead = true;
+	while (root->parent_root != NULL)
+		root = root->parent_root;
+	return (list_length(root->parse->rtable) > 1 || root->parse->cteList != NIL) &&
+		   names_large_table(root->parse);
+}
+
+static void
+set_rows(RelOptInfo *rel, double rows)
+{
+	ListCell *cell;
+
+	rel->tuples = rows;
+	foreach(cell, rel->indexlist)
+	{
+		IndexOptInfo *index = lfirst(cell);
+
+		if (index->indpred == NIL)
+			index->tuples = rows;
+	}
+}
+
+/* Partitions show their size only after the tables that they are joined to have been described. */
+static void
+become_large(const PlannerInfo *root)
+{
+	flake_planning.is_large = true;
+	for (int index = 1; index < root->simple_rel_array_size; index++)
+	{
+		RelOptInfo *rel = root->simple_rel_array[index];
+		Relation relation;
+
+		if (rel == NULL || !(rel->amflags & FLAKE_REL_AS_HEAP))
+			continue;
+		rel->amflags &= ~FLAKE_REL_AS_HEAP;
+		relation = table_open(root->simple_rte_array[index]->relid, NoLock);
+		set_rows(rel, current_rows(relation));
+		table_close(relation, NoLock);
+	}
 }
 
 static void
@@ -66,21 +120,12 @@ set_heap_size(RelOptInfo *rel, Relation relation, bool with_rows)
 	Size row_bytes = get_rel_data_width(relation, rel->attr_widths - rel->min_attr) +
 					 MAXALIGN(SizeofHeapTupleHeader) + sizeof(ItemIdData);
 	Size rows_per_page = Max((BLCKSZ - SizeOfPageHeaderData) / row_bytes, 1);
-	ListCell *cell;
 
 	rel->pages = (BlockNumber) ceil(rows / (double) rows_per_page);
 	if (counted < 0 && !relation->rd_rel->relhassubclass)
 		rel->pages = Max(rel->pages, NEW_HEAP_PAGES);
-	if (!with_rows)
-		return;
-	rel->tuples = counted > 0 ? rows : (double) (rel->pages * rows_per_page);
-	foreach(cell, rel->indexlist)
-	{
-		IndexOptInfo *index = lfirst(cell);
-
-		if (index->indpred == NIL)
-			index->tuples = rel->tuples;
-	}
+	if (with_rows)
+		set_rows(rel, counted > 0 ? rows : (double) (rel->pages * rows_per_page));
 }
 
 void
@@ -90,10 +135,16 @@ flake_describe_table(PlannerInfo *root, RelOptInfo *rel, Relation relation)
 
 	/* An index-only scan looks up each row's visibility, but reads no page for it. */
 	rel->allvisfrac = 1;
+	if (rel->reloptkind != RELOPT_BASEREL)
+		flake_planning.member_rows += rel->tuples;
+	if (!flake_planning.is_large &&
+		(Max(rel->tuples, flake_planning.member_rows) >= FLAKE_SMALL_TABLE_ROWS ||
+		 large_table_follows(root)))
+		become_large(root);
 	if (rel->tuples >= FLAKE_SMALL_TABLE_ROWS)
 		return;
 	rel->amflags |= FLAKE_REL_IS_SMALL;
-	if (flake_planner_mode() < FLAKE_ENGINE_FORCE && !joins_large_table(root, rel))
+	if (flake_planner_mode() < FLAKE_ENGINE_FORCE && !flake_planning.is_large)
 		rel->amflags |= FLAKE_REL_AS_HEAP;
 	if (relation->rd_rel->reltuples <= 0)
 		rel->allvisfrac = 0;

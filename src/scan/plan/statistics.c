@@ -24,8 +24,10 @@
 
 #include "src/am/reader.h"
 #include "src/am/table.h"
+#include "src/scan/plan/domain.h"
 #include "src/scan/plan/histogram.h"
-#include "src/scan/plan/plan.h"
+#include "src/scan/plan/planning.h"
+#include "src/scan/plan/selectivity.h"
 #include "src/scan/plan/statistics.h"
 
 /* ANALYZE's row is stale once the number of rows has changed by this share. */
@@ -81,15 +83,15 @@ static HTAB *cached_rows = NULL;
 static bool
 find_chunk(const FlakePartition *partition, AttrNumber attribute, FlakeChunkInfo *info, int *index)
 {
-	*index = flake_summary_find(partition->summary, flake_column_id(attribute));
+	*index = partition->summary ? flake_summary_find(partition->summary, flake_column_id(attribute))
+								: -1;
 	if (*index >= 0)
 		flake_summary_chunk(partition->summary, *index, info);
 	return *index >= 0;
 }
 
-/* The mean bytes of a value as a tuple would hold it uncompressed, or 0 if that is unknown. */
-static int32
-mean_width(const FlakeManifest *manifest, Form_pg_attribute attribute)
+int32
+flake_mean_width(const FlakeManifest *manifest, Form_pg_attribute attribute)
 {
 	int step = manifest->count / WIDTH_SAMPLES + 1;
 	double bytes = 0;
@@ -208,25 +210,20 @@ has_outgrown_analyze(const FlakeManifest *manifest, const Profile *profile, doub
 	return false;
 }
 
+/* "histogram" may be NULL. */
 static HeapTuple
-form_row(const RowKey *key, Form_pg_attribute attribute, const Profile *profile)
+form_row(const FormData_pg_statistic *head, ArrayType *histogram, Oid type, Oid collation)
 {
-	const FlakeManifest *manifest = key->manifest;
-	ArrayType *histogram =
-		flake_histogram(key->type, key->collation, profile->spans, manifest->count);
 	Datum values[Natts_pg_statistic] = {0};
 	bool nulls[Natts_pg_statistic] = {0};
 	Relation catalog;
 	HeapTuple row;
 
-	values[Anum_pg_statistic_starelid - 1] = ObjectIdGetDatum(key->relation);
-	values[Anum_pg_statistic_staattnum - 1] = Int16GetDatum(attribute->attnum);
-	values[Anum_pg_statistic_stanullfrac - 1] =
-		Float4GetDatum((float4) (1 - profile->values / profile->rows));
-	values[Anum_pg_statistic_stawidth - 1] = Int32GetDatum(mean_width(manifest, attribute));
-	values[Anum_pg_statistic_stadistinct - 1] =
-		Float4GetDatum(key->fixed_distinct != 0 ? key->fixed_distinct
-												: distinct_statistic(profile, manifest->count));
+	values[Anum_pg_statistic_starelid - 1] = ObjectIdGetDatum(head->starelid);
+	values[Anum_pg_statistic_staattnum - 1] = Int16GetDatum(head->staattnum);
+	values[Anum_pg_statistic_stanullfrac - 1] = Float4GetDatum(head->stanullfrac);
+	values[Anum_pg_statistic_stawidth - 1] = Int32GetDatum(head->stawidth);
+	values[Anum_pg_statistic_stadistinct - 1] = Float4GetDatum(head->stadistinct);
 	for (int slot = 0; slot < STATISTIC_NUM_SLOTS; slot++)
 	{
 		nulls[Anum_pg_statistic_stanumbers1 - 1 + slot] = true;
@@ -236,8 +233,8 @@ form_row(const RowKey *key, Form_pg_attribute attribute, const Profile *profile)
 	{
 		values[Anum_pg_statistic_stakind1 - 1] = Int16GetDatum(STATISTIC_KIND_HISTOGRAM);
 		values[Anum_pg_statistic_staop1 - 1] =
-			ObjectIdGetDatum(lookup_type_cache(key->type, TYPECACHE_LT_OPR)->lt_opr);
-		values[Anum_pg_statistic_stacoll1 - 1] = ObjectIdGetDatum(key->collation);
+			ObjectIdGetDatum(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr);
+		values[Anum_pg_statistic_stacoll1 - 1] = ObjectIdGetDatum(collation);
 		values[Anum_pg_statistic_stavalues1 - 1] = PointerGetDatum(histogram);
 		nulls[Anum_pg_statistic_stavalues1 - 1] = false;
 	}
@@ -246,6 +243,36 @@ form_row(const RowKey *key, Form_pg_attribute attribute, const Profile *profile)
 	row = heap_form_tuple(RelationGetDescr(catalog), values, nulls);
 	table_close(catalog, AccessShareLock);
 	return row;
+}
+
+static HeapTuple
+form_profile_row(const RowKey *key, Form_pg_attribute attribute, const Profile *profile)
+{
+	const FlakeManifest *manifest = key->manifest;
+	FormData_pg_statistic head = {
+		.starelid = key->relation,
+		.staattnum = attribute->attnum,
+		.stanullfrac = (float4) (1 - profile->values / profile->rows),
+		.stawidth = flake_mean_width(manifest, attribute),
+		.stadistinct = key->fixed_distinct != 0 ? key->fixed_distinct
+												: distinct_statistic(profile, manifest->count),
+	};
+
+	return form_row(&head,
+					flake_histogram(key->type, key->collation, profile->spans, manifest->count),
+					key->type, key->collation);
+}
+
+/* A row that holds no value, and so needs no privilege. NULL if nothing is known. */
+static HeapTuple
+form_domain_row(FlakeDomain domain, double rows)
+{
+	FormData_pg_statistic head = {
+		.stanullfrac = (float4) domain.null_share,
+		.stadistinct = (float4) (rows > 0 ? Min(domain.distinct, rows) : domain.distinct),
+	};
+
+	return domain.distinct > 0 ? form_row(&head, NULL, InvalidOid, InvalidOid) : NULL;
 }
 
 /* The result is in the manifest's context. */
@@ -259,7 +286,7 @@ make_row(Relation relation, Form_pg_attribute attribute, const RowKey *key)
 	HeapTuple row = NULL;
 
 	if (key->analyzed_rows < 0 || has_outgrown_analyze(key->manifest, &profile, key->analyzed_rows))
-		row = form_row(key, attribute, &profile);
+		row = form_profile_row(key, attribute, &profile);
 	MemoryContextSwitchTo(key->manifest->context);
 	row = heap_copytuple(row);
 	MemoryContextSwitchTo(caller);
@@ -361,35 +388,92 @@ entry_index(const PlannerInfo *root, const RangeTblEntry *entry, const RelOptInf
 	return index;
 }
 
+/* Inline rows have no summaries, so a tiny table's values are counted. */
+static HeapTuple
+table_row(PlannerInfo *root, RelOptInfo *rel, Oid table, AttrNumber attribute)
+{
+	Relation relation = open_flake_table(table, attribute);
+	HeapTuple row;
+
+	if (relation == NULL)
+		return NULL;
+	row = column_row(relation, attribute);
+	if (row == NULL && (rel->amflags & FLAKE_REL_IS_SMALL) &&
+		analyzed_rows(relation, attribute, rel->tuples) < 0)
+		row = form_domain_row(
+			(FlakeDomain){flake_distinct_rows(root, rel, bms_make_singleton(attribute))},
+			rel->tuples);
+	RelationClose(relation);
+	return row;
+}
+
+static bool
+has_engine_child(PlannerInfo *root, const RelOptInfo *parent)
+{
+	ListCell *cell;
+
+	foreach(cell, root->append_rel_list)
+	{
+		const AppendRelInfo *link = lfirst(cell);
+		const RelOptInfo *child = root->simple_rel_array[link->child_relid];
+
+		if (link->parent_relid == parent->relid && child != NULL &&
+			((child->amflags & FLAKE_REL_IS_TABLE)		 ? !(child->amflags & FLAKE_REL_AS_HEAP)
+			 : root->simple_rte_array[child->relid]->inh ? has_engine_child(root, child)
+														 : flake_level_in_engine(child->subroot)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * PostgreSQL knows nothing of the columns of a UNION, a grouped subquery, or a parent that nobody
+ * analyzed by hand. It traces those of other subqueries itself, with their histograms.
+ */
+static bool
+needs_derived_row(PlannerInfo *root, const RelOptInfo *rel, const RangeTblEntry *entry,
+				  AttrNumber attribute)
+{
+	PlannerInfo *subroot;
+
+	if (entry->inh)
+		return !SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(entry->relid),
+									  Int16GetDatum(attribute), BoolGetDatum(true)) &&
+			   has_engine_child(root, rel);
+	subroot = flake_subroot(root, rel);
+	return flake_level_in_engine(subroot) &&
+		   (entry->rtekind == RTE_CTE || subroot->parse->setOperations != NULL ||
+			subroot->parse->groupClause != NIL || subroot->parse->distinctClause != NIL);
+}
+
 static bool
 supply_statistics(PlannerInfo *root, RangeTblEntry *entry, AttrNumber attribute,
 				  VariableStatData *data)
 {
-	const RelOptInfo *rel;
-	Relation relation;
-	HeapTuple row;
+	RelOptInfo *rel;
+	HeapTuple row = NULL;
 
 	if (next_stats_hook != NULL && next_stats_hook(root, entry, attribute, data))
 		return true;
-	if (entry->rtekind != RTE_RELATION || entry->inh)
+	if (!flake_planning.has_table || attribute <= 0)
 		return false;
 	rel = root->simple_rel_array[entry_index(root, entry, data->rel)];
-	if (rel == NULL || !(rel->amflags & FLAKE_REL_IS_TABLE) || (rel->amflags & FLAKE_REL_AS_HEAP))
+	if (rel == NULL || (rel->amflags & FLAKE_REL_AS_HEAP))
 		return false;
-	relation = open_flake_table(entry->relid, attribute);
-	if (relation == NULL)
-		return false;
-	row = column_row(relation, attribute);
-	RelationClose(relation);
+	if (rel->amflags & FLAKE_REL_IS_TABLE)
+		row = table_row(root, rel, entry->relid, attribute);
+	else if (needs_derived_row(root, rel, entry, attribute))
+		row = form_domain_row(flake_derived_domain(root, rel, attribute), rel->tuples);
 	if (row == NULL)
 		return false;
 	data->statsTuple = row;
 	data->freefunc = heap_freetuple;
 
-	/* Statistics are data: they go to a function that may leak only if the user may see all rows.
-	 */
-	data->acl_ok = all_rows_selectable(
-		root, rel->relid, bms_make_singleton(attribute - FirstLowInvalidHeapAttributeNumber));
+	/* Statistics are data: a function that may leak gets them only if the user may see all rows. */
+	data->acl_ok =
+		(rel->amflags & FLAKE_REL_IS_TABLE) &&
+		all_rows_selectable(root, rel->relid,
+							bms_make_singleton(attribute - FirstLowInvalidHeapAttributeNumber));
 	return true;
 }
 
@@ -409,7 +493,7 @@ supply_width(Oid relation_oid, AttrNumber number)
 		const FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
 
 		if (manifest->rows >= FLAKE_SMALL_TABLE_ROWS)
-			width = mean_width(manifest, attribute);
+			width = flake_mean_width(manifest, attribute);
 	}
 	RelationClose(relation);
 	return width;
