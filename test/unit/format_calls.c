@@ -12,9 +12,9 @@
 #include "format_fixture.h"
 #include "src/base/cpu.h"
 #include "src/base/datum.h"
+#include "src/format/bloom.h"
 #include "src/format/checksum.h"
 #include "src/format/chunk.h"
-#include "src/format/sketch.h"
 
 static FlakeString
 padded_argument(FunctionCallInfo fcinfo, int argument)
@@ -154,6 +154,34 @@ format_hash(PG_FUNCTION_ARGS)
 	if (type == NUMERICOID && flake_decimal_parse(padded_argument(fcinfo, 0), &value, &scale))
 		PG_RETURN_INT64(flake_sketch_hash_decimal(value, scale));
 	PG_RETURN_INT64(flake_sketch_hash_bytes(padded_argument(fcinfo, 0)));
+}
+
+/* (partition, a bigint or a text): the blocks that the first chunk's Bloom filter gives for it. */
+TEST_FUNCTION(format_look_up);
+Datum
+format_look_up(PG_FUNCTION_ARGS)
+{
+	bytea *bytes = PG_GETARG_BYTEA_PP(0);
+	FlakeString partition = {VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)};
+	FlakeSummary *summary = summary_of(&fixture_identity, partition);
+	uint32 rows = flake_summary_rows(summary);
+	Size size = flake_bloom_segment_bytes(rows);
+	uint64 hash = get_fn_expr_argtype(fcinfo->flinfo, 1) == INT8OID
+					  ? flake_sketch_hash_int(PG_GETARG_INT64(1))
+					  : flake_bloom_hash_bytes(padded_argument(fcinfo, 1));
+	FlakeChunkInfo info;
+	const char *segment;
+	uint32 number;
+
+	flake_summary_chunk(summary, 0, &info);
+	if (info.bloom_segments == 0)
+		PG_RETURN_NULL();
+	number = flake_bloom_segment(hash, info.bloom_segments);
+	CHECK(info.bloom_offset + size * (number + 1) <= partition.length);
+	segment = fixture_fenced(FENCE_BLOCK, partition.data + info.bloom_offset + size * number, size,
+							 FLAKE_PADDING);
+	flake_bloom_check(&fixture_identity, info.column_id, rows, number, segment);
+	PG_RETURN_INT64(flake_bloom_blocks(segment, rows, hash));
 }
 
 /* The memory of a builder that holds a query's rows. */

@@ -14,9 +14,9 @@
 #include "src/base/collation.h"
 #include "src/base/cpu.h"
 #include "src/base/datum.h"
+#include "src/format/bloom.h"
 #include "src/format/indexed.h"
 #include "src/format/inline.h"
-#include "src/format/sketch.h"
 
 #define SELECTIONS_PER_BLOCK 3
 
@@ -313,6 +313,32 @@ report_chunk(ReturnSetInfo *result, const Subject *subject, const FlakeSummary *
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* Every value must be found in its block. Returns the filter's size. */
+static uint64
+check_bloom(const Subject *subject, Partition partition, const FlakeChunkInfo *info)
+{
+	uint32 rows = subject->rows.count;
+	Size size = flake_bloom_segment_bytes(rows);
+	const char *filter = partition.bytes + info->bloom_offset;
+
+	for (uint32 number = 0; number < info->bloom_segments; number++)
+		flake_bloom_check(&fixture_identity, info->column_id, rows, number, filter + size * number);
+	for (uint32 row = 0; info->bloom_segments > 0 && row < rows; row++)
+	{
+		const char *segment;
+		uint64 hash;
+
+		if (is_null_at(subject, row))
+			continue;
+		hash = subject->kind == FLAKE_INT ? flake_sketch_hash_int(bound_at(subject, row).integer)
+										  : flake_bloom_hash_bytes(flake_string_copy(
+												bound_at(subject, row).bytes, subject->arena));
+		segment = filter + size * flake_bloom_segment(hash, info->bloom_segments);
+		CHECK(flake_bloom_blocks(segment, rows, hash) >> (row / FLAKE_BATCH_ROWS) & 1);
+	}
+	return size * info->bloom_segments;
+}
+
 static void
 check_partition(Rows rows, Partition partition, pg_prng_state *random, ReturnSetInfo *result)
 {
@@ -321,6 +347,7 @@ check_partition(Rows rows, Partition partition, pg_prng_state *random, ReturnSet
 	Subject subject = {
 		.rows = rows, .arena = flake_arena_create(CurrentMemoryContext), .random = random};
 	uint64 end = partition.header_bytes;
+	uint64 bloom_bytes = 0;
 
 	CHECK(flake_summary_rows(summary) == rows.count);
 	CHECK(flake_summary_chunk_count(summary) == rows.columns);
@@ -339,9 +366,10 @@ check_partition(Rows rows, Partition partition, pg_prng_state *random, ReturnSet
 		subject.scale = info.zone.scale;
 		check_statistics(&subject, summary, &info);
 		check_chunk(&subject, partition, summary, &info);
+		bloom_bytes += check_bloom(&subject, partition, &info);
 		report_chunk(result, &subject, summary, &info);
 	}
-	CHECK(end == partition.length);
+	CHECK(end + bloom_bytes == partition.length);
 }
 
 static void

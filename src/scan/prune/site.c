@@ -102,12 +102,13 @@ may_sieve_inputs(const FlakePlan *plan)
 										  : !is_volatile(flake_plan_expressions(plan));
 }
 
-/* Does dropping rows of this input do no more than drop rows of the result? */
+/* Does dropping an input's rows, as its trace() allows, do no more than drop rows of the result? */
 static bool
-only_loses_rows(const FlakePlan *plan, int input)
+only_loses_rows(const FlakePlan *plan)
 {
 	return plan->kind == &flake_subquery_kind || plan->kind == &flake_append_kind ||
-		   plan->kind == &flake_exchange_kind || plan->kind == &flake_sort_kind;
+		   plan->kind == &flake_exchange_kind || plan->kind == &flake_sort_kind ||
+		   plan->kind == &flake_join_kind;
 }
 
 static bool place(const Trace *trace, FlakePlan *plan, const int *targets);
@@ -119,7 +120,7 @@ place_in_input(const Trace *trace, FlakePlan *plan, List *columns, int input)
 	ListCell *cell;
 
 	/* A bound comes while rows flow, and differs between processes, so nothing could guard it. */
-	if (trace->site.is_bound && !(flake_plan_streams(plan, input) && only_loses_rows(plan, input)))
+	if (trace->site.is_bound && !(flake_plan_streams(plan, input) && only_loses_rows(plan)))
 		return false;
 	foreach(cell, columns)
 	{
@@ -136,17 +137,11 @@ place_in_input(const Trace *trace, FlakePlan *plan, List *columns, int input)
 static bool
 place_in_inputs(const Trace *trace, FlakePlan *plan, List *columns)
 {
-	bool needs_guard = false;
 	int placed = 0;
 
 	for (int input = 0; input < list_length(plan->inputs); input++)
-	{
-		if (!place_in_input(trace, plan, columns, input))
-			continue;
-		placed++;
-		needs_guard |= !only_loses_rows(plan, input);
-	}
-	if (needs_guard)
+		placed += place_in_input(trace, plan, columns, input);
+	if (placed > 0 && !only_loses_rows(plan))
 		add_site(plan, trace->site, FLAKE_SITE_GUARD, columns);
 	return placed > 0 && (plan->kind != &flake_append_kind || placed == list_length(plan->inputs));
 }

@@ -21,8 +21,8 @@ typedef enum FlakeSiteRole
 	FLAKE_SITE_LATE, /* only after the conditions, which are volatile */
 
 	/*
-	 * The stage's input was sieved, so it may yield rows that heap never has: part of a group, or a
-	 * row without its match. None of them passes the filter, which must drop them before any
+	 * The stage's input was sieved, so it may yield rows that heap never has: those for part of a
+	 * group. None of them passes the filter, which must drop them before any
 	 * expression sees them.
 	 */
 	FLAKE_SITE_GUARD
