@@ -195,7 +195,7 @@ SELECT try(replace(q, '#', '(SELECT sum(v) FROM @i WHERE k = o.k)')), q FROM unn
 \set ECHO all
 
 -- Values that a collation calls equal are one key.
-SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i') AS has_icu \gset
+SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu') AS has_icu \gset
 \if :has_icu
 CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 \else
@@ -226,9 +226,11 @@ SELECT has_subplan(c), outcome(c) FROM unnest(ARRAY[
 	'UPDATE made SET t = (SELECT max(t) FROM @i WHERE t = made.t)',
 	'SELECT (SELECT count(*) FROM @i WHERE k = o.k) FROM @o o FOR UPDATE']) c;
 SELECT same('TABLE @o');
+ROLLBACK;
 
 -- A cursor on one table can still be positioned.
-DECLARE c CURSOR FOR SELECT id, (SELECT count(*) FROM fi WHERE k = o.k) FROM fo o WHERE id = 8;
+BEGIN;
+DECLARE c CURSOR FOR SELECT id, (SELECT count(*) FROM fi WHERE k = o.k) FROM fo o WHERE id = 9;
 FETCH c;
 DELETE FROM fo WHERE CURRENT OF c RETURNING id;
 ROLLBACK;
