@@ -3,6 +3,7 @@
  *
  * FAULT_QUOTA     a file that holds a size; files in tablespaces get ENOSPC beyond that size
  * FAULT_MEMORY    a file; while it exists, dynamic shared memory cannot grow
+ * FAULT_HEAP      a file; while it exists, no large block of private memory can be allocated
  * FAULT_FORBID    "setup" or "enter": seccomp refuses that io_uring call, as containers do
  * FAULT_READS     "uncached": reads that must not wait get EAGAIN
  *                 "short": so do most, and vectored reads are interrupted or cut short
@@ -26,6 +27,7 @@
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
+#define LARGE_BLOCK_BYTES (1024 * 1024)
 
 static bool
 is_set_to(const char *variable, const char *value)
@@ -80,7 +82,28 @@ is_full(int fd, off_t size)
 	return full;
 }
 
+static bool
+is_switched_on(const char *variable)
+{
+	const char *path = getenv(variable);
+
+	return path != NULL && access(path, F_OK) == 0;
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
+
+void *
+malloc(size_t size)
+{
+	static void *(*real_malloc)(size_t);
+
+	if (real_malloc == NULL)
+		real_malloc = REAL(malloc);
+	if (size < LARGE_BLOCK_BYTES || !is_switched_on("FAULT_HEAP"))
+		return real_malloc(size);
+	errno = ENOMEM;
+	return NULL;
+}
 
 ssize_t
 pwrite(int fd, const void *bytes, size_t count, off_t offset)
@@ -101,9 +124,7 @@ pwritev(int fd, const struct iovec *vectors, int count, off_t offset)
 int
 posix_fallocate(int fd, off_t offset, off_t count)
 {
-	const char *no_memory = getenv("FAULT_MEMORY");
-
-	if (no_memory != NULL && access(no_memory, F_OK) == 0)
+	if (is_switched_on("FAULT_MEMORY"))
 		return ENOSPC;
 	return is_full(fd, offset + count) ? ENOSPC : REAL(posix_fallocate)(fd, offset, count);
 }
