@@ -7,9 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -53,72 +51,6 @@ bool
 flake_reaches_up(Node *node, int levels)
 {
 	return query_or_expression_tree_walker(node, reaches_up, &levels, 0);
-}
-
-Node *
-flake_shift_levels(Node *expr, int levels)
-{
-	expr = copyObject(expr);
-	IncrementVarSublevelsUp(expr, levels, levels < 0 ? -levels : 0);
-	return expr;
-}
-
-TargetEntry *
-flake_add_target(Query *query, Expr *expr)
-{
-	int position = list_length(query->targetList) + 1;
-	TargetEntry *target;
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-	{
-		target = lfirst(cell);
-		if (equal(target->expr, expr))
-			return target;
-	}
-	target = makeTargetEntry(expr, (AttrNumber) position, psprintf("column%d", position), false);
-	query->targetList = lappend(query->targetList, target);
-	return target;
-}
-
-static int
-add_entry(Query *query, RTEKind kind, const char *name, List *column_names)
-{
-	RangeTblEntry *entry = makeNode(RangeTblEntry);
-
-	entry->rtekind = kind;
-	entry->eref = makeAlias(name, column_names);
-	query->rtable = lappend(query->rtable, entry);
-	return list_length(query->rtable);
-}
-
-/* All of its targets become columns. */
-int
-flake_add_subquery_entry(Query *query, Query *subquery, const char *name)
-{
-	List *names = NIL;
-	ListCell *cell;
-	int index;
-
-	foreach(cell, subquery->targetList)
-	{
-		TargetEntry *target = lfirst(cell);
-
-		target->resjunk = false;
-		names = lappend(names, makeString(target->resname ? target->resname : "?column?"));
-	}
-	index = add_entry(query, RTE_SUBQUERY, name, names);
-	llast_node(RangeTblEntry, query->rtable)->subquery = subquery;
-	return index;
-}
-
-static RangeTblRef *
-make_reference(int index)
-{
-	RangeTblRef *reference = makeNode(RangeTblRef);
-
-	reference->rtindex = index;
-	return reference;
 }
 
 static List *
@@ -335,16 +267,11 @@ flake_finish_join(FlakeKeyedJoin *join)
 {
 	FlakeSite *site = join->site;
 	Query *query = site->scope->query;
-	JoinExpr *node = makeNode(JoinExpr);
+	Node *rows = (Node *) makeFromExpr(site->from->fromlist, NULL);
+	Node *keys = (Node *) flake_add_subquery_entry(query, join->subquery, "subquery");
 
-	node->jointype = JOIN_LEFT;
-	node->larg = (Node *) makeFromExpr(site->from->fromlist, NULL);
-	node->rarg =
-		(Node *) make_reference(flake_add_subquery_entry(query, join->subquery, "subquery"));
-	node->quals = flake_conjunction(join->conditions);
-	node->rtindex = add_entry(query, RTE_JOIN, "unnamed_join", NIL);
-	llast_node(RangeTblEntry, query->rtable)->jointype = JOIN_LEFT;
-	site->from->fromlist = list_make1(node);
+	site->from->fromlist =
+		list_make1(flake_add_left_join(query, rows, keys, flake_conjunction(join->conditions)));
 	site->matches = lappend(site->matches, join->match);
 	site->scope->rewrite->join_count++;
 }
@@ -414,58 +341,8 @@ flake_wrap_subquery(Query *subquery)
 	IncrementVarSublevelsUp((Node *) subquery, 1, 1);
 	wrapper->commandType = CMD_SELECT;
 	wrapper->canSetTag = true;
-	wrapper->jointree = makeFromExpr(
-		list_make1(make_reference(flake_add_subquery_entry(wrapper, subquery, "subquery"))),
-		flake_conjunction(correlation));
+	wrapper->jointree =
+		makeFromExpr(list_make1(flake_add_subquery_entry(wrapper, subquery, "subquery")),
+					 flake_conjunction(correlation));
 	return wrapper;
-}
-
-Expr *
-flake_make_case(Expr *condition, Expr *result, Expr *otherwise)
-{
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *arm = makeNode(CaseWhen);
-
-	arm->expr = condition;
-	arm->result = result;
-	arm->location = -1;
-	choice->casetype = exprType((Node *) result);
-	choice->casecollid = exprCollation((Node *) result);
-	choice->args = list_make1(arm);
-	choice->defresult = otherwise
-							? otherwise
-							: (Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) result),
-													 choice->casecollid);
-	choice->location = -1;
-	return (Expr *) choice;
-}
-
-Expr *
-flake_make_null_test(Expr *expr, NullTestType type)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = expr;
-	test->nulltesttype = type;
-	test->location = -1;
-	return (Expr *) test;
-}
-
-Aggref *
-flake_make_aggregate(Oid function, Oid type, Expr *argument)
-{
-	Aggref *aggregate = makeNode(Aggref);
-
-	aggregate->aggfnoid = function;
-	aggregate->aggtype = type;
-	aggregate->aggstar = argument == NULL;
-	aggregate->aggkind = AGGKIND_NORMAL;
-	aggregate->aggno = aggregate->aggtransno = aggregate->location = -1;
-	if (argument != NULL)
-	{
-		aggregate->args = list_make1(makeTargetEntry(argument, 1, NULL, false));
-		aggregate->aggargtypes = list_make1_oid(exprType((Node *) argument));
-		aggregate->aggcollid = aggregate->inputcollid = exprCollation((Node *) argument);
-	}
-	return aggregate;
 }

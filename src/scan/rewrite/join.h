@@ -4,6 +4,7 @@
 #ifndef FLAKE_REWRITE_JOIN_H
 #define FLAKE_REWRITE_JOIN_H
 
+#include "src/scan/rewrite/build.h"
 #include "src/scan/rewrite/scope.h"
 
 /* Where a subquery stands. */
@@ -42,19 +43,12 @@ extern FlakeKeyedJoin *flake_begin_join(FlakeSite *site, Query *subquery);
 /* Makes the subquery return "expr". The result stands for it above the join. */
 extern Expr *flake_join_column(FlakeKeyedJoin *join, Expr *expr);
 
-/* Adds the join, unless the subquery as it is now could fail, or is still correlated. */
+/* False if the join as it is now could fail, or its subquery is still correlated. */
 extern bool flake_can_join(FlakeKeyedJoin *join);
 extern void flake_finish_join(FlakeKeyedJoin *join);
 
 /* Does it refer to a query "levels" or more above the one that it is, or is a part of? */
 extern bool flake_reaches_up(Node *node, int levels);
-
-/* A copy of "expr" for a query "levels" further down, or up if that is negative. */
-extern Node *flake_shift_levels(Node *expr, int levels);
-
-/* Appends a target, or finds one that is the same. */
-extern TargetEntry *flake_add_target(Query *query, Expr *expr);
-extern int flake_add_subquery_entry(Query *query, Query *subquery, const char *name);
 
 /*
  * A plain query with the same rows as "subquery", a copy. Its equalities with the outer row move to
@@ -84,10 +78,5 @@ extern void flake_rewrite_clauses(const FlakeScope *scope);
 
 /* The query with its grouping in a subquery, and what follows that above it; or NULL. */
 extern Query *flake_split_grouping(const Query *query);
-
-/* Builders of expressions. "otherwise" may be NULL. */
-extern Expr *flake_make_case(Expr *condition, Expr *result, Expr *otherwise);
-extern Expr *flake_make_null_test(Expr *expr, NullTestType type);
-extern Aggref *flake_make_aggregate(Oid function, Oid type, Expr *argument);
 
 #endif

@@ -179,8 +179,7 @@ flake_rewrite_in(FlakeSite *site, SubLink *link, bool null_is_false)
 			flake_make_null_test((Expr *) flake_shift_levels(linitial(sides), -1), IS_NOT_NULL);
 
 		/* True if there is a NULL inside, or a row inside and a NULL outside. */
-		Expr *is_unknown =
-			make_opclause(at_least, BOOLOID, false, has_null, has_value, InvalidOid, InvalidOid);
+		Expr *is_unknown = flake_make_comparison(at_least, has_null, has_value);
 
 		result = make_orclause(
 			list_make2(result, flake_make_case(is_unknown, (Expr *) makeBoolConst(false, true),

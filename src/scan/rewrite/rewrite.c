@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "jit/jit.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -119,6 +120,15 @@ rewrite_query(const FlakeScope *scope, bool is_cursor)
 		flake_rewrite_clauses(scope);
 }
 
+/* The planner charges a fallback for every row, which is no reason to compile the plan. */
+static PlannedStmt *
+without_needless_jit(PlannedStmt *statement, const FlakeRewrite *rewrite)
+{
+	if (rewrite->has_fallback)
+		statement->jitFlags = PGJIT_NONE;
+	return statement;
+}
+
 PlannedStmt *
 flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text, int cursor_options,
 					   ParamListInfo parameters)
@@ -133,10 +143,11 @@ flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text, i
 	if (flake_planner_mode() != FLAKE_ENGINE_OFF)
 		rewrite_query(&scope, is_cursor);
 	if (!rewrite.has_spared)
-		return plan(query, text, cursor_options, parameters);
+		return without_needless_jit(plan(query, text, cursor_options, parameters), &rewrite);
 
 	/* What costs less than reading the smallest large table is not worth planning twice. */
-	correlated = plan(copyObject(query), text, cursor_options, parameters);
+	correlated =
+		without_needless_jit(plan(copyObject(query), text, cursor_options, parameters), &rewrite);
 	if (correlated->planTree->total_cost < FLAKE_SMALL_TABLE_ROWS * cpu_tuple_cost)
 		return correlated;
 	rewrite.spares_indexed = false;
@@ -144,6 +155,6 @@ flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text, i
 	rewrite_query(&scope, is_cursor);
 	if (rewrite.join_count == 0)
 		return correlated;
-	joined = plan(query, text, cursor_options, parameters);
+	joined = without_needless_jit(plan(query, text, cursor_options, parameters), &rewrite);
 	return joined->planTree->total_cost < correlated->planTree->total_cost ? joined : correlated;
 }

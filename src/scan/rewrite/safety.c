@@ -26,7 +26,7 @@
 #include "utils/typcache.h"
 
 #include "src/base/compat.h"
-#include "src/scan/rewrite/scope.h"
+#include "src/scan/rewrite/guard.h"
 
 typedef struct Search
 {
@@ -38,10 +38,11 @@ typedef struct Search
 /* Beyond the leakproof ones and comparisons. Aggregates among them are NULL or 0 over no rows. */
 static const Oid total_functions[] = {
 	/* Numbers */
-	F_NUMERIC_ADD, F_NUMERIC_SUB, F_NUMERIC_MUL, F_NUMERIC_UMINUS, F_ABS_NUMERIC, F_ROUND_NUMERIC,
-	F_ROUND_NUMERIC_INT4, F_FLOOR_NUMERIC, F_CEIL_NUMERIC, F_NUMERIC_INT2, F_NUMERIC_INT4,
-	F_NUMERIC_INT8, F_ABS_FLOAT4, F_ABS_FLOAT8, F_FLOAT4UM, F_FLOAT8UM, F_ROUND_FLOAT8,
-	F_FLOOR_FLOAT8, F_CEIL_FLOAT8, F_INT2AND, F_INT4AND, F_INT8AND, F_INT4_BOOL, F_BOOL_INT4,
+	F_NUMERIC_EQ, F_NUMERIC_ADD, F_NUMERIC_SUB, F_NUMERIC_MUL, F_NUMERIC_UMINUS, F_ABS_NUMERIC,
+	F_ROUND_NUMERIC, F_ROUND_NUMERIC_INT4, F_FLOOR_NUMERIC, F_CEIL_NUMERIC, F_NUMERIC_INT2,
+	F_NUMERIC_INT4, F_NUMERIC_INT8, F_ABS_FLOAT4, F_ABS_FLOAT8, F_FLOAT4UM, F_FLOAT8UM,
+	F_ROUND_FLOAT8, F_FLOOR_FLOAT8, F_CEIL_FLOAT8, F_INT2AND, F_INT4AND, F_INT8AND, F_INT4_BOOL,
+	F_BOOL_INT4,
 
 	/* Text, times and documents */
 	F_TEXT_BPCHAR, F_TEXTCAT, F_LOWER_TEXT, F_UPPER_TEXT, F_LENGTH_TEXT, F_LENGTH_BPCHAR, F_LEFT,
@@ -93,6 +94,14 @@ is_positive_constant(Node *expr)
 		return flake_constant_limit(expr) > 0;
 	return DatumGetBool(DirectFunctionCall2(numeric_gt, constant->constvalue,
 											NumericGetDatum(int64_to_numeric(0))));
+}
+
+static bool
+is_converted_integer(Node *expr)
+{
+	Oid cast = IsA(expr, FuncExpr) ? ((FuncExpr *) expr)->funcid : InvalidOid;
+
+	return cast == F_FLOAT8_INT2 || cast == F_FLOAT8_INT4 || cast == F_FLOAT8_INT8;
 }
 
 /* NULL unless it is a constant. */
@@ -171,6 +180,11 @@ call_is_total(Oid function, List *arguments, Oid collation)
 		case F_BPCHARICLIKE:
 		case F_BPCHARICNLIKE:
 			return is_valid_pattern(llast(arguments), collation);
+		case F_FLOAT8PL:
+		case F_FLOAT8MI:
+		case F_FLOAT8MUL:
+			return is_converted_integer(linitial(arguments)) &&
+				   is_converted_integer(lsecond(arguments));
 		case F_STARTS_WITH:
 			return get_collation_isdeterministic(collation);
 		case F_INT24DIV:
@@ -445,8 +459,12 @@ may_return_too_many_rows(const SubLink *link)
 static bool
 may_fail(Node *node, Search *search)
 {
+	List *operands;
+
 	if (node == NULL)
 		return false;
+	if ((operands = flake_guarded_operands(node)) != NIL)
+		return may_fail((Node *) operands, search);
 	if (IsA(node, Query))
 		return query_may_fail((Query *) node, search);
 	if (IsA(node, RangeTblEntry))

@@ -15,18 +15,14 @@
 #include "parser/parse_clause.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
-#include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "src/base/compat.h"
 #include "src/base/tables.h"
+#include "src/scan/rewrite/guard.h"
 #include "src/scan/rewrite/join.h"
-
-/* Neither sums of smaller floats nor those of their squares can overflow in any table. */
-#define LARGE_FLOAT8 1e135
-#define LARGE_FLOAT4 1e22
 
 typedef enum Shape
 {
@@ -40,7 +36,12 @@ typedef struct Hoisting
 	FlakeKeyedJoin *join;
 	Shape shape;
 	bool refused;
-	List *overflow_risks; /* conditions on the subquery's rows */
+	FlakeScope scope; /* of the subquery */
+
+	/* Conditions for which guarded arithmetic gives up, on the subquery's rows and the outer row.
+	 */
+	List *inner_risks;
+	List *outer_risks;
 } Hoisting;
 
 FLAKE_SQL_FUNCTION(flake_too_many_rows);
@@ -69,81 +70,10 @@ find_function(Oid schema, const char *name, Oid argument_type)
 }
 
 static Expr *
-make_call(Oid function, Oid type, Expr *argument)
-{
-	return (Expr *) makeFuncExpr(function, type, list_make1(argument), InvalidOid, InvalidOid,
-								 COERCE_EXPLICIT_CALL);
-}
-
-static Expr *
-make_less(Oid operator, Expr * left, Expr *right)
-{
-	return make_opclause(operator, BOOLOID, false, left, right, InvalidOid, InvalidOid);
-}
-
-static Expr *
-make_constant(Oid type, Datum value)
-{
-	return (Expr *) makeConst(type, -1, InvalidOid, sizeof(Datum), value, false, true);
-}
-
-static Expr *
 relabel_as(Expr *expr, Node *model)
 {
 	return (Expr *) applyRelabelType((Node *) expr, exprType(model), exprTypmod(model),
 									 exprCollation(model), COERCE_IMPLICIT_CAST, -1, false);
-}
-
-/* The magnitude from which a float could make the aggregate overflow, or 0 for other aggregates. */
-static double
-overflow_threshold(Oid aggregate)
-{
-	switch (aggregate)
-	{
-		case F_SUM_FLOAT4:
-			return LARGE_FLOAT4;
-		case F_SUM_FLOAT8:
-		case F_AVG_FLOAT8:
-		case F_STDDEV_FLOAT8:
-		case F_STDDEV_SAMP_FLOAT8:
-		case F_STDDEV_POP_FLOAT8:
-		case F_VARIANCE_FLOAT8:
-		case F_VAR_SAMP_FLOAT8:
-		case F_VAR_POP_FLOAT8:
-			return LARGE_FLOAT8;
-		default:
-			return 0;
-	}
-}
-
-/* Keeps the values out that could overflow. Infinity and NaN cannot. */
-static Aggref *
-guard_against_overflow(Aggref *aggregate, double threshold, Hoisting *hoisting)
-{
-	Expr *value = linitial_node(TargetEntry, aggregate->args)->expr;
-	Expr *magnitude =
-		make_call(F_ABS_FLOAT8, FLOAT8OID,
-				  threshold == LARGE_FLOAT4 ? make_call(F_FLOAT8_FLOAT4, FLOAT8OID, value) : value);
-	Expr *risk = make_andclause(
-		list_make2(make_less(Float8LessOperator,
-							 make_constant(FLOAT8OID, Float8GetDatum(threshold)), magnitude),
-				   make_less(Float8LessOperator, copyObject(magnitude),
-							 make_constant(FLOAT8OID, Float8GetDatum(get_float8_infinity())))));
-
-	hoisting->overflow_risks = list_append_unique(hoisting->overflow_risks, risk);
-	aggregate = copyObject(aggregate);
-	aggregate->aggfilter = (Expr *) make_and_qual((Node *) aggregate->aggfilter,
-												  (Node *) make_notclause(copyObject(risk)));
-	return aggregate;
-}
-
-/* Is an expression or aggregate fit to be computed for all keys? */
-static bool
-can_go_below(Node *node, const Hoisting *hoisting)
-{
-	FlakeScope scope = flake_scope_below(hoisting->join->site->scope, hoisting->join->subquery);
-
-	return !flake_reaches_up(node, 1) && !flake_may_fail(&scope, node);
 }
 
 /* A CASE is not strict, so the planner keeps the left join, and what uses the value above it. */
@@ -159,22 +89,17 @@ pinned_column(FlakeKeyedJoin *join, Expr *expr)
 static Expr *
 hoist_aggregate(Aggref *aggregate, Hoisting *hoisting)
 {
-	double threshold = overflow_threshold(aggregate->aggfnoid);
 	CoalesceExpr *count;
 
-	if (!can_go_below(threshold > 0 ? (Node *) list_make2(aggregate->args, aggregate->aggfilter)
-									: (Node *) aggregate,
-					  hoisting))
-		hoisting->refused = true;
-	if (threshold > 0)
-		aggregate = guard_against_overflow(aggregate, threshold, hoisting);
+	aggregate =
+		(Aggref *) flake_guard(&hoisting->scope, (Node *) aggregate, &hoisting->inner_risks);
 	if (aggregate->aggfnoid != F_COUNT_ && aggregate->aggfnoid != F_COUNT_ANY)
 		return pinned_column(hoisting->join, (Expr *) aggregate);
 
 	count = makeNode(CoalesceExpr);
 	count->coalescetype = INT8OID;
 	count->args = list_make2(flake_join_column(hoisting->join, (Expr *) aggregate),
-							 make_constant(INT8OID, Int64GetDatum(0)));
+							 flake_make_constant(INT8OID, Int64GetDatum(0)));
 	count->location = -1;
 	return (Expr *) count;
 }
@@ -221,39 +146,35 @@ hoist(Node *node, Hoisting *hoisting)
 	return expression_tree_mutator(node, hoist, hoisting);
 }
 
-/* The rare key with a float that could overflow runs the subquery as it was written. */
-static Expr *
-finish_aggregated(Hoisting *hoisting, Expr *value, Node *having, SubLink *link)
-{
-	Expr *risks;
-
-	if (having != NULL)
-		value = flake_make_case((Expr *) hoist(having, hoisting), value, NULL);
-	if (hoisting->overflow_risks == NIL)
-		return value;
-	risks = list_length(hoisting->overflow_risks) > 1 ? make_orclause(hoisting->overflow_risks)
-													  : linitial(hoisting->overflow_risks);
-	return flake_make_case(
-		flake_join_column(hoisting->join, (Expr *) flake_make_aggregate(F_BOOL_OR, BOOLOID, risks)),
-		(Expr *) link, value);
-}
-
 /* CASE WHEN count < 2 THEN value WHEN too_many_rows(count) THEN NULL END, of a strict function. */
 static Expr *
-finish_single_row(Hoisting *hoisting, Expr *value)
+check_single_row(Hoisting *hoisting, Expr *value)
 {
 	Oid complaint = find_function(flake_extension_schema(), "too_many_rows", INT8OID);
 	Expr *count =
 		flake_join_column(hoisting->join, (Expr *) flake_make_aggregate(F_COUNT_, INT8OID, NULL));
 	Expr *null =
 		(Expr *) makeNullConst(exprType((Node *) value), -1, exprCollation((Node *) value));
-	Expr *error = flake_make_case(make_call(complaint, BOOLOID, copyObject(count)), null, NULL);
+	Expr *error = flake_make_case(
+		flake_make_call(complaint, BOOLOID, list_make1(copyObject(count))), null, NULL);
 
 	if (!OidIsValid(complaint))
 		hoisting->refused = true;
-	return flake_make_case(
-		make_less(Int8LessOperator, count, make_constant(INT8OID, Int64GetDatum(2))), value,
-		flake_make_case(copyObject(hoisting->join->match), error, NULL));
+	return flake_make_case(flake_make_comparison(Int8LessOperator, count,
+												 flake_make_constant(INT8OID, Int64GetDatum(2))),
+						   value, flake_make_case(copyObject(hoisting->join->match), error, NULL));
+}
+
+static Expr *
+value_above_join(Hoisting *hoisting, Expr *target, Node *having)
+{
+	Expr *value = (Expr *) hoist((Node *) target, hoisting);
+
+	if (hoisting->shape == SINGLE_ROW)
+		return check_single_row(hoisting, value);
+	if (hoisting->shape == FIRST_ROW)
+		return flake_make_case(copyObject(hoisting->join->match), value, NULL);
+	return having ? flake_make_case((Expr *) hoist(having, hoisting), value, NULL) : value;
 }
 
 /* ORDER BY ... LIMIT 1 for each key is DISTINCT ON. */
@@ -277,6 +198,48 @@ keep_first_rows(FlakeKeyedJoin *join, List *order)
 		if (get_sortgroupref_clause_noerr(clause->tleSortGroupRef, subquery->sortClause) == NULL)
 			subquery->sortClause = lappend(subquery->sortClause, clause);
 	}
+}
+
+static Expr *
+any_of(List *conditions)
+{
+	return list_length(conditions) > 1 ? make_orclause(conditions) : linitial(conditions);
+}
+
+/* A row at risk is kept, so that it can mark its key. An OR would spoil a join's condition. */
+static void
+guard_conditions(Hoisting *hoisting)
+{
+	FromExpr *from = hoisting->join->subquery->jointree;
+	List *conditions = flake_conjuncts(from->quals);
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		List *risks = NIL;
+		Node *guarded = flake_guard(&hoisting->scope, lfirst(cell), &risks);
+
+		if (risks == NIL || checkExprHasSubLink(guarded) ||
+			bms_membership(pull_varnos(NULL, guarded)) == BMS_MULTIPLE)
+			continue;
+		hoisting->inner_risks = list_concat_unique(hoisting->inner_risks, copyObject(risks));
+		lfirst(cell) = make_orclause(lappend(risks, guarded));
+	}
+	from->quals = flake_conjunction(conditions);
+}
+
+/* The rare outer row that meets a risk runs the subquery as it was written. */
+static Expr *
+fall_back(Hoisting *hoisting, Expr *value, SubLink *link)
+{
+	List *risks = hoisting->outer_risks;
+
+	if (hoisting->inner_risks != NIL)
+		risks = lappend(
+			risks, flake_join_column(hoisting->join,
+									 (Expr *) flake_make_aggregate(F_BOOL_OR, BOOLOID,
+																   any_of(hoisting->inner_risks))));
+	return risks ? flake_make_case(any_of(risks), (Expr *) link, value) : value;
 }
 
 /* Returns the query to join, without its LIMIT, or NULL. */
@@ -320,22 +283,22 @@ flake_rewrite_scalar(FlakeSite *site, SubLink *link)
 	hoisting.join = flake_begin_join(site, subquery);
 	if (hoisting.join == NULL)
 		return NULL;
-	if (hoisting.shape == FIRST_ROW)
-		keep_first_rows(hoisting.join, order);
 	value = linitial_node(TargetEntry, hoisting.join->targets)->expr;
-	if (!flake_can_join(hoisting.join) ||
-		contain_volatile_functions((Node *) list_make2(value, having)))
+	if (contain_volatile_functions((Node *) list_make2(value, having)))
 		return NULL;
 
-	value = (Expr *) hoist((Node *) value, &hoisting);
-	if (hoisting.shape == AGGREGATED)
-		value = finish_aggregated(&hoisting, value, having, link);
-	else if (hoisting.shape == SINGLE_ROW)
-		value = finish_single_row(&hoisting, value);
+	hoisting.scope = flake_scope_below(site->scope, subquery);
+	hoisting.join->conditions = (List *) flake_guard(
+		site->scope, (Node *) hoisting.join->conditions, &hoisting.outer_risks);
+	if (hoisting.shape == FIRST_ROW)
+		keep_first_rows(hoisting.join, order);
 	else
-		value = flake_make_case(copyObject(hoisting.join->match), value, NULL);
-	if (hoisting.refused)
+		guard_conditions(&hoisting);
+	value = fall_back(&hoisting, value_above_join(&hoisting, value, having), link);
+	if (hoisting.refused || !flake_can_join(hoisting.join))
 		return NULL;
 	flake_finish_join(hoisting.join);
+	site->scope->rewrite->has_fallback |=
+		hoisting.inner_risks != NIL || hoisting.outer_risks != NIL;
 	return relabel_as(value, (Node *) link);
 }

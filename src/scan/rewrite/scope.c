@@ -6,7 +6,6 @@
 #include "access/relation.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
@@ -235,24 +234,4 @@ flake_is_never_null(const Query *query, Node *expr, List *conditions)
 	return table != NULL &&
 		   !is_on_nullable_side((Node *) query->jointree, ((Var *) expr)->varno, false) &&
 		   has_not_null_constraint(table, ((Var *) expr)->varattno);
-}
-
-List *
-flake_conjuncts(Node *condition)
-{
-	List *conjuncts = NIL;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (!is_andclause(condition))
-		return condition ? list_make1(condition) : NIL;
-	foreach(cell, ((BoolExpr *) condition)->args)
-		conjuncts = list_concat(conjuncts, flake_conjuncts(lfirst(cell)));
-	return conjuncts;
-}
-
-Node *
-flake_conjunction(List *conditions)
-{
-	return conditions ? (Node *) make_ands_explicit(conditions) : NULL;
 }

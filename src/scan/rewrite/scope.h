@@ -11,7 +11,8 @@ typedef struct FlakeRewrite
 	bool knows_parameters; /* the plan is for one set of values */
 	bool spares_indexed;   /* correlated subqueries of tables with indexes stay as they are */
 	bool has_spared;
-	int join_count; /* of the subqueries rewritten so far */
+	bool has_fallback; /* a subquery that is there only for rows at risk */
+	int join_count;	   /* of the subqueries rewritten so far */
 } FlakeRewrite;
 
 typedef struct FlakeScope
@@ -49,9 +50,5 @@ extern int64 flake_constant_limit(Node *limit);
 
 /* Is an expression of the query never NULL in rows that meet "conditions"? */
 extern bool flake_is_never_null(const Query *query, Node *expr, List *conditions);
-
-/* The parts of a condition between its ANDs. */
-extern List *flake_conjuncts(Node *condition);
-extern Node *flake_conjunction(List *conditions);
 
 #endif

@@ -138,7 +138,6 @@ flake_split_grouping(const Query *query)
 	Query *upper;
 	Split split = {0};
 	List *conditions[2] = {NIL, NIL}; /* without and with subqueries */
-	RangeTblRef *groups = makeNode(RangeTblRef);
 	int depth = -1;
 	ListCell *cell;
 
@@ -157,8 +156,7 @@ flake_split_grouping(const Query *query)
 	}
 	split.lower->havingQual = flake_conjunction(conditions[0]);
 	upper->targetList = (List *) refer_to_lower((Node *) copyObject(query->targetList), &split);
-	upper->jointree =
-		makeFromExpr(list_make1(groups), refer_to_lower(flake_conjunction(conditions[1]), &split));
+	upper->jointree = makeFromExpr(NIL, refer_to_lower(flake_conjunction(conditions[1]), &split));
 	if (split.refused || has_nullable_constant(split.lower))
 		return NULL;
 
@@ -170,6 +168,6 @@ flake_split_grouping(const Query *query)
 	upper->hasAggs = upper->groupDistinct = false;
 	upper->groupClause = upper->groupingSets = NIL;
 	upper->havingQual = NULL;
-	groups->rtindex = flake_add_subquery_entry(upper, split.lower, "groups");
+	upper->jointree->fromlist = list_make1(flake_add_subquery_entry(upper, split.lower, "groups"));
 	return upper;
 }

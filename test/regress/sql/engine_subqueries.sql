@@ -34,15 +34,22 @@ EXCEPTION WHEN data_exception OR cardinality_violation OR insufficient_privilege
 	RETURN 'error ' || SQLSTATE;
 END $$;
 
-CREATE FUNCTION has_subplan(query text) RETURNS bool LANGUAGE plpgsql AS $$
+CREATE FUNCTION plan_of(query text) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
 	plan jsonb;
 BEGIN
-	EXECUTE 'EXPLAIN (FORMAT JSON) ' || replace(query, '@', 'f') INTO plan;
-	RETURN plan @? 'strict $.** ? (@."Parent Relationship" == "SubPlan")';
+	EXECUTE 'EXPLAIN (VERBOSE, FORMAT JSON) ' || replace(query, '@', 'f') INTO plan;
+	RETURN plan;
 END $$;
 
--- Whether a subquery is left, and the outcome, which must be heap's.
+-- "guarded" is a join that falls back on the subquery.
+CREATE FUNCTION form(query text) RETURNS text LANGUAGE sql AS $$
+	SELECT CASE WHEN plan !~ '"Parent Relationship": "SubPlan"' THEN 'joined'
+		WHEN plan ~ 'CASE WHEN.*double precision' THEN 'guarded' ELSE 'kept' END
+	FROM (SELECT plan_of(query)::text AS plan) p
+$$;
+
+-- The query's form, and the outcome, which must be heap's.
 CREATE FUNCTION try(query text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
 	on_flake text := rows_or_error(replace(query, '@', 'f'));
@@ -51,8 +58,7 @@ BEGIN
 	IF on_flake <> on_heap THEN
 		RAISE '%: % on flake, % on heap', query, on_flake, on_heap;
 	END IF;
-	RETURN CASE WHEN has_subplan(query) THEN 'kept, ' ELSE 'joined, ' END
-		|| regexp_replace(on_flake, ' [0-9a-f]{32}', '');
+	RETURN form(query) || ', ' || regexp_replace(on_flake, ' [0-9a-f]{32}', '');
 END $$;
 CREATE FUNCTION selected(expr text) RETURNS text LANGUAGE sql AS $$
 	SELECT try(format('SELECT id, %s FROM @o o', expr))
@@ -98,11 +104,12 @@ SELECT selected(e), e FROM unnest(ARRAY[
 	'(SELECT count(*) FROM @i WHERE k < o.k)',
 	'(SELECT count(*) FROM @i WHERE k = o.k OR g = o.g)',
 	'(SELECT sum(v + o.v) FROM @i WHERE k = o.k)',
-	'(SELECT sum(10 / v) FROM @i WHERE k = o.k)',
-	'(SELECT count(*) FROM @i WHERE k = o.k AND 10 / v > 2)',
+	'(SELECT sum(ln(v)) FROM @i WHERE k = o.k)',
+	'(SELECT count(*) FROM @i WHERE k = o.k AND ln(v) > 1)',
+	'EXISTS (SELECT FROM @i WHERE k = o.k AND 10 / v > 2 OFFSET 0)',
 	'(SELECT count(*) FROM @i WHERE k = o.k AND random() < 2)',
 	'(SELECT count(*) FROM @i a LEFT JOIN @i b ON b.id = a.id AND b.k = o.k WHERE b.id IS NULL)',
-	'CASE WHEN k <> 0 THEN (SELECT count(*) FROM @i WHERE k = 10 / o.k) END',
+	'CASE WHEN k <> 0 THEN (SELECT count(*) FROM @i WHERE k = ln(o.k)) END',
 	'(SELECT count(*) FROM @i WHERE k = o.k GROUP BY ROLLUP (k) LIMIT 1)'
 ]) e;
 
@@ -113,12 +120,29 @@ SELECT filtered(e), e FROM unnest(ARRAY[
 	'(SELECT 100 / count(*) FROM @i WHERE k = o.k) > 3',
 	'k < 11 AND (SELECT 100 / count(*) FROM @i WHERE k = o.k) > 12',
 	'CASE WHEN k < 11 THEN (SELECT 100 / count(*) FROM @i WHERE k = o.k) > 12 END',
-	'x > (SELECT avg(x) FROM @i WHERE k = o.k)',
-	'x > (SELECT sum(x) FROM @i WHERE k = o.v)',
 	'v NOT IN (SELECT v FROM @i WHERE k = 7) AND 10 / v + 1 > 2'
 ]) e;
 SELECT try('SELECT * FROM (SELECT (SELECT sum(v) FROM @i WHERE k = o.k) s FROM @o o) q WHERE 100 / s > 2');
 SELECT try('SELECT id, (SELECT v FROM @i WHERE k = o.k) FROM @o o ORDER BY k DESC, id LIMIT 5');
+
+\echo -- Arithmetic is guarded, and only rows at risk run the subquery
+SELECT selected(e), e FROM unnest(ARRAY[
+	'(SELECT avg(x) FROM @i WHERE k = o.k)',
+	'(SELECT sum(x) FROM @i WHERE k = o.v)',
+	'(SELECT max(x) + sum(x / 1e10) FROM @i WHERE k = o.v)',
+	'(SELECT sum(x * x + v) FROM @i WHERE k = o.k)',
+	'(SELECT sum(10 / v) FROM @i WHERE k = o.k)',
+	'(SELECT sum(10 % v) FROM @i WHERE k = o.v)',
+	'(SELECT sum(1.0 / v) FROM @i WHERE k = o.k)',
+	'(SELECT count(*) FROM @i WHERE k = o.k AND 10 / v > 2)',
+	'(SELECT count(*) FROM @i WHERE k = o.v AND 10 / v > 2)',
+	'(SELECT max(v * 306783378) FROM @i WHERE k = o.k)',
+	'(SELECT max(v * 306783379) FROM @i WHERE k = o.k)',
+	'(SELECT max(date ''2026-01-01'' - v) FROM @i WHERE k = o.k)',
+	'(SELECT v FROM @i WHERE id = o.id - 1)',
+	'(SELECT v FROM @i WHERE id = o.id + 2147483600)',
+	'CASE WHEN k <> 0 THEN (SELECT count(*) FROM @i WHERE k = 10 / o.k) END'
+]) e;
 
 \echo -- Without an aggregate
 SELECT selected(e), e FROM unnest(ARRAY[
@@ -208,19 +232,12 @@ CREATE TABLE made AS SELECT (SELECT t FROM fi WHERE id = o.k) FROM fo o;
 SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'made'::regclass AND attnum = 1;
 
 -- A condition that rejects a count of 0 makes an inner join.
-CREATE FUNCTION has_outer_join(query text) RETURNS bool LANGUAGE plpgsql AS $$
-DECLARE
-	plan text;
-BEGIN
-	EXECUTE 'EXPLAIN (FORMAT JSON) ' || query INTO plan;
-	RETURN plan ~ 'Left|Right';
-END $$;
-SELECT has_outer_join('SELECT FROM fo o WHERE (SELECT count(*) FROM fi WHERE k = o.k) ' || test)
+SELECT plan_of('SELECT FROM @o o WHERE (SELECT count(*) FROM @i WHERE k = o.k) ' || test)::text ~ 'Left|Right'
 FROM unnest('{> 0, < 9}'::text[]) test;
 
 -- Changes of flake tables get joins, but those of heap tables and row locks do not.
 BEGIN;
-SELECT has_subplan(c), outcome(c) FROM unnest(ARRAY[
+SELECT form(c), outcome(c) FROM unnest(ARRAY[
 	'UPDATE @o o SET v = (SELECT count(*) FROM @i WHERE k = o.k) WHERE g NOT IN (SELECT v FROM @i WHERE k = o.k)',
 	'DELETE FROM @o o WHERE v < (SELECT avg(v) FROM @o WHERE g = o.g)',
 	'UPDATE made SET t = (SELECT max(t) FROM @i WHERE t = made.t)',
@@ -252,10 +269,10 @@ RESET ROLE;
 
 -- Left to itself, it rewrites for large tables, unless an index serves the few outer rows.
 RESET flake.engine;
-SELECT has_subplan('SELECT (SELECT count(*) FROM @i WHERE k = o.k) FROM @o o');
+SELECT form('SELECT (SELECT count(*) FROM @i WHERE k = o.k) FROM @o o');
 CREATE TABLE large USING flake AS SELECT i AS id, i / 2 AS k FROM generate_series(1, 40000) i;
 CREATE INDEX ON large (k);
-SELECT has_subplan('SELECT (SELECT max(id) FROM large WHERE k = o.k) FROM ' || rows)
+SELECT form('SELECT (SELECT max(id) FROM large WHERE k = o.k) FROM ' || rows)
 FROM unnest('{fo o WHERE id = 1, large o}'::text[]) rows;
 
 DROP SCHEMA twins CASCADE;
