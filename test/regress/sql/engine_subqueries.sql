@@ -45,7 +45,7 @@ END $$;
 -- "guarded" is a join that falls back on the subquery.
 CREATE FUNCTION form(query text) RETURNS text LANGUAGE sql AS $$
 	SELECT CASE WHEN plan !~ '"Parent Relationship": "SubPlan"' THEN 'joined'
-		WHEN plan ~ 'CASE WHEN.*double precision' THEN 'guarded' ELSE 'kept' END
+		WHEN plan ~ 'THEN \(SubPlan' AND plan ~ 'Left|Right' THEN 'guarded' ELSE 'kept' END
 	FROM (SELECT plan_of(query)::text AS plan) p
 $$;
 
