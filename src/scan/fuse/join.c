@@ -7,6 +7,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 
 #include "src/base/settings.h"
@@ -17,6 +18,8 @@
 
 /* What a table takes for each row besides its columns. */
 #define INDEX_BYTES 24
+
+#define NEGLIGIBLE_PART 50
 
 static Plan *
 child_of(const Plan *node, int varno)
@@ -30,6 +33,23 @@ results_of(const Plan *node)
 	return (Node *) list_make2(node->targetlist, node->qual);
 }
 
+/* Is the first key that this probe column is in compared with one of its own type? */
+static bool
+has_stand_in(const FlakeJoinClauses *clauses, const Var *column)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses->keys)
+	{
+		List *sides = lfirst_node(OpExpr, cell)->args;
+		const Var *probe = linitial(sides);
+
+		if (IsA(probe, Var) && probe->varattno == column->varattno)
+			return exprType(lsecond(sides)) == column->vartype;
+	}
+	return false;
+}
+
 /*
  * Above a semi join, PostgreSQL may use the other side's key in place of an equal column, or a ctid
  * to recheck a row. A right semi join can stand in only for the first.
@@ -37,25 +57,14 @@ results_of(const Plan *node)
 static bool
 can_yield_results(const Plan *node, const FlakeJoinClauses *clauses)
 {
-	List *yielded = NIL;
 	ListCell *cell;
 
 	if (clauses->type != FLAKE_JOIN_RIGHT_SEMI)
 		return true;
-	foreach(cell, clauses->keys)
-	{
-		List *sides = lfirst_node(OpExpr, cell)->args;
-
-		if (!IsA(linitial(sides), Var))
-			continue;
-		if (exprType(linitial(sides)) == exprType(lsecond(sides)))
-			yielded = flake_collect_vars(yielded, linitial(sides), clauses->varnos[FLAKE_PROBE]);
-		else
-			break;
-	}
-	return list_length(yielded) ==
-		   list_length(flake_collect_vars(list_copy(yielded), results_of(node),
-										  clauses->varnos[FLAKE_PROBE]));
+	foreach(cell, flake_collect_vars(NIL, results_of(node), clauses->varnos[FLAKE_PROBE]))
+		if (!has_stand_in(clauses, lfirst(cell)))
+			return false;
+	return true;
 }
 
 const char *
@@ -149,6 +158,22 @@ may_read_outer_first(Plan *node, const FlakeJoinClauses *clauses, FlakeNeeds nee
 			!may_be_endless(outerPlan(node)));
 }
 
+/* Would it cost next to nothing, beside the work for the other side, to build on this one? */
+static bool
+is_negligible(const Plan *side, const Plan *other)
+{
+	return (side->total_cost + side->plan_rows * cpu_tuple_cost) * NEGLIGIBLE_PART <
+		   other->total_cost;
+}
+
+/* Few rows out of much work are the least certain of estimates, and not worth a bet. */
+static bool
+is_better_to_build(const Plan *side, const Plan *other)
+{
+	return is_negligible(side, other) ||
+		   (side->plan_rows < other->plan_rows && !is_negligible(other, side));
+}
+
 static FlakeJoinClauses
 choose_sides(const FlakeFuser *fuser, Plan *node, FlakeNeeds needs)
 {
@@ -159,10 +184,12 @@ choose_sides(const FlakeFuser *fuser, Plan *node, FlakeNeeds needs)
 		return planned;
 	if (!can_yield_results(node, &planned))
 		return mirrored;
-	if (outerPlan(node)->plan_rows >= innerPlan(node)->plan_rows ||
-		!may_read_outer_first(node, &planned, needs) || can_keep_table(fuser, node, &planned))
+	if (!may_read_outer_first(node, &planned, needs) || can_keep_table(fuser, node, &planned))
 		return planned;
-	return mirrored;
+	if (can_keep_table(fuser, node, &mirrored) ||
+		is_better_to_build(outerPlan(node), innerPlan(node)))
+		return mirrored;
+	return planned;
 }
 
 /* The keys, and then the other columns that the join reads. */

@@ -1,0 +1,76 @@
+-- Joins that do not fit in memory, and how workers share a build side.
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/joins.psql
+\set ECHO all
+SET flake.partition_rows = 500;
+CALL each('INSERT INTO @ (id, dense, wide, few, d, t) SELECT id, dense, wide, few, d, t
+	FROM generate_series(1, 12000) i, keyed(i, i * 7 % 9001)');
+CALL each('INSERT INTO @2 (id, dense, wide, few, d, t) SELECT id, dense, wide, few, d, t
+	FROM generate_series(1, 9000) i, keyed(i, i * 11 % 12007)');
+
+-- One key has most of the rows on the smaller side, and few on the other.
+CALL each('UPDATE @ SET sparse = CASE WHEN id % 2000 = 0 THEN 0 WHEN id % 9 > 0 THEN id END');
+CALL each('UPDATE @2 SET sparse = CASE WHEN id % 5 > 0 THEN 0 WHEN id % 7 > 0 THEN id END');
+ANALYZE h, h2;
+
+CALL add_joins('dense', 'a.dense = b.dense');
+CALL add_joins('text', 'a.t = b.t AND a.id % 3 <> b.id % 3');
+CALL add_joins('skewed', 'a.sparse = b.sparse AND (a.id + b.id) % 7 > 0');
+SELECT FROM (VALUES ('@', '@2'), ('@2', '@')) t (a, b), unnest(ARRAY[
+	'a.wide NOT IN (SELECT wide FROM %s)',
+	'a.dense NOT IN (SELECT dense FROM %s WHERE dense > 0)',
+	'(a.wide, nullif(a.id %% 1000, 0)) NOT IN (SELECT nullif(wide, 77000231000077), nullif(id, 5) FROM %s)'
+	]) WITH ORDINALITY c (condition, n),
+	add_case(format('not in %s %s', n, a), format('SELECT id FROM %s a WHERE ' || condition, a, b));
+
+SET flake.query_memory = '64kB';
+SELECT * FROM check_cases();
+SELECT name, (case_joins(name, 'Spilled Partitions') ->> 0)::int > 4 AS divided_again,
+	(case_joins(name, 'Extra Passes') ->> 0)::int > 0 AS in_blocks
+FROM cases WHERE name IN ('text inner', 'skewed full', 'not in 3 @');
+
+-- Some partitions stay in memory.
+SET flake.query_memory = '700kB';
+SELECT * FROM check_cases('^(text|not in 3)');
+SELECT (case_joins('text full', 'Spilled Partitions') ->> 0)::int BETWEEN 1 AND 3 AS hybrid;
+
+SET flake.query_memory = '64kB';
+SET flake.debug_colliding_hashes = on;
+SELECT * FROM check_cases('^dense');
+RESET flake.debug_colliding_hashes;
+
+SET temp_file_limit = '16kB';
+\set VERBOSITY sqlstate
+SELECT * FROM check_cases('text full');
+\set VERBOSITY default
+RESET temp_file_limit;
+
+-- Too large to hold, too large to broadcast, and small enough.
+CALL use_workers(2);
+SELECT * FROM check_cases('^(text|skewed (full|anti)|not in [23])');
+RESET flake.query_memory;
+CALL use_workers(3);
+SELECT * FROM check_cases('^(text|not in 3)');
+SELECT case_joins('text full', 'Distribution');
+CALL use_workers(1);
+SELECT * FROM check_cases('^(text|not in 3)');
+SELECT case_joins('text full', 'Distribution');
+
+-- Nested loops have nothing to partition by.
+CALL use_workers(0);
+CALL each('DELETE FROM @ WHERE id > 400');
+CALL each('DELETE FROM @2 WHERE id > 300');
+CALL each('UPDATE @ SET t = t || repeat(md5(id::text), 10)');
+CALL each('UPDATE @2 SET t = t || repeat(md5(id::text), 10)');
+CALL add_joins('loop', 'a.t < b.t AND a.id + b.id < 200');
+SELECT add_case('loop full', 'SELECT a.t, b.t FROM @ a FULL JOIN @2 b ON false');
+SET flake.query_memory = '64kB';
+SET flake.debug_batch_rows = 100;
+SELECT * FROM check_cases('^loop');
+SELECT (case_joins('loop left', 'Extra Passes') ->> 0)::int > 0 AS in_blocks;
+CALL use_workers(2);
+SELECT * FROM check_cases('^loop');
+
+SELECT count(*) FROM pg_ls_tmpdir();
+DROP SCHEMA twins CASCADE;
