@@ -34,6 +34,7 @@ static const FlakePlanKind *const kinds[] = {
 	&flake_sort_kind,
 
 	&flake_window_kind,
+	&flake_first_rows_kind,
 };
 
 static void **

@@ -126,6 +126,7 @@ extern const FlakePlanKind flake_set_op_kind;
 extern const FlakePlanKind flake_sort_kind;
 
 extern const FlakePlanKind flake_window_kind;
+extern const FlakePlanKind flake_first_rows_kind;
 
 extern void flake_register_plans(void);
 

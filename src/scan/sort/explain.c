@@ -10,15 +10,15 @@
 #include "src/scan/explain.h"
 #include "src/scan/sort/plan.h"
 
-static char *
-describe_key(FlakeExplain *explain, const FlakeSortPlan *plan, const SortGroupClause *key)
+char *
+flake_explain_sort_key(FlakeExplain *explain, const FlakePlan *plan, const SortGroupClause *key)
 {
 	int column = (int) key->tleSortGroupRef - 1;
-	Oid type_oid = exprType(list_nth(plan->base.columns, column));
+	Oid type_oid = exprType(list_nth(plan->columns, column));
 	TypeCacheEntry *type = lookup_type_cache(type_oid, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-	Oid collation = flake_sort_key_collation(plan, key);
+	Oid collation = exprCollation(list_nth(flake_plan_input(plan, 0)->targets, column));
 	bool descending = key->sortop == type->gt_opr;
-	char *text = flake_explain_column(explain, &plan->base, column);
+	char *text = flake_explain_column(explain, plan, column);
 
 	if (OidIsValid(collation) && collation != get_typcollation(type_oid))
 		text = psprintf("%s COLLATE %s", text, generate_collation_name(collation));
@@ -49,7 +49,7 @@ flake_sort_explain(FlakeExplain *explain, FlakeStage *stage)
 			clustered = lappend(clustered, flake_explain_column(explain, stage->plan,
 																(int) key->tleSortGroupRef - 1));
 		else
-			sorted = lappend(sorted, describe_key(explain, plan, key));
+			sorted = lappend(sorted, flake_explain_sort_key(explain, stage->plan, key));
 	}
 	flake_explain_operator(explain, plan->limit_count ? "Top-N Sort" : "Sort",
 						   &stage->counters.source);

@@ -28,6 +28,10 @@ flake_sort_key_collation(const FlakeSortPlan *plan, const SortGroupClause *key)
 		list_nth(flake_plan_input(&plan->base, 0)->targets, (int) key->tleSortGroupRef - 1));
 }
 
+/* For any plan whose columns are its input's targets. */
+extern char *flake_explain_sort_key(FlakeExplain *explain, const FlakePlan *plan,
+									const SortGroupClause *key);
+
 extern void flake_sort_explain(FlakeExplain *explain, FlakeStage *stage);
 
 /* In FlakeCounters.own. */
