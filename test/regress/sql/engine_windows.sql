@@ -1,5 +1,7 @@
+-- Windows and DISTINCT ON give the rows, digits and errors that they give on heap.
 \set ECHO none
-\i test/regress/engine.psql
+\getenv tests PG_ABS_SRCDIR
+\i :tests/engine.psql
 \set ECHO all
 SET flake.engine = require;
 SET flake.partition_rows = 100;
