@@ -40,7 +40,7 @@ FORMS = {
         "upper({text})",
         "left({text}, 2)",
         "{char}::text",
-        '({local} COLLATE "default")',
+        """({local} COLLATE "default" || '')""",
         "({jsonb} ->> 'k')",
     ],
     "local": ["({text}::text COLLATE local)", "lower({local})", "({local} || {local})"],
