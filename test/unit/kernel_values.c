@@ -189,7 +189,8 @@ append_character(Generator *generator, StringInfo bytes, bool ascii)
 	static const char *const common[] = {"a", "a", "a", "b", "b", " "};
 	static const char *const rare[] = {"A", "B", "I", "i",	"Z", "z", "@",
 									   "[", "`", "{", "\1", "%", "\n"};
-	static const char *const utf8[] = {"é", "É", "ß", "İ", "ı", "Σ", "€", "\u0307", "😀"};
+	static const char *const utf8[] = {"é",		 "É", "ß", "İ", "ı", "Σ", "€",
+									   "\u0307", "😀", "Я", "Ì", "ẞ", "ẫ", "中"};
 	static const char *const latin1[] = {"\xe9", "\xc9", "\xa0", "\xb5"};
 
 	if (!one_in(generator, 4))

@@ -20,7 +20,8 @@ typedef struct Constant
 	uint64 wanted_in; /* the first batch of which a row reached it, or 0 */
 } Constant;
 
-/* The dictionary-encoded column that alone decides this node's value, or NULL. */
+/* The dictionary-encoded column that alone decides this node's value, or NULL. IS NULL is faster
+ * without. */
 static const FlakeVector *
 sole_dictionary(FlakeExpr *expr, FlakeBatch *batch)
 {
@@ -28,6 +29,9 @@ sole_dictionary(FlakeExpr *expr, FlakeBatch *batch)
 
 	if (expr->sole_column == NULL || expr->sole_column == expr ||
 		expr->sole_column->type.kind != FLAKE_BYTES)
+		return NULL;
+	if (IsA(expr->source, NullTest) && flake_arg(expr, 0) == expr->sole_column &&
+		expr->no_kernel == NULL)
 		return NULL;
 	column = flake_evaluate(expr->sole_column, batch);
 	return column->dictionary && flake_memo_has_room(expr, column->dictionary) ? column : NULL;

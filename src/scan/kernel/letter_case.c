@@ -1,5 +1,7 @@
 /*
- * lower and upper. ASCII strings are converted here, and each other one by PostgreSQL.
+ * lower and upper. ASCII is converted here. What becomes of another character is asked of
+ * PostgreSQL once and remembered, unless it may depend on its neighbours; then PostgreSQL gets the
+ * string.
  */
 #include "postgres.h"
 
@@ -11,6 +13,20 @@
 #define LETTERS 26
 #define CASE_BIT 0x20
 #define ASCII_CHARACTERS 128
+#define PAGE_CHARACTERS 128
+
+/* What a character becomes: as many bytes of UTF-8. */
+typedef struct Conversion
+{
+	bool is_known;
+	char bytes[3]; /* zeros if that is not all there is to it */
+} Conversion;
+
+/* A call's state, for the characters of up to three bytes. */
+typedef struct Conversions
+{
+	Conversion *pages[(PG_UINT16_MAX + 1) / PAGE_CHARACTERS];
+} Conversions;
 
 /* The caller frees the result. */
 static text *
@@ -87,6 +103,80 @@ convert_other(FlakeKernelCall *call, FlakeString string, bool to_upper)
 	return string;
 }
 
+/*
+ * Unicode's rules that look at neighbours all need a Greek letter or a combining mark. These ranges
+ * have neither: Latin, Cyrillic, Latin with more accents, punctuation, and East Asian scripts.
+ */
+static bool
+stands_alone(pg_wchar character)
+{
+	static const pg_wchar ranges[][2] = {{0x0080, 0x02FF}, {0x0400, 0x0482}, {0x048A, 0x052F},
+										 {0x1E00, 0x1EFF}, {0x2000, 0x20CF}, {0x3000, 0x3029},
+										 {0x3041, 0x3096}, {0x30A0, 0x9FFF}, {0xAC00, 0xD7A3}};
+
+	for (Size index = 0; index < lengthof(ranges); index++)
+	{
+		if (character >= ranges[index][0] && character <= ranges[index][1])
+			return true;
+	}
+	return false;
+}
+
+static const Conversion *
+conversion_of(FlakeKernelCall *call, FlakeString character, bool to_upper)
+{
+	pg_wchar code = utf8_to_unicode((const uint8 *) character.data);
+	Conversion **page = &((Conversions *) call->state)->pages[code / PAGE_CHARACTERS];
+	Conversion *conversion;
+
+	if (*page == NULL)
+		*page = MemoryContextAllocZero(call->context, PAGE_CHARACTERS * sizeof(Conversion));
+	conversion = &(*page)[code % PAGE_CHARACTERS];
+	if (!conversion->is_known && stands_alone(code))
+	{
+		FlakeString converted = convert_other(call, character, to_upper);
+
+		if (converted.length == character.length)
+			memcpy(conversion->bytes, converted.data, converted.length);
+	}
+	conversion->is_known = true;
+	return conversion;
+}
+
+/* Finishes what convert_ascii() has written. False if some character does not allow that. */
+static pg_noinline bool
+convert_characters(FlakeKernelCall *call, FlakeString string, bool to_upper, char *to)
+{
+	if (!flake_is_utf8())
+		return false;
+	if (call->state == NULL)
+		call->state = MemoryContextAllocZero(call->context, sizeof(Conversions));
+	for (uint32 offset = 0; offset < string.length;)
+	{
+		const char *next = string.data + offset;
+		const Conversion *conversion;
+		FlakeString character;
+
+		if (!IS_HIGHBIT_SET(*next))
+		{
+			offset +=
+				__builtin_ctz(flake_chunk_mask(flake_load_chunk(next)) | 1U << FLAKE_CHUNK_BYTES);
+			continue;
+		}
+		character =
+			flake_string_between(next, flake_next_character(next, flake_string_end(string), true));
+		if (character.length > sizeof(conversion->bytes) ||
+			character.length != (uint32) pg_utf_mblen((const uint8 *) next))
+			return false;
+		conversion = conversion_of(call, character, to_upper);
+		if (conversion->bytes[0] == 0)
+			return false;
+		for (uint32 index = 0; index < character.length; index++)
+			to[offset++] = conversion->bytes[index];
+	}
+	return true;
+}
+
 static FLAKE_INLINE const FlakeString *
 convert_strings(FlakeKernelCall *call, const FlakeString *strings, const bool *nulls, int count,
 				bool to_upper)
@@ -100,7 +190,8 @@ convert_strings(FlakeKernelCall *call, const FlakeString *strings, const bool *n
 	{
 		FlakeString string = strings[row];
 
-		if (likely(convert_ascii(string, to_upper, next)))
+		if (likely(convert_ascii(string, to_upper, next)) ||
+			convert_characters(call, string, to_upper, next))
 		{
 			result[row] = (FlakeString){next, string.length};
 			next += string.length;

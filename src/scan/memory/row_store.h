@@ -18,7 +18,8 @@ typedef struct FlakeRowStore FlakeRowStore;
 /* In the current memory context. There may be no columns. An empty store costs next to nothing. */
 extern FlakeRowStore *flake_row_store_create(const FlakeType *types, int column_count);
 
-/* Copies the rows at "positions". Strings that were gathered before stay where they are. */
+/* Copies the rows at "positions", which need not ascend. Strings that were gathered before stay
+ * where they are. */
 extern void flake_row_store_append(FlakeRowStore *store, const FlakeVector *columns,
 								   const FlakePosition *positions, int count);
 

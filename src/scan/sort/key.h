@@ -26,7 +26,8 @@ typedef struct FlakeSortKey
 	int column;
 	FlakeType type;
 	FlakeOrdering ordering;
-	bool padded; /* trailing blanks do not count */
+	bool padded;  /* trailing blanks do not count */
+	bool is_hash; /* it only brings equal clustered keys together */
 	bool descending;
 	bool nulls_first;
 	Oid collation;

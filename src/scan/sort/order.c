@@ -11,6 +11,7 @@
 
 #include "src/base/array.h"
 #include "src/base/decimal.h"
+#include "src/scan/memory/row_store.h"
 #include "src/scan/sort/alphabet.h"
 #include "src/scan/sort/order.h"
 #include "src/scan/sort/ranking.h"
@@ -36,7 +37,7 @@ typedef enum Form
 typedef struct Pass
 {
 	FlakeRowGatherer gather;
-	void *state;
+	const void *state;
 	const FlakeSortKey *key;
 
 	FlakeSortRange *ranges;
@@ -54,6 +55,20 @@ typedef struct Pass
 	FlakeArena *arena; /* for the pass */
 	FlakeArena *batch_arena;
 } Pass;
+
+struct FlakeOrderer
+{
+	FlakeSortKeys keys;
+	Pass pass;
+	FlakeArena *item_arena;
+	MemoryContext context;
+};
+
+FlakeVector
+flake_gather_stored(const void *store, int column, const uint32 *rows, int count, FlakeArena *arena)
+{
+	return flake_row_store_gather(store, column, rows, count, false, arena);
+}
 
 static void
 set_words(const FlakeSortKey *key, const FlakeVector *vector, FlakeSortItem **items, int count,
@@ -280,34 +295,50 @@ break_ties(Pass *pass, const FlakeSortKey *key, FlakeSortRange all)
 		run_pass(pass);
 }
 
-uint32 *
-flake_order_rows(FlakeSortKeys keys, FlakeSortLimit limit, FlakeRowGatherer gather, void *state,
-				 uint32 *count, FlakeArena *arena)
+FlakeOrderer *
+flake_orderer_create(FlakeSortKeys keys, FlakeRowGatherer gather)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "flake order", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	FlakeSortRange all = flake_sort_range_create(*count, flake_arena_create(context));
-	Pass pass = {.gather = gather,
-				 .state = state,
-				 .arena = flake_arena_create(context),
-				 .batch_arena = flake_arena_create(context)};
-	uint32 *rows;
+	FlakeOrderer *orderer = MemoryContextAlloc(context, sizeof(FlakeOrderer));
 
-	for (int key = 0; key < keys.count; key++)
+	*orderer = (FlakeOrderer){.keys = keys,
+							  .pass = {.gather = gather,
+									   .arena = flake_arena_create(context),
+									   .batch_arena = flake_arena_create(context)},
+							  .item_arena = flake_arena_create(context),
+							  .context = context};
+	return orderer;
+}
+
+void
+flake_orderer_free(FlakeOrderer *orderer)
+{
+	MemoryContextDelete(orderer->context);
+}
+
+uint32
+flake_order_rows(FlakeOrderer *orderer, FlakeSortLimit limit, const void *state, uint32 *rows,
+				 uint32 count)
+{
+	MemoryContext caller = MemoryContextSwitchTo(orderer->context);
+	FlakeSortRange all = flake_sort_range_create(rows, count, orderer->item_arena);
+
+	orderer->pass.state = state;
+	for (int key = 0; key < orderer->keys.count; key++)
 	{
-		break_ties(&pass, &keys.keys[key], all);
+		break_ties(&orderer->pass, &orderer->keys.keys[key], all);
 		if (limit.rows < all.count)
 			all.count = flake_end_of_ties(all, (uint32) limit.rows - 1);
 	}
-	*count = limit.with_ties ? all.count : (uint32) Min(all.count, limit.rows);
-	rows = flake_arena_array(arena, uint32, *count);
-	for (uint32 index = 0; index < *count; index++)
+	count = limit.with_ties ? all.count : (uint32) Min(all.count, limit.rows);
+	for (uint32 index = 0; index < count; index++)
 		rows[index] = all.items[index].row;
 
+	flake_arena_reset(orderer->item_arena);
+	flake_arena_reset(orderer->pass.arena);
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
-	return rows;
+	return count;
 }
 
 Size
@@ -324,5 +355,5 @@ flake_order_row_bytes(FlakeSortKeys keys, Size width)
 		else if (key->type.length < 0 || key->ordering == FLAKE_ORDER_BYTES)
 			most = Max(most, sizeof(FlakeString));
 	}
-	return 2 * sizeof(FlakeSortItem) + sizeof(bool) + sizeof(uint32) + most;
+	return 2 * sizeof(FlakeSortItem) + sizeof(bool) + most;
 }

@@ -28,14 +28,14 @@ typedef struct TiedStrings
 } TiedStrings;
 
 FlakeSortRange
-flake_sort_range_create(uint32 count, FlakeArena *arena)
+flake_sort_range_create(const uint32 *rows, uint32 count, FlakeArena *arena)
 {
 	FlakeSortRange range = {flake_arena_array(arena, FlakeSortItem, count),
 							flake_arena_array(arena, FlakeSortItem, count),
 							flake_arena_array(arena, bool, count), count};
 
 	for (uint32 index = 0; index < count; index++)
-		range.items[index] = (FlakeSortItem){.row = index, .value = index};
+		range.items[index] = (FlakeSortItem){.row = rows ? rows[index] : 0, .value = index};
 	memset(range.tied, true, count);
 	return range;
 }

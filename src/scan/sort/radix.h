@@ -39,8 +39,8 @@ flake_end_of_ties(FlakeSortRange range, uint32 first)
 	return end;
 }
 
-/* Items whose "row" and "value" count from 0. */
-extern FlakeSortRange flake_sort_range_create(uint32 count, FlakeArena *arena);
+/* Items for these rows, all tied, whose "value" counts from 0. "rows" may be NULL. */
+extern FlakeSortRange flake_sort_range_create(const uint32 *rows, uint32 count, FlakeArena *arena);
 
 extern void flake_sort_words(FlakeSortRange range);
 

@@ -192,7 +192,7 @@ rank_values(const FlakeRanking *ranking)
 {
 	const FlakeSortKey *key = ranking->key;
 	uint32 count = ranking->values.count;
-	FlakeSortRange range = flake_sort_range_create(count, ranking->arena);
+	FlakeSortRange range = flake_sort_range_create(NULL, count, ranking->arena);
 	uint32 *ranks = flake_arena_array(ranking->arena, uint32, count);
 	const FlakeString *guesses = NULL;
 

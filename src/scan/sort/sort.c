@@ -13,6 +13,7 @@
 #include "src/scan/operator/wire.h"
 #include "src/scan/parallel/channel.h"
 #include "src/scan/prune/sieve.h"
+#include "src/scan/sort/buckets.h"
 #include "src/scan/sort/merge.h"
 #include "src/scan/sort/plan.h"
 #include "src/scan/sort/sorter.h"
@@ -65,7 +66,7 @@ init_sort(FlakeStage *stage)
 }
 
 /*
- * Clustered keys other than numbers are brought together by their hash. They stay keys after it,
+ * Clustered keys are brought together by their hash. They stay keys after it,
  * which separates those that collide, and costs one comparison for each row where none do.
  */
 static void
@@ -73,8 +74,7 @@ cluster_key(SortStage *sort, FlakeSortKey *key, Oid equals_operator)
 {
 	FlakeHashKey *hash_key = &sort->hash_keys[sort->hash_key_count];
 
-	if ((key->type.kind != FLAKE_BYTES && key->ordering != FLAKE_ORDER_OTHER) ||
-		!op_hashjoinable(equals_operator, key->type.oid))
+	if (!op_hashjoinable(equals_operator, key->type.oid))
 		return;
 	flake_hash_key_init(hash_key, key->type, equals_operator, false, key->collation);
 	sort->hashed_columns[sort->hash_key_count++] = key->column;
@@ -111,8 +111,9 @@ make_keys(SortStage *sort, const FlakeStage *input)
 	if (sort->hash_key_count > 0)
 	{
 		*--keys = (FlakeSortKey){.column = sort->column_count,
-								 .type = flake_type(INT8OID),
-								 .ordering = FLAKE_ORDER_UNSIGNED};
+								 .type = flake_type(INT4OID),
+								 .ordering = FLAKE_ORDER_SIGNED,
+								 .is_hash = true};
 		sort->types[sort->column_count++] = keys->type;
 		count++;
 	}
@@ -130,7 +131,7 @@ evaluate_limit(const SortStage *sort)
 	Datum offset;
 
 	if (is_null)
-		return (FlakeSortLimit){FLAKE_NO_LIMIT, false};
+		return FLAKE_NO_LIMIT;
 	offset = sort->limit_offset ? ExecEvalExpr(sort->limit_offset, econtext, &is_null) : 0;
 	return (FlakeSortLimit){Max(DatumGetUInt64(count) + (is_null ? 0 : DatumGetUInt64(offset)), 1),
 							plan_of(sort)->with_ties};
@@ -141,6 +142,7 @@ stored_columns(const SortStage *sort, FlakeStage *input, FlakeBatch *batch)
 {
 	FlakeVector *columns = flake_arena_array(batch->arena, FlakeVector, sort->column_count);
 	FlakeVector *hashed = flake_arena_array(batch->arena, FlakeVector, sort->hash_key_count);
+	uint64 *hashes;
 
 	for (int target = 0; target < input->target_count; target++)
 		columns[target] = *flake_stage_target(input, batch, target);
@@ -148,10 +150,11 @@ stored_columns(const SortStage *sort, FlakeStage *input, FlakeBatch *batch)
 		return columns;
 	for (int key = 0; key < sort->hash_key_count; key++)
 		hashed[key] = columns[sort->hashed_columns[key]];
-	columns[input->target_count] =
-		(FlakeVector){.kind = FLAKE_INT,
-					  .lanes = flake_hash_keys(sort->hash_keys, hashed, sort->hash_key_count,
-											   batch->count, batch->arena)};
+	hashes =
+		flake_hash_keys(sort->hash_keys, hashed, sort->hash_key_count, batch->count, batch->arena);
+	for (int row = 0; row < batch->count; row++)
+		hashes[row] >>= 64 - FLAKE_CLUSTER_HASH_BITS;
+	columns[input->target_count] = (FlakeVector){.kind = FLAKE_INT, .lanes = hashes};
 	return columns;
 }
 
@@ -232,7 +235,7 @@ open_sort(FlakeStage *stage)
 	sort->sorted = flake_sorter_finish(sort->sorter);
 	stage->counters.own[FLAKE_SORT_RUNS] += flake_sorter_runs(sort->sorter);
 
-	sort->rows_left = limit.with_ties ? FLAKE_NO_LIMIT : limit.rows;
+	sort->rows_left = limit.with_ties ? FLAKE_ALL_ROWS : limit.rows;
 	sort->to_leader = NULL;
 	sort->workers = NIL;
 	if (stage->team == NULL || plan_of(sort)->is_local)

@@ -12,10 +12,14 @@
 #include "utils/memutils.h"
 
 #include "src/base/settings.h"
-#include "src/scan/memory/row_store.h"
 #include "src/scan/memory/spool.h"
+#include "src/scan/sort/buckets.h"
 #include "src/scan/sort/merge.h"
 #include "src/scan/sort/sorter.h"
+
+/* A store is divided once it has this many rows, and sorted in parts of at least so many. */
+#define DIVIDED_ROWS (32 * 1024)
+#define LEAST_PART_ROWS (8 * 1024)
 
 #define LEAST_FAN_IN 4
 #define MOST_FAN_IN 128
@@ -44,19 +48,38 @@ struct FlakeSorter
 	FlakeRowStore *spare; /* gets the rows that are kept */
 	uint64 trim_at;		  /* rows in the store */
 
-	const uint32 *order;
+	FlakeBuckets *buckets; /* or NULL */
+	FlakeOrderer *orderer;
+
+	/* The store's rows. Those before "ordered_rows" are in order, and the others by bucket. */
+	uint32 *order;
 	uint32 ordered_rows;
-	uint32 next_row; /* in "order", after the current block */
+	uint32 next_row; /* after the current block */
+	uint32 bucket_ends[FLAKE_BUCKETS];
+	int next_bucket;
 
 	List *runs; /* the oldest first */
 	uint64 runs_written;
 	Size widest_row; /* on average in any run */
 
 	MemoryContext context;
+	FlakeArena *bucket_arena;
 	FlakeArena *order_arena;
 	FlakeArena *batch_arena;
 	FlakeArena *bound_arena;
 };
+
+static void
+order_next_part(FlakeSorter *sorter)
+{
+	uint32 start = sorter->ordered_rows;
+	uint32 end = start;
+
+	while (sorter->next_bucket < FLAKE_BUCKETS && end - start < LEAST_PART_ROWS)
+		end = sorter->bucket_ends[sorter->next_bucket++];
+	sorter->ordered_rows += flake_order_rows(sorter->orderer, sorter->limit, sorter->store,
+											 sorter->order + start, end - start);
+}
 
 static bool
 advance_store(FlakeSource *source)
@@ -64,15 +87,11 @@ advance_store(FlakeSource *source)
 	FlakeSorter *sorter = (FlakeSorter *) source;
 
 	CHECK_FOR_INTERRUPTS();
+	if (sorter->next_row == sorter->ordered_rows && sorter->next_bucket < FLAKE_BUCKETS)
+		order_next_part(sorter);
 	source->count = (int) Min((uint32) flake_batch_rows, sorter->ordered_rows - sorter->next_row);
 	sorter->next_row += source->count;
 	return source->count > 0;
-}
-
-static FlakeVector
-gather_store(void *store, int column, const uint32 *rows, int count, FlakeArena *arena)
-{
-	return flake_row_store_gather(store, column, rows, count, false, arena);
 }
 
 static FlakeVector
@@ -84,21 +103,34 @@ load_store(FlakeSource *source, AttrNumber column, const FlakePosition *position
 	uint32 *rows;
 
 	if (positions == NULL)
-		return gather_store(sorter->store, column, block, count, arena);
+		return flake_gather_stored(sorter->store, column, block, count, arena);
 	rows = flake_arena_array(arena, uint32, count);
 	for (int index = 0; index < count; index++)
 		rows[index] = block[positions[index]];
-	return gather_store(sorter->store, column, rows, count, arena);
+	return flake_gather_stored(sorter->store, column, rows, count, arena);
 }
 
 static FlakeSource *
 sort_store(FlakeSorter *sorter)
 {
+	uint32 count = flake_row_store_count(sorter->store);
+
 	flake_arena_reset(sorter->order_arena);
-	sorter->ordered_rows = flake_row_store_count(sorter->store);
-	sorter->order = flake_order_rows(sorter->keys, sorter->limit, gather_store, sorter->store,
-									 &sorter->ordered_rows, sorter->order_arena);
-	sorter->next_row = 0;
+	sorter->order = flake_arena_array(sorter->order_arena, uint32, count);
+	sorter->ordered_rows = sorter->next_row = 0;
+	if (sorter->buckets != NULL)
+	{
+		flake_buckets_list(sorter->buckets, sorter->order, sorter->bucket_ends);
+		sorter->next_bucket = 0;
+	}
+	else
+	{
+		for (uint32 row = 0; row < count; row++)
+			sorter->order[row] = row;
+		sorter->next_bucket = FLAKE_BUCKETS - 1;
+		sorter->bucket_ends[sorter->next_bucket] = count;
+	}
+	order_next_part(sorter);
 	return &sorter->source;
 }
 
@@ -119,7 +151,9 @@ flake_sorter_create(FlakeAccount *account, const FlakeType *types, int column_co
 							.store = flake_row_store_create(types, column_count),
 							.spare = flake_row_store_create(types, column_count),
 							.trim_at = is_small ? limit.rows : 2 * Min(limit.rows, PG_UINT32_MAX),
+							.orderer = flake_orderer_create(keys, flake_gather_stored),
 							.context = CurrentMemoryContext,
+							.bucket_arena = flake_arena_create(CurrentMemoryContext),
 							.order_arena = flake_arena_create(CurrentMemoryContext),
 							.batch_arena = flake_arena_create(CurrentMemoryContext),
 							.bound_arena = flake_arena_create(CurrentMemoryContext)};
@@ -144,8 +178,8 @@ copy_bound(FlakeSorter *sorter)
 	bound = flake_arena_array(arena, FlakeVector, sorter->keys.count);
 	for (int key = 0; key < sorter->keys.count; key++)
 	{
-		FlakeVector value = gather_store(sorter->store, sorter->keys.keys[key].column,
-										 &sorter->order[sorter->ordered_rows - 1], 1, arena);
+		FlakeVector value = flake_gather_stored(sorter->store, sorter->keys.keys[key].column,
+												&sorter->order[sorter->ordered_rows - 1], 1, arena);
 
 		if (value.kind == FLAKE_BYTES)
 		{
@@ -282,6 +316,9 @@ spill_store(FlakeSorter *sorter)
 {
 	write_run(sorter, sort_store(sorter), 0);
 	sorter->runs_written++;
+	sorter->buckets = NULL;
+	flake_arena_free(sorter->bucket_arena);
+	flake_arena_free(sorter->order_arena);
 	flake_row_store_reset(sorter->store);
 }
 
@@ -289,9 +326,30 @@ spill_store(FlakeSorter *sorter)
 static Size
 needed_memory(const FlakeSorter *sorter)
 {
+	uint32 rows = flake_row_store_count(sorter->store);
+	uint32 part = sorter->buckets ? flake_largest_bucket(sorter->buckets) + LEAST_PART_ROWS : rows;
+
 	return flake_row_store_memory(sorter->store) + flake_row_store_memory(sorter->spare) +
-		   flake_row_store_count(sorter->store) *
-			   flake_order_row_bytes(sorter->keys, row_width(sorter));
+		   sorter->bucket_arena->reserved + rows * sizeof(uint32) +
+		   part * flake_order_row_bytes(sorter->keys, row_width(sorter));
+}
+
+static void
+append_rows(FlakeSorter *sorter, const FlakeVector *columns, int count)
+{
+	uint32 before = flake_row_store_count(sorter->store);
+
+	if (sorter->buckets != NULL)
+	{
+		flake_arena_reset(sorter->batch_arena);
+		flake_buckets_append(sorter->buckets, sorter->store, columns, count, sorter->batch_arena);
+		return;
+	}
+	flake_row_store_append(sorter->store, columns, NULL, count);
+	if (before < DIVIDED_ROWS && before + count >= DIVIDED_ROWS &&
+		sorter->limit.rows == FLAKE_ALL_ROWS)
+		sorter->buckets =
+			flake_buckets_create(sorter->keys.keys, sorter->store, sorter->bucket_arena);
 }
 
 const FlakeVector *
@@ -300,7 +358,7 @@ flake_sorter_add(FlakeSorter *sorter, const FlakeVector *columns, int count)
 	const FlakeVector *bound = NULL;
 	uint32 rows;
 
-	flake_row_store_append(sorter->store, columns, NULL, count);
+	append_rows(sorter, columns, count);
 	if (flake_row_store_count(sorter->store) >= sorter->trim_at)
 		bound = trim_store(sorter);
 	rows = flake_row_store_count(sorter->store);
@@ -325,15 +383,16 @@ flake_sorter_finish(FlakeSorter *sorter)
 	if (sorter->runs == NIL)
 	{
 		sort_store(sorter);
-		flake_account_set(sorter->account,
-						  flake_row_store_memory(sorter->store) + sorter->order_arena->reserved);
+		if (sorter->buckets == NULL)
+			flake_account_set(sorter->account, flake_row_store_memory(sorter->store) +
+												   sorter->order_arena->reserved);
 		return &sorter->source;
 	}
 	if (flake_row_store_count(sorter->store) > 0)
 		spill_store(sorter);
 	flake_row_store_free(sorter->store);
 	flake_row_store_free(sorter->spare);
-	flake_arena_free(sorter->order_arena);
+	flake_orderer_free(sorter->orderer);
 
 	most_runs = fan_in(sorter);
 	while (list_length(sorter->runs) > most_runs)

@@ -110,7 +110,7 @@ apply_bound(const FlakeTopN *top, FlakeBatch *batch)
 }
 
 static FlakeVector
-gather_candidates(void *state, int column, const uint32 *rows, int count, FlakeArena *arena)
+gather_candidates(const void *state, int column, const uint32 *rows, int count, FlakeArena *arena)
 {
 	const Candidates *candidates = state;
 	FlakePosition *positions = flake_positions_alloc(arena, count);
@@ -123,21 +123,25 @@ gather_candidates(void *state, int column, const uint32 *rows, int count, FlakeA
 
 /* Rows that come in the opposite order all pass the bound, but few are the best of their batch. */
 static FlakeBatch *
-keep_best(const FlakeTopN *top, FlakeBatch *batch)
+keep_best(FlakeTopN *top, FlakeBatch *batch)
 {
 	Candidates candidates = {top->input, batch};
 	bool *kept = flake_arena_zeroed(batch->arena, batch->count);
-	uint32 count = batch->count;
-	const uint32 *best = flake_order_rows(top->keys, top->limit, gather_candidates, &candidates,
-										  &count, batch->arena);
+	uint32 *best = flake_arena_array(batch->arena, uint32, batch->count);
+	uint32 count;
 
+	if (top->orderer == NULL)
+		top->orderer = flake_orderer_create(top->keys, gather_candidates);
+	for (int row = 0; row < batch->count; row++)
+		best[row] = row;
+	count = flake_order_rows(top->orderer, top->limit, &candidates, best, batch->count);
 	for (uint32 index = 0; index < count; index++)
 		kept[best[index]] = true;
 	return narrow_to(batch, kept);
 }
 
 FlakeBatch *
-flake_top_n_filter(const FlakeTopN *top, FlakeBatch *batch)
+flake_top_n_filter(FlakeTopN *top, FlakeBatch *batch)
 {
 	if (top->bound != NULL)
 		batch = apply_bound(top, batch);

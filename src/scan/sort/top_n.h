@@ -13,9 +13,10 @@ typedef struct FlakeTopN
 	FlakeSortKeys keys;
 	FlakeSortLimit limit;
 	const FlakeVector *bound; /* the keys of the last row of use so far, or NULL */
+	FlakeOrderer *orderer;	  /* at first NULL */
 } FlakeTopN;
 
 /* NULL if no row is left. */
-extern FlakeBatch *flake_top_n_filter(const FlakeTopN *top, FlakeBatch *batch);
+extern FlakeBatch *flake_top_n_filter(FlakeTopN *top, FlakeBatch *batch);
 
 #endif
