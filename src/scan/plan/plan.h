@@ -16,9 +16,10 @@
 /* In RelOptInfo.amflags. */
 #define FLAKE_REL_IS_TABLE (1U << 31)
 #define FLAKE_REL_IS_SMALL (1U << 30)
-#define FLAKE_REL_AS_HEAP (1U << 29)   /* small, and so are the others in the query */
-#define FLAKE_REL_IN_ENGINE (1U << 28) /* a subquery, CTE or query level gets its rows from there  \
-										*/
+#define FLAKE_REL_AS_HEAP (1U << 29) /* small, and so are the others in the query */
+#define FLAKE_REL_IN_ENGINE                                                                        \
+	(1U << 28) /* a subquery, CTE or query level gets its rows from there                          \
+				*/
 #define FLAKE_REL_IS_ESTIMATED (1U << 27) /* a join's rows are no longer PostgreSQL's guess */
 
 /* Installs the planner's hooks. */

@@ -16,8 +16,6 @@
 #include "src/scan/plan/sample.h"
 #include "src/scan/plan/statistics.h"
 
-#define SAMPLE_ROWS 8192
-
 /* For a table with too many blocks to take some of each. Every piece costs a read. */
 #define SPARSE_PIECES 32
 
@@ -98,7 +96,7 @@ share_rows(FlakeSample *sample)
 		int rows = block_rows(piece->partition, piece->block);
 
 		piece->first = sample->rows;
-		piece->count = Max(rows * SAMPLE_ROWS / Max(available, SAMPLE_ROWS), 1);
+		piece->count = Max(rows * FLAKE_SAMPLE_ROWS / Max(available, FLAKE_SAMPLE_ROWS), 1);
 		sample->rows += piece->count;
 	}
 }

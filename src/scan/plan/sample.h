@@ -10,6 +10,8 @@
 #include "src/catalog/manifest.h"
 #include "src/scan/memory/row_store.h"
 
+/* Rounding can add a row for each piece. */
+#define FLAKE_SAMPLE_ROWS 8192
 #define FLAKE_SAMPLE_PIECES 64
 
 /* Its rows of one block. */

@@ -25,15 +25,30 @@
 #include "src/scan/plan/sample.h"
 #include "src/scan/plan/selectivity.h"
 
+#define SAMPLE_BATCHES (FLAKE_SAMPLE_ROWS / FLAKE_BATCH_ROWS + 1)
+
+/* Some of the sampled rows. */
+typedef struct Selection
+{
+	int counts[SAMPLE_BATCHES];
+	const FlakePosition *positions[SAMPLE_BATCHES];
+} Selection;
+
 /* What flake_check_rows() leaves in the relation's fdw_private, which a table has no use for. */
 typedef struct Trial
 {
 	FlakeSource source;
 	FlakeSample *sample;
 	Relation relation;
-	int first;	  /* the row at which the source's block starts */
-	bool *passed; /* for each sampled row */
+	int batch; /* that is the source's block */
+	Selection passed;
 } Trial;
+
+static int
+batch_rows(const FlakeSample *sample, int batch)
+{
+	return Max(Min(sample->rows - batch * FLAKE_BATCH_ROWS, FLAKE_BATCH_ROWS), 0);
+}
 
 /* A row of a partitioned table may be in any of thousands, too many to read from each. */
 static bool
@@ -97,60 +112,53 @@ load_column(FlakeSource *source, AttrNumber column, const FlakePosition *positio
 			FlakeArena *arena)
 {
 	Trial *trial = (Trial *) source;
-	FlakeVector all =
-		flake_row_store_slice(flake_sample_column(trial->sample, trial->relation, column), 0,
-							  trial->first, source->count, arena);
+	FlakeVector all = flake_row_store_slice(
+		flake_sample_column(trial->sample, trial->relation, column), 0,
+		trial->batch * FLAKE_BATCH_ROWS, batch_rows(trial->sample, trial->batch), arena);
 
 	return flake_vector_gather(&all, positions, count, arena);
 }
 
-/* Sets "passed" for the rows of the source's block that passed so far and meet the condition. */
+/* Leaves the rows that passed as they are if a batch is declined. */
 static bool
-try_block(Trial *trial, FlakeExpr *condition, bool *passed, FlakeArena *arena)
+narrow(Trial *trial, FlakeExpr *condition, FlakeArena *arena)
 {
-	FlakePosition *positions = flake_positions_alloc(arena, trial->source.count);
-	FlakePosition *selected;
-	int count = 0;
+	Selection passed = trial->passed;
 
-	for (int row = 0; row < trial->source.count; row++)
+	for (trial->batch = 0; trial->batch < SAMPLE_BATCHES; trial->batch++)
 	{
-		positions[count] = (FlakePosition) row;
-		count += trial->passed[trial->first + row];
+		const FlakePosition **positions = &passed.positions[trial->batch];
+		int *count = &passed.counts[trial->batch];
+		FlakePosition *selected;
+
+		if (*count == 0)
+			continue;
+		*count = flake_select(condition,
+							  flake_batch_create(&trial->source, *positions, *count,
+												 list_length(condition->program->nodes), arena),
+							  &selected);
+		if (*count < 0)
+			return false;
+		selected = (FlakePosition *) flake_positions_compose(*positions, selected, *count, arena);
+		*positions = memcpy(MemoryContextAlloc(GetMemoryChunkContext(trial),
+											   sizeof(FlakePosition) * *count + FLAKE_PADDING),
+							selected, sizeof(FlakePosition) * *count);
+		flake_arena_reset(arena);
 	}
-	if (count == 0)
-		return true;
-	count = flake_select(condition,
-						 flake_batch_create(&trial->source, positions, count,
-											list_length(condition->program->nodes), arena),
-						 &selected);
-	for (int index = 0; index < count; index++)
-		passed[trial->first + positions[selected[index]]] = true;
-	return count >= 0;
+	trial->passed = passed;
+	return true;
 }
 
 static bool
 try_condition(Trial *trial, FlakeProgram *program, Expr *clause, FlakeArena *arena)
 {
-	int rows = trial->sample->rows;
 	FlakeExpr *condition;
-	bool *passed;
 
 	if (contain_mutable_functions((Node *) clause) || needs_executor((Node *) clause, trial))
 		return false;
 	fix_opfuncids((Node *) clause);
 	condition = flake_compile(program, clause);
-	if (flake_row_wise_parts(list_make1(condition)) != NIL)
-		return false;
-	passed = palloc0(rows);
-	for (trial->first = 0; trial->first < rows; trial->first += FLAKE_BATCH_ROWS)
-	{
-		trial->source.count = Min(rows - trial->first, FLAKE_BATCH_ROWS);
-		flake_arena_reset(arena);
-		if (!try_block(trial, condition, passed, arena))
-			return false;
-	}
-	memcpy(trial->passed, passed, rows);
-	return true;
+	return flake_row_wise_parts(list_make1(condition)) == NIL && narrow(trial, condition, arena);
 }
 
 /* Returns the restrictions that were tried. */
@@ -167,6 +175,8 @@ try_conditions(PlannerInfo *root, RelOptInfo *rel, Trial *trial)
 	ListCell *cell;
 
 	program->speculative = true;
+	for (int batch = 0; batch < SAMPLE_BATCHES; batch++)
+		trial->passed.counts[batch] = batch_rows(trial->sample, batch);
 	foreach(cell, rel->baserestrictinfo)
 	{
 		RestrictInfo *restriction = lfirst_node(RestrictInfo, cell);
@@ -188,6 +198,28 @@ chance_error(const FlakeSample *sample, double count)
 	return (sqrt(count) + 1) * Max(1 - sample->rows / sample->table_rows, 0);
 }
 
+static int
+most_in_a_piece(const Trial *trial)
+{
+	const FlakeSamplePiece *piece = trial->sample->pieces;
+	int in_piece = 0;
+	int most = 0;
+
+	for (int batch = 0; batch < SAMPLE_BATCHES; batch++)
+	{
+		for (int index = 0; index < trial->passed.counts[batch]; index++)
+		{
+			int row = batch * FLAKE_BATCH_ROWS + trial->passed.positions[batch][index];
+
+			for (; row >= piece->first + piece->count; piece++)
+				in_piece = 0;
+			in_piece++;
+			most = Max(most, in_piece);
+		}
+	}
+	return most;
+}
+
 /*
  * Rows that pass may lie together in blocks that were not drawn. That is ruled out if the drawn
  * blocks agree with each other, and suspected if none has any.
@@ -197,22 +229,13 @@ reconcile(const Trial *trial, Selectivity expected)
 {
 	const FlakeSample *sample = trial->sample;
 	double count = 0;
-	double most = 0;
 	double error;
 
-	for (int index = 0; index < sample->piece_count; index++)
-	{
-		const FlakeSamplePiece *piece = &sample->pieces[index];
-		int in_piece = 0;
-
-		for (int row = 0; row < piece->count; row++)
-			in_piece += trial->passed[piece->first + row];
-		count += in_piece;
-		most = Max(most, in_piece);
-	}
+	for (int batch = 0; batch < SAMPLE_BATCHES; batch++)
+		count += trial->passed.counts[batch];
 	error = chance_error(sample, count);
 	if (sample->block_share < 1)
-		error += count > 0 ? most : sample->pieces[0].count;
+		error += count > 0 ? most_in_a_piece(trial) : sample->pieces[0].count;
 	return Max(Min(expected, (count + error) / sample->rows), (count - error) / sample->rows);
 }
 
@@ -229,10 +252,7 @@ flake_check_rows(PlannerInfo *root, RelOptInfo *rel)
 	trial->relation = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
 	trial->sample = flake_sample(trial->relation);
 	if (trial->sample != NULL)
-	{
-		trial->passed = memset(palloc(trial->sample->rows), true, trial->sample->rows);
 		tried = try_conditions(root, rel, trial);
-	}
 	table_close(trial->relation, NoLock);
 	if (tried == NIL)
 		return;
@@ -249,14 +269,21 @@ count_within(const Trial *trial, const FlakeRowStore *values, double least, doub
 	FlakeArena *arena = flake_arena_create(CurrentMemoryContext);
 	int within = 0;
 
-	for (int first = 0; first < trial->sample->rows; first += FLAKE_BATCH_ROWS)
+	for (int batch = 0; batch < SAMPLE_BATCHES; batch++)
 	{
-		int count = Min(trial->sample->rows - first, FLAKE_BATCH_ROWS);
-		FlakeVector vector = flake_row_store_slice(values, 0, first, count, arena);
+		FlakeVector vector;
 
-		for (int row = 0; row < count; row++)
-			within += trial->passed[first + row] && !flake_vector_is_null(&vector, row) &&
-					  (double) vector.ints[row] >= least && (double) vector.ints[row] <= greatest;
+		if (trial->passed.counts[batch] == 0)
+			continue;
+		vector = flake_row_store_slice(values, 0, batch * FLAKE_BATCH_ROWS,
+									   batch_rows(trial->sample, batch), arena);
+		for (int index = 0; index < trial->passed.counts[batch]; index++)
+		{
+			int row = trial->passed.positions[batch][index];
+
+			within += !flake_vector_is_null(&vector, row) && (double) vector.ints[row] >= least &&
+					  (double) vector.ints[row] <= greatest;
+		}
 	}
 	flake_arena_free(arena);
 	return within;

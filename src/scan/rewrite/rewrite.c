@@ -14,6 +14,7 @@
 
 #include "src/am/table.h"
 #include "src/scan/plan/plan.h"
+#include "src/scan/rewrite/cte_filter.h"
 #include "src/scan/rewrite/join.h"
 #include "src/scan/rewrite/rewrite.h"
 
@@ -104,6 +105,7 @@ rewrite_query(const FlakeScope *scope, bool is_cursor)
 		 list_length(query->rtable) == 1) ||
 		may_recheck_rows(query))
 		return;
+	flake_filter_ctes(scope);
 	rewrite_below((Node *) query->cteList, &own);
 	foreach(cell, query->rtable)
 	{
