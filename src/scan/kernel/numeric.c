@@ -11,6 +11,7 @@
 #include "src/base/decimal.h"
 #include "src/scan/kernel/family.h"
 #include "src/scan/kernel/lanes.h"
+#include "src/scan/kernel/numeric.h"
 
 /* PostgreSQL's numeric has digits in base 10000. */
 #define DIGIT_DECIMALS 4
@@ -158,23 +159,22 @@ rescale_wide(int128 *value, int exponent)
 								   value);
 }
 
-static bool
-divide_row(const FlakeVector *left, const FlakeVector *right, int row, FlakeArena *arena,
-		   FlakeString *result)
+bool
+flake_divide_decimals(const FlakeVector *left, const FlakeVector *right, int row, int128 *quotient,
+					  int *scale)
 {
-	int scale = quotient_scale(left, right, row);
-	int exponent = scale + right->scale - left->scale;
 	int128 dividend = flake_magnitude(left->ints[row]);
 	int128 divisor = flake_magnitude(right->ints[row]);
-	int128 quotient;
+	int exponent;
 
-	if (divisor == 0 || scale > MAX_WIDE_EXPONENT ||
+	*scale = quotient_scale(left, right, row);
+	exponent = *scale + right->scale - left->scale;
+	if (divisor == 0 || *scale > MAX_WIDE_EXPONENT ||
 		!rescale_wide(exponent >= 0 ? &dividend : &divisor, abs(exponent)))
 		return false;
-	quotient = (int128) (((uint128) dividend + (uint128) divisor / 2) / (uint128) divisor);
+	*quotient = (int128) (((uint128) dividend + (uint128) divisor / 2) / (uint128) divisor);
 	if ((left->ints[row] < 0) != (right->ints[row] < 0))
-		quotient = -quotient;
-	*result = format_wide(quotient, scale, scale, arena);
+		*quotient = -*quotient;
 	return true;
 }
 
@@ -186,9 +186,14 @@ divide(FlakeKernelCall *call)
 
 	for (int row = 0; row < call->count; row++)
 	{
+		int128 quotient;
+		int scale;
+
 		if (flake_vector_is_null(&call->result, row))
 			strings[row] = zero;
-		else if (!divide_row(&call->args[0], &call->args[1], row, call->arena, &strings[row]))
+		else if (flake_divide_decimals(&call->args[0], &call->args[1], row, &quotient, &scale))
+			strings[row] = format_wide(quotient, scale, scale, call->arena);
+		else
 			return false;
 	}
 	set_wide_result(call, strings);

@@ -15,6 +15,9 @@
 #define MOST_PLAIN_ENTRIES 512
 #define LONGEST_ENTRY 1024
 
+/* And none, once so many have come that all differ. */
+#define MOST_UNIQUE_ENTRIES 48
+
 static uint32
 first_slot(const FlakeMergedDictionary *merged, FlakeString string)
 {
@@ -134,7 +137,8 @@ store_codes(FlakeRowStore *store, FlakeStoredColumn *column, const FlakeVector *
 		if (code == 0 && !flake_vector_is_null(vector, row))
 		{
 			code = merge_string(store, column->merged, flake_vector_string(vector, row));
-			if (code == 0)
+			if (code == 0 ||
+				(source == NULL && code > MOST_UNIQUE_ENTRIES && code == store->count + i + 1))
 				return false;
 			if (known != NULL)
 				known[codes[row]] = code;

@@ -11,6 +11,7 @@
 #include "utils/numeric.h"
 
 #include "src/base/datum.h"
+#include "src/scan/kernel/numeric.h"
 #include "src/scan/window/aggregate.h"
 #include "src/scan/window/numerics.h"
 
@@ -222,6 +223,29 @@ finish_through_numeric(Sum *self, int index)
 		flake_string_copy(flake_datum_bytes(&flake_numeric_type, result), arena));
 }
 
+static inline bool
+is_short(const Sum *self)
+{
+	return self->rest == NULL && self->sum > PG_INT64_MIN && self->sum <= PG_INT64_MAX;
+}
+
+static bool
+finish_short_average(Sum *self, int index)
+{
+	int64 sum = (int64) self->sum;
+	uint8 display_scale = (uint8) self->display_scale;
+	FlakeVector dividend = {
+		.scale = (uint8) self->scale, .display_scales = &display_scale, .ints = &sum};
+	FlakeVector divisor = {.ints = &self->count};
+	int128 quotient;
+	int scale;
+
+	if (!flake_divide_decimals(&dividend, &divisor, 0, &quotient, &scale))
+		return false;
+	flake_numerics_set_wide(&self->results, index, quotient, scale);
+	return true;
+}
+
 static FLAKE_INLINE void
 finish_sum(FlakeWindowAggregate *aggregate, int index)
 {
@@ -230,11 +254,10 @@ finish_sum(FlakeWindowAggregate *aggregate, int index)
 	aggregate->nulls[index] = self->count == 0;
 	if (self->count == 0)
 		flake_numerics_set(&self->results, index, 0, 0, 0);
-	else if (self->outcome == BIGINT_SUM || (self->outcome == NUMERIC_SUM && self->rest == NULL &&
-											 self->sum > PG_INT64_MIN && self->sum <= PG_INT64_MAX))
+	else if (self->outcome == BIGINT_SUM || (self->outcome == NUMERIC_SUM && is_short(self)))
 		flake_numerics_set(&self->results, index, (int64) self->sum, self->scale,
 						   self->display_scale);
-	else
+	else if (!is_short(self) || !finish_short_average(self, index))
 		finish_through_numeric(self, index);
 }
 

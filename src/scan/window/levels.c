@@ -99,14 +99,19 @@ FLAKE_DISPATCH(bool, mark_words, (const FlakeVector *vector, int count, int64 le
 			   (vector, count, level, levels), compare_words(vector, count, level, levels))
 
 static inline bool
-strings_differ(const FlakeVector *vector, int row)
+strings_differ(const FlakeVector *vector, int row, bool padded)
 {
+	FlakeString left;
+	FlakeString right;
+
 	if (vector->nulls != NULL && (vector->nulls[row] || vector->nulls[row - 1]))
 		return vector->nulls[row] != vector->nulls[row - 1];
 	if (vector->dictionary != NULL && vector->codes[row] == vector->codes[row - 1])
 		return false;
-	return !flake_string_equal(flake_vector_string(vector, row),
-							   flake_vector_string(vector, row - 1));
+	left = flake_vector_string(vector, row - 1);
+	right = flake_vector_string(vector, row);
+	return padded ? !flake_string_equal(flake_string_unpadded(left), flake_string_unpadded(right))
+				  : !flake_string_equal(left, right);
 }
 
 /* For all rows but the first, sets the bit of the key's level where it changes. */
@@ -127,13 +132,16 @@ mark_changes(Key *key, FlakeVector vector, int count, int64 *levels, FlakeArena 
 		}
 		return;
 	}
-	if (key->equality != FLAKE_EQUALITY_BYTES && vector.kind != FLAKE_DECIMAL)
+	if (key->equality == FLAKE_EQUALITY_FLOAT ||
+		(key->equality == FLAKE_EQUALITY_NUMERIC && vector.kind == FLAKE_BYTES))
 		vector = flake_normal_form(key->equality, &vector, count, arena);
 	if (vector.kind != FLAKE_BYTES)
 		mark_words(&vector, count, key->level, levels);
 	else
 		for (int row = 1; row < count; row++)
-			levels[row] |= strings_differ(&vector, row) ? key->level : 0;
+			levels[row] |= strings_differ(&vector, row, key->equality == FLAKE_EQUALITY_PADDED)
+							   ? key->level
+							   : 0;
 }
 
 const int64 *

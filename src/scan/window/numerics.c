@@ -25,6 +25,23 @@ flake_numerics_set_bytes(FlakeNumerics *numerics, int index, FlakeString bytes)
 	flake_numerics_set(numerics, index, 0, 0, 0);
 }
 
+static FlakeString
+format(int128 value, int scale, int display_scale, FlakeArena *arena)
+{
+	char *bytes = flake_arena_alloc(arena, FLAKE_NUMERIC_BYTES);
+
+	return (FlakeString){bytes, flake_decimal_format(value, scale, display_scale, bytes)};
+}
+
+void
+flake_numerics_set_wide(FlakeNumerics *numerics, int index, int128 value, int scale)
+{
+	if (scale <= FLAKE_MAX_SCALE && value > PG_INT64_MIN && value <= PG_INT64_MAX)
+		flake_numerics_set(numerics, index, (int64) value, scale, scale);
+	else
+		flake_numerics_set_bytes(numerics, index, format(value, scale, scale, numerics->arena));
+}
+
 static FlakeVector
 as_strings(const FlakeNumerics *numerics, const bool *nulls)
 {
@@ -32,19 +49,10 @@ as_strings(const FlakeNumerics *numerics, const bool *nulls)
 	FlakeVector result = {.kind = FLAKE_BYTES, .nulls = nulls, .strings = strings};
 
 	for (int i = 0; i < numerics->count; i++)
-	{
-		char *bytes;
-
-		if (numerics->strings != NULL && numerics->strings[i].data != NULL)
-		{
-			strings[i] = numerics->strings[i];
-			continue;
-		}
-		bytes = flake_arena_alloc(numerics->arena, FLAKE_NUMERIC_BYTES);
-		strings[i] =
-			(FlakeString){bytes, flake_decimal_format(numerics->values[i], numerics->scales[i],
-													  numerics->display_scales[i], bytes)};
-	}
+		strings[i] = numerics->strings != NULL && numerics->strings[i].data != NULL
+						 ? numerics->strings[i]
+						 : format(numerics->values[i], numerics->scales[i],
+								  numerics->display_scales[i], numerics->arena);
 	flake_vector_to_decimal(&result, numerics->count, numerics->arena);
 	return result;
 }

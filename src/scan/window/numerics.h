@@ -21,6 +21,9 @@ extern FlakeNumerics flake_numerics_create(int count, FlakeArena *arena);
 /* The bytes are in the arena already. */
 extern void flake_numerics_set_bytes(FlakeNumerics *numerics, int index, FlakeString bytes);
 
+/* A value that prints all its digits. */
+extern void flake_numerics_set_wide(FlakeNumerics *numerics, int index, int128 value, int scale);
+
 /* Each row must have been set, a NULL to any value. */
 extern FlakeVector flake_numerics_vector(const FlakeNumerics *numerics, const bool *nulls);
 

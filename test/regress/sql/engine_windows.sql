@@ -84,7 +84,7 @@ SELECT same('SELECT id, rank() OVER (PARTITION BY p ORDER BY o) FROM @ WHERE p =
 -- Stacked windows, windows over groups, and a subquery's order.
 \set stacked 'SELECT id, sum(n) OVER (PARTITION BY p, c ORDER BY id), rank() OVER (PARTITION BY p ORDER BY c), count(*) OVER (PARTITION BY p) FROM @'
 SELECT same(:'stacked');
-SELECT jsonb_array_length(jsonb_path_query_array(node(format('SELECT count(q) FROM (%s) q', :'stacked')),
+SELECT jsonb_array_length(jsonb_path_query_array(node(format('SELECT max(sum + rank + count) FROM (%s) q', :'stacked')),
 	'$.Operators[*]."Cluster Key"')) AS sorts;
 SELECT same('SELECT id, sum(id) OVER (PARTITION BY p), max(t) OVER (PARTITION BY o), count(*) OVER () FROM @');
 SELECT same('SELECT p, o, sum(sum(n)) OVER (PARTITION BY p), rank() OVER (ORDER BY count(*)) FROM @ GROUP BY p, o');
