@@ -62,7 +62,8 @@ write_rows(FlakeSpool *spool, const FlakeVector *columns, int count)
 	{
 		FlakeString message;
 
-		done = flake_wire_pack(columns, spool->column_count, done, count, spool->scratch, &message);
+		done = flake_wire_pack_compact(columns, spool->column_count, done, count, spool->scratch,
+									   &message);
 		flake_tape_write(spool->tape, message);
 	}
 }

@@ -15,7 +15,7 @@
 
 #define FRAME_BYTES ((Size) 128 * 1024)
 #define SMALLEST_COMPRESSED_FRAME 256
-#define LEVEL (-1)
+#define LEVEL (-5)
 
 /* After a frame that did not shrink, 1, 2, 4 and at most this many are not even tried. */
 #define LONGEST_PAUSE 64
@@ -109,7 +109,7 @@ write_counted(FlakeTape *tape, const void *bytes, Size size)
 	tape->account->counters->spilled_bytes += size;
 }
 
-/* Returns the frame itself unless a quarter of it is saved, or if zstd has no memory. */
+/* Returns the frame itself unless half of it is saved: for less, writing is faster than zstd. */
 static FlakeString
 compress_frame(FlakeTape *tape, FlakeString frame)
 {
@@ -125,7 +125,7 @@ compress_frame(FlakeTape *tape, FlakeString frame)
 	if (compressor == NULL && (compressor = ZSTD_createCCtx()) == NULL)
 		return frame;
 	size = ZSTD_compressCCtx(compressor, compressed, FRAME_BYTES, frame.data, frame.length, LEVEL);
-	if (ZSTD_isError(size) || size > frame.length - frame.length / 4)
+	if (ZSTD_isError(size) || size > frame.length / 2)
 	{
 		tape->pause = Min(Max(tape->pause * 2, 1), LONGEST_PAUSE);
 		tape->frames_to_skip = tape->pause;

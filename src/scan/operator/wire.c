@@ -2,11 +2,15 @@
  * Vectors as one run of bytes: the number of rows, then for each column a head, its null flags and
  * display scales if it has any, and its words or its strings' lengths and bytes. Each part is
  * MAXALIGNed, and the message ends in padding.
+ *
+ * In a compact message, words and lengths are a base and narrow offsets from it, and strings with a
+ * small dictionary are its entries and such offsets.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
+#include "src/base/cpu.h"
 #include "src/scan/operator/wire.h"
 
 #define LARGE_MESSAGE_BYTES ((Size) 4 * 1024 * 1024)
@@ -17,7 +21,15 @@ typedef struct ColumnHead
 	uint8 scale;
 	bool has_nulls;
 	bool has_display_scales;
+	bool is_compact;
+	uint16 entry_count; /* of the dictionary, if that is in the message */
 } ColumnHead;
+
+typedef struct NarrowHead
+{
+	uint64 base;
+	Size width; /* of each offset: 0, 1, 2, 4 or 8 bytes */
+} NarrowHead;
 
 static Size
 packed_size(const FlakeVector *columns, int column_count, int first, int count)
@@ -51,12 +63,45 @@ put(char *next, const void *bytes, Size size)
 	return next + MAXALIGN(size);
 }
 
-static char *
-put_strings(char *next, const FlakeVector *column, int count)
+static FLAKE_INLINE char *
+narrow_words(char *next, const int64 *restrict words, int count)
 {
-	uint32 *lengths = (uint32 *) next;
+	NarrowHead *head = (NarrowHead *) next;
+	void *restrict offsets = head + 1;
+	int64 least = words[0];
+	int64 most = words[0];
+	uint64 range;
 
-	next += MAXALIGN(sizeof(uint32) * count);
+	for (int row = 0; row < count; row++)
+	{
+		least = Min(least, words[row]);
+		most = Max(most, words[row]);
+	}
+	range = (uint64) most - (uint64) least;
+	*head = (NarrowHead){(uint64) least, range > PG_UINT32_MAX	 ? sizeof(uint64)
+										 : range > PG_UINT16_MAX ? sizeof(uint32)
+										 : range > PG_UINT8_MAX	 ? sizeof(uint16)
+																 : range > 0};
+	if (head->width == sizeof(uint8))
+		for (int row = 0; row < count; row++)
+			((uint8 *) offsets)[row] = (uint8) (words[row] - least);
+	else if (head->width == sizeof(uint16))
+		for (int row = 0; row < count; row++)
+			((uint16 *) offsets)[row] = (uint16) (words[row] - least);
+	else if (head->width == sizeof(uint32))
+		for (int row = 0; row < count; row++)
+			((uint32 *) offsets)[row] = (uint32) (words[row] - least);
+	else if (head->width == sizeof(uint64))
+		memcpy(offsets, words, sizeof(int64) * count);
+	return (char *) offsets + MAXALIGN(head->width * count);
+}
+
+FLAKE_DISPATCH(char *, put_narrow, (char *next, const int64 *words, int count),
+			   (next, words, count), narrow_words(next, words, count))
+
+static char *
+put_bytes(char *next, const FlakeVector *column, int count)
+{
 	for (int row = 0; row < count; row++)
 	{
 		FlakeString string = flake_vector_string(column, row);
@@ -66,45 +111,112 @@ put_strings(char *next, const FlakeVector *column, int count)
 			memcpy(next, string.data, FLAKE_PADDING);
 		else
 			memcpy(next, string.data, string.length);
-		lengths[row] = string.length;
 		next += string.length;
 	}
 	return (char *) MAXALIGN(next);
+}
+
+static char *
+put_strings(char *next, const FlakeVector *column, int count)
+{
+	for (int row = 0; row < count; row++)
+		((uint32 *) next)[row] = flake_vector_string(column, row).length;
+	return put_bytes(next + MAXALIGN(sizeof(uint32) * count), column, count);
+}
+
+/* The number of entries if they are few and take less room than the rows' strings, or else 0. */
+static int
+entries_to_pack(const FlakeVector *column, int count)
+{
+	int64 saved = 0;
+
+	if (column->dictionary == NULL || column->dictionary->count > (uint32) count / 2)
+		return 0;
+	for (int row = 0; row < count; row++)
+		saved += flake_vector_string(column, row).length;
+	for (uint32 code = 0; code < column->dictionary->count; code++)
+		saved -= column->dictionary->entries[code].length + sizeof(uint32);
+	return saved > 0 ? (int) column->dictionary->count : 0;
+}
+
+static char *
+put_compact_strings(char *next, const FlakeVector *column, int count, int entry_count,
+					FlakeArena *arena)
+{
+	int64 *words = flake_arena_array(arena, int64, count);
+	FlakeVector entries;
+
+	for (int row = 0; row < count; row++)
+		words[row] = entry_count > 0 ? column->codes[row] : flake_vector_string(column, row).length;
+	next = put_narrow(next, words, count);
+	if (entry_count == 0)
+		return put_bytes(next, column, count);
+	entries = (FlakeVector){.kind = FLAKE_BYTES, .strings = column->dictionary->entries};
+	return put_strings(next, &entries, entry_count);
+}
+
+static char *
+put_column(char *next, const FlakeVector *column, int count, bool compact, FlakeArena *arena)
+{
+	ColumnHead head = {column->kind, column->scale, column->nulls != NULL,
+					   column->display_scales != NULL,
+					   compact && column->lanes != NULL && count > 0};
+
+	if (head.is_compact)
+		head.entry_count = (uint16) entries_to_pack(column, count);
+	next = put(next, &head, sizeof(head));
+	next = put(next, column->nulls, count);
+	next = put(next, column->display_scales, count);
+	if (column->kind == FLAKE_BYTES)
+		return head.is_compact ? put_compact_strings(next, column, count, head.entry_count, arena)
+							   : put_strings(next, column, count);
+	return head.is_compact ? put_narrow(next, column->ints, count)
+						   : put(next, column->ints, sizeof(int64) * count);
+}
+
+static int
+pack(const FlakeVector *columns, int column_count, int first, int end, bool compact,
+	 FlakeArena *arena, FlakeString *message)
+{
+	int count = end - first;
+	Size size;
+	char *start;
+	char *next;
+
+	while ((size = packed_size(columns, column_count, first, count)) > LARGE_MESSAGE_BYTES &&
+		   count > 1)
+		count /= 2;
+	if (compact)
+		size += (sizeof(NarrowHead) + 2 * MAXIMUM_ALIGNOF) * column_count;
+	if (size > MaxAllocSize)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("row of %zu bytes is too large to pass on", size),
+						errhint("Set flake.engine to \"off\" for this query.")));
+	start = flake_arena_alloc(arena, size);
+	next = put(start, &count, sizeof(count));
+	for (int index = 0; index < column_count; index++)
+	{
+		FlakeVector column =
+			columns[index].lanes ? flake_vector_slice(&columns[index], first) : (FlakeVector){0};
+
+		next = put_column(next, &column, count, compact, arena);
+	}
+	*message = (FlakeString){start, (uint32) (next - start) + FLAKE_PADDING};
+	return first + count;
 }
 
 int
 flake_wire_pack(const FlakeVector *columns, int column_count, int first, int end, FlakeArena *arena,
 				FlakeString *message)
 {
-	int count = end - first;
-	Size size;
-	char *next;
+	return pack(columns, column_count, first, end, false, arena, message);
+}
 
-	while ((size = packed_size(columns, column_count, first, count)) > LARGE_MESSAGE_BYTES &&
-		   count > 1)
-		count /= 2;
-	if (size > MaxAllocSize)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("row of %zu bytes is too large to pass on", size),
-						errhint("Set flake.engine to \"off\" for this query.")));
-	next = flake_arena_alloc(arena, size);
-	*message = (FlakeString){next, (uint32) size};
-
-	next = put(next, &count, sizeof(count));
-	for (int index = 0; index < column_count; index++)
-	{
-		FlakeVector column =
-			columns[index].lanes ? flake_vector_slice(&columns[index], first) : (FlakeVector){0};
-		ColumnHead head = {column.kind, column.scale, column.nulls != NULL,
-						   column.display_scales != NULL};
-
-		next = put(next, &head, sizeof(head));
-		next = put(next, column.nulls, count);
-		next = put(next, column.display_scales, count);
-		next = column.kind == FLAKE_BYTES ? put_strings(next, &column, count)
-										  : put(next, column.ints, sizeof(int64) * count);
-	}
-	return first + count;
+int
+flake_wire_pack_compact(const FlakeVector *columns, int column_count, int first, int end,
+						FlakeArena *arena, FlakeString *message)
+{
+	return pack(columns, column_count, first, end, true, arena, message);
 }
 
 static const void *
@@ -132,6 +244,51 @@ take_strings(const char **next, int count, FlakeArena *arena)
 	return strings;
 }
 
+static FLAKE_INLINE const int64 *
+widen_words(const char **next, int count, FlakeArena *arena)
+{
+	NarrowHead head = *(const NarrowHead *) take(next, sizeof(NarrowHead));
+	const void *restrict offsets = take(next, head.width * count);
+	uint64 *restrict words;
+
+	if (head.width == sizeof(uint64))
+		return offsets;
+	words = flake_arena_array(arena, uint64, count);
+	if (head.width == sizeof(uint8))
+		for (int row = 0; row < count; row++)
+			words[row] = head.base + ((const uint8 *) offsets)[row];
+	else if (head.width == sizeof(uint16))
+		for (int row = 0; row < count; row++)
+			words[row] = head.base + ((const uint16 *) offsets)[row];
+	else if (head.width == sizeof(uint32))
+		for (int row = 0; row < count; row++)
+			words[row] = head.base + ((const uint32 *) offsets)[row];
+	else
+		for (int row = 0; row < count; row++)
+			words[row] = head.base;
+	return (const int64 *) words;
+}
+
+FLAKE_DISPATCH(const int64 *, take_narrow, (const char **next, int count, FlakeArena *arena),
+			   (next, count, arena), widen_words(next, count, arena))
+
+static const FlakeString *
+take_compact_strings(const char **next, int count, int entry_count, FlakeArena *arena)
+{
+	const int64 *words = take_narrow(next, count, arena);
+	const FlakeString *entries = entry_count > 0 ? take_strings(next, entry_count, arena) : NULL;
+	FlakeString *strings = flake_arena_array(arena, FlakeString, count);
+	Size offset = 0;
+
+	for (int row = 0; row < count; row++)
+	{
+		strings[row] = entries ? entries[words[row]] : (FlakeString){*next + offset, words[row]};
+		offset += entries ? 0 : words[row];
+	}
+	take(next, offset);
+	return strings;
+}
+
 int
 flake_wire_unpack(FlakeString message, FlakeVector *columns, int column_count, FlakeArena *arena)
 {
@@ -149,8 +306,13 @@ flake_wire_unpack(FlakeString message, FlakeVector *columns, int column_count, F
 			column->nulls = take(&next, count);
 		if (head->has_display_scales)
 			column->display_scales = take(&next, count);
-		column->lanes = head->kind == FLAKE_BYTES ? take_strings(&next, count, arena)
-												  : take(&next, sizeof(int64) * count);
+		if (head->kind == FLAKE_BYTES)
+			column->strings = head->is_compact
+								  ? take_compact_strings(&next, count, head->entry_count, arena)
+								  : take_strings(&next, count, arena);
+		else
+			column->lanes = head->is_compact ? take_narrow(&next, count, arena)
+											 : take(&next, sizeof(int64) * count);
 	}
 	return count;
 }

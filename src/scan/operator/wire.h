@@ -14,7 +14,11 @@
 extern int flake_wire_pack(const FlakeVector *columns, int column_count, int first, int end,
 						   FlakeArena *arena, FlakeString *message);
 
-/* Returns the number of rows. The vectors point into "message", which is MAXALIGNed. */
+/* The same in fewer bytes, for a little more work on both sides. */
+extern int flake_wire_pack_compact(const FlakeVector *columns, int column_count, int first, int end,
+								   FlakeArena *arena, FlakeString *message);
+
+/* Returns the number of rows. The vectors point into "arena" and "message", which is MAXALIGNed. */
 extern int flake_wire_unpack(FlakeString message, FlakeVector *columns, int column_count,
 							 FlakeArena *arena);
 
