@@ -98,7 +98,11 @@ unlink $switch{FAULT_QUOTA};
 all_succeed('with room they spill to that tablespace', 'SET temp_tablespaces = small');
 
 append_to_file($switch{FAULT_HEAP}, '');
-fails_cleanly('no memory', "SET flake.query_memory = '1GB'", qr/^53200 out of memory/);
+fails_cleanly(
+	'no memory in a worker', q{
+	SET flake.query_memory = '1GB';
+	SET max_parallel_workers_per_gather = 1;
+	SET parallel_leader_participation = off}, qr/^53200 out of memory/);
 unlink $switch{FAULT_HEAP};
 
 # The files of a cursor outlive the subtransaction in which it first ran.
