@@ -222,6 +222,7 @@ flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit)
 {
 	free_entries(cache);
 	cache->is_valid = false;
+	cache->repeats = 0;
 	cache->most_entries = Min(MOST_ENTRIES, memory_limit / 16 / sizeof(FlakeGroup));
 }
 
@@ -252,7 +253,7 @@ find_some(FlakeGroupCache *cache, const FlakeVector *keys, const FlakePosition *
 {
 	return flake_group_table_find(
 		cache->table, flake_vectors_gather(keys, cache->column_count, positions, count, arena),
-		count, groups, arena);
+		NULL, count, groups, arena);
 }
 
 static FLAKE_INLINE void
@@ -309,7 +310,7 @@ find_without_array(FlakeGroupCache *cache, const FlakeVector *keys, int count, F
 	if (cache->pause == 0)
 		return find_by_runs(cache, keys, count, groups, arena);
 	cache->pause--;
-	return flake_group_table_find(cache->table, keys, count, groups, arena);
+	return flake_group_table_find(cache->table, keys, NULL, count, groups, arena);
 }
 
 uint64

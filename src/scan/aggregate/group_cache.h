@@ -21,7 +21,8 @@ extern void flake_group_cache_reset(FlakeGroupCache *cache, Size memory_limit);
 extern FlakeRows flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int count,
 										FlakeGroup *groups, FlakeArena *arena);
 
-/* How many of the rows so far had the keys of the row before, as far as that was noticed. */
+/* How many of the rows since the reset had the keys of the row before, as far as that was noticed.
+ */
 extern uint64 flake_group_cache_repeats(const FlakeGroupCache *cache);
 
 #endif

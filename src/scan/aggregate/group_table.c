@@ -24,7 +24,7 @@
 
 /* Beyond this size the table leaves the CPU's cache, and probes are prefetched. */
 #define CACHED_BYTES ((Size) 256 * 1024)
-#define PREFETCH_DISTANCE 12
+#define PREFETCH_DISTANCE (FLAKE_HASHES_AHEAD / 3)
 
 /* With more keys, their NULL flags do not fit in the word that holds the hash. */
 #define MOST_PLAIN_KEYS 15
@@ -449,6 +449,8 @@ probe(FlakeGroupTable *table, const uint64 *hashes, FlakeGroup *groups, FlakeRow
 	bool prefetch = table->count * table->row_bytes > CACHED_BYTES;
 	int new_count = 0;
 
+	for (int row = 0; prefetch && row < FLAKE_HASHES_AHEAD; row++)
+		__builtin_prefetch(&slots[hashes[row] >> shift]);
 	for (int row = 0; row < made.count; row++)
 	{
 		uint64 hash = hashes[row];
@@ -503,12 +505,11 @@ take_keys(FlakeGroupTable *table, const FlakeVector *keys, int count, FlakeArena
 	return table->compared_count == 1 ? ONE_PLAIN_WORD : PLAIN_WORDS;
 }
 
-/* With zeros after them, for the prefetches. */
 static uint64 *
 hash_keys(FlakeGroupTable *table, int count, FlakeArena *arena)
 {
 	FlakeVector *normal = flake_arena_array(arena, FlakeVector, table->compared_count);
-	uint64 *hashes = flake_arena_array(arena, uint64, count + 3 * PREFETCH_DISTANCE);
+	uint64 *hashes = flake_group_hashes_alloc(arena, count);
 	const uint64 *whole;
 
 	for (int index = 0; index < table->compared_count; index++)
@@ -516,7 +517,6 @@ hash_keys(FlakeGroupTable *table, int count, FlakeArena *arena)
 	whole = flake_hash_keys(table->hash_keys, normal, table->compared_count, count, arena);
 	for (int row = 0; row < count; row++)
 		hashes[row] = whole[row] >> (64 - FLAKE_GROUP_HASH_BITS);
-	memset(hashes + count, 0, sizeof(uint64) * 3 * PREFETCH_DISTANCE);
 	return hashes;
 }
 
@@ -576,20 +576,21 @@ flake_group_table_hash(FlakeGroupTable *table, const FlakeVector *keys, int coun
 	return hash_keys(table, count, arena);
 }
 
-uint64 *
-flake_group_table_look_up(FlakeGroupTable *table, const FlakeVector *keys, int count,
-						  FlakeGroup *groups, FlakeArena *arena)
+const uint64 *
+flake_group_table_look_up(FlakeGroupTable *table, const FlakeVector *keys, const uint64 *hashes,
+						  int count, FlakeGroup *groups, FlakeArena *arena)
 {
 	Shape shape = take_keys(table, keys, count, arena);
-	uint64 *hashes = hash_keys(table, count, arena);
 
+	if (hashes == NULL)
+		hashes = hash_keys(table, count, arena);
 	probe_shape(table, hashes, groups, (FlakeRows){NULL, count, arena}, shape, false);
 	return hashes;
 }
 
 FlakeRows
-flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,
-					   FlakeGroup *groups, FlakeArena *arena)
+flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, const uint64 *hashes,
+					   int count, FlakeGroup *groups, FlakeArena *arena)
 {
 	FlakeRows made = {flake_arena_array(arena, FlakeGroup, count), count, arena};
 	Shape shape = take_keys(table, keys, count, arena);
@@ -600,7 +601,8 @@ flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int coun
 	{
 		if (slots_needed(table, count) > table->slot_count)
 			resize_slots(table, slots_needed(table, count));
-		made.count = probe_shape(table, hash_keys(table, count, arena), groups, made, shape, true);
+		made.count = probe_shape(table, hashes ? hashes : hash_keys(table, count, arena), groups,
+								 made, shape, true);
 	}
 	table->count += made.count;
 	return made;

@@ -45,6 +45,18 @@ flake_group_set_flag(FlakeGroup group, int flag)
 #define FLAKE_GROUP_IS_GONE 0 /* handed to another process or a file, and to be skipped */
 #define FLAKE_GROUP_KEY_IS_NULL 1
 
+/* Probes look this many hashes ahead. */
+#define FLAKE_HASHES_AHEAD 36
+
+static inline uint64 *
+flake_group_hashes_alloc(FlakeArena *arena, int count)
+{
+	uint64 *hashes = flake_arena_array(arena, uint64, count + FLAKE_HASHES_AHEAD);
+
+	memset(hashes + count, 0, sizeof(uint64) * FLAKE_HASHES_AHEAD);
+	return hashes;
+}
+
 typedef struct FlakeGroupTable FlakeGroupTable;
 
 /* A place in the order in which groups were made. Zeros are the start. */
@@ -71,17 +83,20 @@ extern void flake_group_table_clear(FlakeGroupTable *table);
 extern uint64 *flake_group_table_hash(FlakeGroupTable *table, const FlakeVector *keys, int count,
 									  FlakeArena *arena);
 
-/* Finds each row's group, or NULL. Returns the rows' hashes. */
-extern uint64 *flake_group_table_look_up(FlakeGroupTable *table, const FlakeVector *keys, int count,
-										 FlakeGroup *groups, FlakeArena *arena);
+/* Finds each row's group, or NULL. Returns the rows' hashes, which may be given. */
+extern const uint64 *flake_group_table_look_up(FlakeGroupTable *table, const FlakeVector *keys,
+											   const uint64 *hashes, int count, FlakeGroup *groups,
+											   FlakeArena *arena);
 
 /* How many of the first clustered rows belong to the group that was made last. */
 extern int flake_group_table_continuing(FlakeGroupTable *table, const FlakeVector *keys, int count,
 										FlakeArena *arena);
 
-/* Finds or makes each row's group. Returns the new ones, whose states are zeros. */
-extern FlakeRows flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, int count,
-										FlakeGroup *groups, FlakeArena *arena);
+/* Finds or makes each row's group. Returns the new ones, whose states are zeros. "hashes" may be
+ * NULL. */
+extern FlakeRows flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys,
+										const uint64 *hashes, int count, FlakeGroup *groups,
+										FlakeArena *arena);
 
 /* Starts loading the states of groups that were found without the table. */
 extern void flake_group_table_prefetch(const FlakeGroupTable *table, const FlakeGroup *groups,

@@ -8,13 +8,6 @@
 
 typedef struct FlakeGrouping FlakeGrouping;
 
-/* In FlakeCounters.own. */
-typedef enum FlakeGroupingCounter
-{
-	FLAKE_ROWS_PARTITIONED,
-	FLAKE_ROWS_SENT
-} FlakeGroupingCounter;
-
 /* With a team, all processes must create a stage's groupings in the same order. */
 extern FlakeGrouping *flake_grouping_create(FlakeStage *stage, FlakeGroups *groups);
 

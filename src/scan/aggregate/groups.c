@@ -279,12 +279,12 @@ flake_groups_find(FlakeGroups *groups, FlakeParcel parcel)
 	}
 	found = flake_arena_array(parcel.arena, FlakeGroup, parcel.count);
 	caller = enter_scratch(groups);
-	if (groups->cache != NULL)
+	if (groups->cache != NULL && parcel.hashes == NULL)
 		made = flake_group_cache_find(groups->cache, parcel.columns, parcel.count, found,
 									  parcel.arena);
 	else
-		made = flake_group_table_find(groups->table, parcel.columns, parcel.count, found,
-									  parcel.arena);
+		made = flake_group_table_find(groups->table, parcel.columns, parcel.hashes, parcel.count,
+									  found, parcel.arena);
 	foreach(cell, groups->accumulators)
 	{
 		FlakeAccumulator *accumulator = lfirst(cell);

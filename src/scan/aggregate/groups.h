@@ -22,7 +22,8 @@ typedef struct FlakeParcel
 	FlakeForm form;
 	const FlakeVector *columns;
 	int count;
-	FlakeArena *arena; /* for whatever is made of it */
+	FlakeArena *arena;	  /* for whatever is made of it */
+	const uint64 *hashes; /* as from flake_group_table_hash(); or NULL */
 } FlakeParcel;
 
 typedef struct FlakeLayout
@@ -84,16 +85,5 @@ extern FlakeParcel flake_groups_coarsen(const FlakeGroups *finer, const FlakeGro
 /* A column of the plan. "direct_args" are those of an ordered-set aggregate, for these groups. */
 extern FlakeVector flake_groups_column(FlakeGroups *groups, int column, FlakeRows rows,
 									   const FlakeVector *direct_args);
-
-static inline FlakeParcel
-flake_parcel_narrow(const FlakeLayout *layouts, FlakeParcel parcel, const FlakePosition *positions,
-					int count)
-{
-	if (count < parcel.count)
-		parcel.columns = flake_vectors_gather(parcel.columns, layouts[parcel.form].column_count,
-											  positions, count, parcel.arena);
-	parcel.count = count;
-	return parcel;
-}
 
 #endif

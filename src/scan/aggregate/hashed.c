@@ -7,6 +7,7 @@
 #include "src/scan/aggregate/common.h"
 #include "src/scan/aggregate/grouping.h"
 #include "src/scan/aggregate/metadata.h"
+#include "src/scan/aggregate/partitions.h"
 #include "src/scan/explain.h"
 #include "src/scan/operator/table_scan.h"
 

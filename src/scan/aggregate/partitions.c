@@ -1,210 +1,349 @@
 /*
- * A partition is a spool for each form. Each level of splitting mixes the hash anew, so its bits
- * are never used up.
+ * Rows are written as records into a block for each owner, partition and form. A full block is sent
+ * as it is, or put on its pile. Each round mixes the hash anew, so its bits are never used up.
  */
 #include "postgres.h"
 
+#include "src/base/settings.h"
 #include "src/scan/aggregate/partitions.h"
-#include "src/scan/memory/spool.h"
+#include "src/scan/aggregate/piles.h"
+#include "src/scan/aggregate/records.h"
+#include "src/scan/parallel/channel.h"
 
+/* Over all processes. Writing to more places at once would overrun the CPU's caches. */
 #define FEWEST_PARTITIONS 4
-#define MOST_PARTITIONS 64
+#define USUAL_PARTITIONS 64
+#define MOST_PARTITIONS 128
+#define ROWS_PER_PARTITION 32768
 
-/* Fewer rows than this are not worth a partition of their own. */
-#define ROWS_PER_PARTITION 8192
+#define SMALLEST_BLOCK_BYTES ((Size) 2 * 1024)
+#define LARGEST_BLOCK_BYTES ((Size) 32 * 1024)
 
-/* What a partition holds even if it is on disk. */
-#define PARTITION_BUFFER_BYTES ((Size) 128 * 1024)
+/* The blocks being filled take at most this part of the memory. */
+#define OPEN_BLOCKS_PART 16
 
 typedef struct Partition
 {
-	FlakeSpool *spools[FLAKE_FORMS]; /* each may be NULL */
+	FlakePile piles[FLAKE_FORMS];
 	int level;
-	FlakePartitionSize size;
+	bool resisted;
 } Partition;
+
+/* Where the next record for one owner, partition and form goes. */
+typedef struct Outlet
+{
+	char *next;
+	uint32 room;
+	uint32 rows;
+	FlakeBlock *block; /* or NULL */
+} Outlet;
+
+typedef struct FullBlock
+{
+	FlakeBlock *block;
+	int outlet;
+} FullBlock;
 
 struct FlakePartitions
 {
-	FlakeAccount *account;
+	FlakeStage *stage;
 	const FlakeLayout *layouts;
-	MemoryContext context;
+	FlakeBlockPool pool;
+	int most_partitions;
 
-	/* The open round. */
+	/* The round. Only the first has other owners. Its arrays are made when they are needed. */
+	FlakeChannel *channel;
+	int owners;
+	int self;
+	int count; /* of partitions in each owner */
+	Outlet *outlets;
 	Partition *open;
-	int open_count;
-	Size spool_limit;
-	uint64 rows;
-	double bytes;
+	bool has_rows;
 
 	List *waiting;
-	Size waiting_memory;
-
 	Partition taken;
-	FlakeSpoolReader *reader;
 };
 
-FlakeSplit
-flake_split_rows(const uint16 *parts, int part_count, int count, FlakeArena *arena)
-{
-	FlakePosition *positions = flake_positions_alloc(arena, count);
-	int *starts = flake_arena_zeroed(arena, sizeof(int) * (part_count + 2));
-
-	for (int row = 0; row < count; row++)
-		starts[parts[row] + 2]++;
-	for (int part = 2; part <= part_count; part++)
-		starts[part] += starts[part - 1];
-	for (int row = 0; row < count; row++)
-		positions[starts[parts[row] + 1]++] = (FlakePosition) row;
-	return (FlakeSplit){positions, starts};
-}
-
+/* All processes must come to the same number, so it follows the setting and not the budget. */
 FlakePartitions *
-flake_partitions_create(FlakeAccount *account, const FlakeLayout *layouts)
+flake_partitions_create(FlakeStage *stage, const FlakeLayout *layouts)
 {
+	const FlakeAggregatePlan *plan = (const FlakeAggregatePlan *) stage->plan;
 	FlakePartitions *partitions = palloc(sizeof(FlakePartitions));
+	int owners = flake_processes(stage);
+	Size open_bytes = (Size) flake_query_memory_kb * 1024 / owners / list_length(plan->set_keys) /
+					  OPEN_BLOCKS_PART;
+	bool is_large = flake_plan_input(stage->plan, 0)->rows > MOST_PARTITIONS * ROWS_PER_PARTITION;
+	Size most = Min(open_bytes / (4 * SMALLEST_BLOCK_BYTES),
+					(Size) (is_large ? MOST_PARTITIONS : USUAL_PARTITIONS));
 
+	most = Max(most, FEWEST_PARTITIONS);
 	*partitions =
-		(FlakePartitions){.account = account, .layouts = layouts, .context = CurrentMemoryContext};
+		(FlakePartitions){.stage = stage,
+						  .layouts = layouts,
+						  .pool = {.account = &stage->account,
+								   .arena.context = CurrentMemoryContext,
+								   .block_bytes = Max(Min(open_bytes / most, LARGEST_BLOCK_BYTES),
+													  SMALLEST_BLOCK_BYTES)},
+						  .most_partitions = (int) most,
+						  .channel = stage->team ? flake_channel_create(stage) : NULL,
+						  .owners = owners,
+						  .self = flake_own_process(stage),
+						  .count = ((int) most + owners - 1) / owners};
 	return partitions;
 }
 
 void
-flake_partitions_open(FlakePartitions *partitions, double expected_rows, Size memory_limit)
+flake_partitions_set_limit(FlakePartitions *partitions, Size bytes)
 {
-	double wanted =
-		Min(expected_rows / ROWS_PER_PARTITION, (double) memory_limit / PARTITION_BUFFER_BYTES);
-	int count = (int) Max(Min(wanted, MOST_PARTITIONS), FEWEST_PARTITIONS);
-	Size share = memory_limit / count;
+	partitions->pool.limit = bytes;
+}
 
-	partitions->open = MemoryContextAllocZero(partitions->context, sizeof(Partition) * count);
-	partitions->open_count = count;
-	partitions->spool_limit = (share - Min(share, PARTITION_BUFFER_BYTES)) / FLAKE_FORMS;
-	partitions->rows = 0;
-	partitions->bytes = 0;
+Size
+flake_partitions_memory(const FlakePartitions *partitions)
+{
+	return partitions->pool.in_use + partitions->pool.unused;
 }
 
 bool
-flake_partitions_are_open(const FlakePartitions *partitions)
+flake_partitions_have_rows(const FlakePartitions *partitions)
 {
-	return partitions->open != NULL;
+	return partitions->has_rows;
 }
 
-static FlakeSpool *
-spool_for(FlakePartitions *partitions, Partition *partition, FlakeForm form)
+static int
+piles_per_owner(const FlakePartitions *partitions)
 {
-	const FlakeLayout *layout = &partitions->layouts[form];
-
-	if (partition->spools[form] == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(partitions->context);
-
-		partition->spools[form] = flake_spool_create(partitions->account, layout->types,
-													 layout->column_count, partitions->spool_limit);
-		MemoryContextSwitchTo(caller);
-	}
-	return partition->spools[form];
-}
-
-/* One row stands for all: over many parcels that comes out right. */
-static Size
-row_bytes(const FlakePartitions *partitions, FlakeParcel parcel, int row)
-{
-	Size bytes = 0;
-
-	for (int index = 0; index < partitions->layouts[parcel.form].column_count; index++)
-	{
-		const FlakeVector *column = &parcel.columns[index];
-
-		bytes += sizeof(int64);
-		if (column->kind == FLAKE_BYTES)
-			bytes += flake_vector_string(column, row).length;
-	}
-	return bytes;
-}
-
-void
-flake_partitions_add(FlakePartitions *partitions, FlakeParcel parcel, const uint64 *hashes,
-					 const FlakePosition *positions, int count)
-{
-	uint16 *parts = flake_arena_array(parcel.arena, uint16, count);
-	uint64 seed = partitions->taken.level;
-	uint64 part_count = partitions->open_count;
-	FlakeSplit split;
-
-	if (count == 0)
-		return;
-	for (int row = 0; row < count; row++)
-		parts[row] =
-			(flake_hash_word(hashes[flake_position(positions, row)], seed) >> 32) * part_count >>
-			32;
-	split = flake_split_rows(parts, partitions->open_count, count, parcel.arena);
-	split.positions = flake_positions_compose(positions, split.positions, count, parcel.arena);
-	for (int part = 0; part < partitions->open_count; part++)
-	{
-		Partition *partition = &partitions->open[part];
-		int rows = split.starts[part + 1] - split.starts[part];
-
-		if (rows == 0)
-			continue;
-		flake_spool_append(spool_for(partitions, partition, parcel.form), parcel.columns,
-						   split.positions + split.starts[part], rows);
-		partition->size.rows += rows;
-	}
-	partitions->rows += count;
-	partitions->bytes +=
-		(double) row_bytes(partitions, parcel, flake_position(positions, 0)) * count;
-}
-
-static Size
-partition_memory(const Partition *partition)
-{
-	Size bytes = 0;
-
-	for (int form = 0; form < FLAKE_FORMS; form++)
-		bytes += partition->spools[form] ? flake_spool_memory(partition->spools[form]) : 0;
-	return bytes;
+	return partitions->count * FLAKE_FORMS;
 }
 
 static void
-put_aside(FlakePartitions *partitions, Partition partition)
+open_round(FlakePartitions *partitions)
 {
-	double share = (double) partition.size.rows / (double) partitions->rows;
-	MemoryContext caller = MemoryContextSwitchTo(partitions->context);
+	MemoryContext context = partitions->pool.arena.context;
 
-	for (int form = 0; form < FLAKE_FORMS; form++)
+	if (partitions->open != NULL)
+		return;
+	partitions->outlets = MemoryContextAllocZero(context, sizeof(Outlet) * partitions->owners *
+															  piles_per_owner(partitions));
+	partitions->open = MemoryContextAllocZero(context, sizeof(Partition) * partitions->count);
+}
+
+static void
+put_on_pile(FlakePartitions *partitions, FlakeBlock *block)
+{
+	int pile = block->label.pile;
+
+	partitions->has_rows = true;
+	partitions->stage->counters.own[FLAKE_ROWS_PARTITIONED] += block->label.rows;
+	flake_pile_add(&partitions->pool,
+				   &partitions->open[pile / FLAKE_FORMS].piles[pile % FLAKE_FORMS], block);
+}
+
+static void
+deliver(FlakePartitions *partitions, FullBlock full)
+{
+	FlakeBlockLabel *label = &full.block->label;
+	int owner = full.outlet / piles_per_owner(partitions);
+
+	label->pile = (uint16) (full.outlet % piles_per_owner(partitions));
+	if (owner == partitions->self)
 	{
-		if (partition.spools[form] != NULL)
-			flake_spool_flush(partition.spools[form]);
+		put_on_pile(partitions, full.block);
+		return;
 	}
-	partition.level = partitions->taken.level + 1;
-	partition.size.bytes = partitions->bytes * share;
-	partition.size.resisted = share > 0.9;
-	partitions->waiting_memory += partition_memory(&partition);
-	partitions->waiting = lappend(partitions->waiting,
-								  memcpy(palloc(sizeof(Partition)), &partition, sizeof(Partition)));
+	flake_channel_send(partitions->channel, owner, (FlakeString){(char *) label, label->bytes});
+	partitions->stage->counters.own[FLAKE_ROWS_SENT] += label->rows;
+	flake_block_release(&partitions->pool, full.block);
+}
+
+static FullBlock
+close_outlet(FlakePartitions *partitions, int index)
+{
+	Outlet *outlet = &partitions->outlets[index];
+	FlakeBlock *block = outlet->block;
+
+	block->label.bytes = (uint32) (outlet->next - (char *) &block->label);
+	block->label.rows = (uint16) outlet->rows;
+	*outlet = (Outlet){0};
+	return (FullBlock){block, index};
+}
+
+/* Returns the number of blocks in "full", to which it adds the outlet's old one. */
+static pg_noinline int
+renew_outlet(FlakePartitions *partitions, int index, Size bytes, FullBlock *full, int full_count)
+{
+	FlakeBlock *block = flake_block_take(&partitions->pool, bytes);
+
+	if (partitions->outlets[index].block != NULL)
+		full[full_count++] = close_outlet(partitions, index);
+	partitions->outlets[index] = (Outlet){.next = (char *) (&block->label + 1),
+										  .room = (uint32) (block->capacity - block->label.bytes),
+										  .block = block};
+	partitions->has_rows |= index / piles_per_owner(partitions) == partitions->self;
+	return full_count;
+}
+
+void
+flake_partitions_add(FlakePartitions *partitions, FlakeParcel parcel)
+{
+	const FlakeLayout *layout = &partitions->layouts[parcel.form];
+	const uint32 *sizes = flake_records_measure(layout, parcel);
+	char **places = flake_arena_array(parcel.arena, char *, parcel.count);
+	FullBlock *full = flake_arena_array(parcel.arena, FullBlock, parcel.count);
+	uint64 level = partitions->taken.level;
+	uint64 count = partitions->count;
+	int owners = partitions->owners;
+	int full_count = 0;
+	Outlet *outlets;
+
+	open_round(partitions);
+	outlets = partitions->outlets;
+	for (int row = 0; row < parcel.count; row++)
+	{
+		uint64 hash = parcel.hashes[row];
+		uint64 partition = (flake_hash_word(hash, level) >> 32) * count >> 32;
+		int index = (int) ((flake_hash_owner(hash, owners) * count + partition) * FLAKE_FORMS +
+						   parcel.form);
+		Outlet *outlet = &outlets[index];
+
+		if (unlikely(sizes[row] > outlet->room || outlet->rows == FLAKE_BATCH_ROWS))
+			full_count = renew_outlet(partitions, index, sizes[row], full, full_count);
+		places[row] = outlet->next;
+		outlet->next += sizes[row];
+		outlet->room -= sizes[row];
+		outlet->rows++;
+		__builtin_prefetch(outlet->next, 1);
+	}
+	flake_records_write(layout, parcel, sizes, places);
+	for (int index = 0; index < full_count; index++)
+		deliver(partitions, full[index]);
+}
+
+static void
+flush_outlets(FlakePartitions *partitions, int owner)
+{
+	int count = partitions->outlets != NULL ? piles_per_owner(partitions) : 0;
+
+	for (int index = owner * count; index < (owner + 1) * count; index++)
+	{
+		if (partitions->outlets[index].block != NULL)
+			deliver(partitions, close_outlet(partitions, index));
+	}
+}
+
+void
+flake_partitions_finish_sending(FlakePartitions *partitions)
+{
+	for (int owner = 0; owner < partitions->owners; owner++)
+	{
+		if (owner != partitions->self)
+			flush_outlets(partitions, owner);
+	}
+	flake_channel_finish(partitions->channel);
+}
+
+static const FlakeBlockLabel *
+receive_block(FlakePartitions *partitions, bool wait)
+{
+	FlakeString message;
+
+	if (partitions->channel == NULL ||
+		!flake_channel_receive(partitions->channel, FLAKE_ANY_PROCESS, wait, &message))
+		return NULL;
+	return (const FlakeBlockLabel *) message.data;
+}
+
+static bool
+unpack(const FlakePartitions *partitions, const FlakeBlockLabel *label, FlakeParcel *parcel)
+{
+	if (label == NULL)
+		return false;
+	flake_arena_reset(parcel->arena);
+	parcel->form = label->pile % FLAKE_FORMS;
+	parcel->count = label->rows;
+	flake_records_read(&partitions->layouts[parcel->form], (const char *) (label + 1), parcel);
+	return true;
+}
+
+bool
+flake_partitions_receive(FlakePartitions *partitions, bool wait, FlakeParcel *parcel)
+{
+	return unpack(partitions, receive_block(partitions, wait), parcel);
+}
+
+void
+flake_partitions_file_received(FlakePartitions *partitions, bool wait)
+{
+	const FlakeBlockLabel *label;
+
+	while ((label = receive_block(partitions, wait)) != NULL)
+	{
+		FlakeBlock *block = flake_block_take(&partitions->pool, label->bytes - sizeof(*label));
+
+		memcpy((char *) block + offsetof(FlakeBlock, label), label, label->bytes);
+		open_round(partitions);
+		put_on_pile(partitions, block);
+	}
+}
+
+static FlakePartitionSize
+size_of(const Partition *partition)
+{
+	const FlakePile *piles = partition->piles;
+
+	return (FlakePartitionSize){piles[0].rows + piles[1].rows, piles[0].bytes + piles[1].bytes,
+								partition->resisted};
+}
+
+static void
+close_round(FlakePartitions *partitions)
+{
+	MemoryContext caller = MemoryContextSwitchTo(partitions->pool.arena.context);
+	uint64 split_rows = size_of(&partitions->taken).rows;
+
+	flush_outlets(partitions, partitions->self);
+	for (int index = 0; index < partitions->count; index++)
+	{
+		Partition *partition = &partitions->open[index];
+		uint64 rows = size_of(partition).rows;
+
+		partition->level = partitions->taken.level + 1;
+		partition->resisted = split_rows > 0 && rows > split_rows - split_rows / 8 - 1;
+		if (rows > 0)
+			partitions->waiting =
+				lappend(partitions->waiting,
+						memcpy(palloc(sizeof(Partition)), partition, sizeof(Partition)));
+	}
+	pfree(partitions->outlets);
+	pfree(partitions->open);
+	partitions->outlets = NULL;
+	partitions->open = NULL;
 	MemoryContextSwitchTo(caller);
 }
 
 bool
 flake_partitions_take(FlakePartitions *partitions, FlakePartitionSize *size)
 {
-	for (int part = 0; part < partitions->open_count; part++)
-	{
-		if (partitions->open[part].size.rows > 0)
-			put_aside(partitions, partitions->open[part]);
-	}
 	if (partitions->open != NULL)
-		pfree(partitions->open);
-	partitions->open = NULL;
-	partitions->open_count = 0;
+		close_round(partitions);
+	partitions->channel = NULL;
+	partitions->owners = 1;
+	partitions->self = 0;
+	partitions->has_rows = false;
 	if (partitions->waiting == NIL)
+	{
+		flake_arena_free(&partitions->pool.arena);
+		partitions->pool.free = NULL;
+		partitions->pool.unused = 0;
 		return false;
-
+	}
 	partitions->taken = *(Partition *) llast(partitions->waiting);
 	pfree(llast(partitions->waiting));
 	partitions->waiting = list_delete_last(partitions->waiting);
-	partitions->waiting_memory -= partition_memory(&partitions->taken);
-	*size = partitions->taken.size;
+	*size = size_of(&partitions->taken);
+	partitions->count = (int) Min(FEWEST_PARTITIONS + size->rows / (ROWS_PER_PARTITION / 4),
+								  (uint64) partitions->most_partitions);
 	return true;
 }
 
@@ -213,42 +352,18 @@ flake_partitions_read(FlakePartitions *partitions, FlakeParcel *parcel)
 {
 	for (int form = 0; form < FLAKE_FORMS; form++)
 	{
-		FlakeSpool **spool = &partitions->taken.spools[form];
-
-		if (*spool == NULL)
-			continue;
-		if (partitions->reader == NULL)
-			partitions->reader = flake_spool_read(*spool);
-		parcel->form = form;
-		parcel->count = flake_spool_next(partitions->reader, &parcel->columns);
-		if (parcel->count > 0)
+		if (unpack(partitions, flake_pile_next(&partitions->pool, &partitions->taken.piles[form]),
+				   parcel))
 			return true;
-		flake_spool_free(*spool);
-		*spool = NULL;
-		partitions->reader = NULL;
 	}
 	return false;
 }
 
-Size
-flake_partitions_memory(const FlakePartitions *partitions)
-{
-	Size bytes = partitions->waiting_memory + partition_memory(&partitions->taken);
-
-	for (int part = 0; part < partitions->open_count; part++)
-		bytes += partition_memory(&partitions->open[part]);
-	return bytes;
-}
-
 static void
-free_spools(Partition *partition)
+delete_files(Partition *partition)
 {
 	for (int form = 0; form < FLAKE_FORMS; form++)
-	{
-		if (partition->spools[form] != NULL)
-			flake_spool_free(partition->spools[form]);
-		partition->spools[form] = NULL;
-	}
+		flake_pile_delete_file(&partition->piles[form]);
 }
 
 void
@@ -256,9 +371,9 @@ flake_partitions_end(FlakePartitions *partitions)
 {
 	ListCell *cell;
 
-	free_spools(&partitions->taken);
-	for (int part = 0; part < partitions->open_count; part++)
-		free_spools(&partitions->open[part]);
+	delete_files(&partitions->taken);
+	for (int index = 0; partitions->open != NULL && index < partitions->count; index++)
+		delete_files(&partitions->open[index]);
 	foreach(cell, partitions->waiting)
-		free_spools(lfirst(cell));
+		delete_files(lfirst(cell));
 }

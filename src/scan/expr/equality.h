@@ -34,16 +34,29 @@ flake_hash_word(uint64 word, uint64 seed)
 	return ((uint64) product ^ (uint64) (product >> 64)) * UINT64CONST(0xd6e8feb86659fd93);
 }
 
+/* Each word is kept beside the product too, so that neither can erase the other. */
+static inline uint64
+flake_hash_pair(uint64 first, uint64 second, uint64 seed)
+{
+	uint128 product = (uint128) (first ^ seed ^ UINT64CONST(0x8bb84b93962eacc9)) *
+					  (second ^ UINT64CONST(0x4b33a62ed433d4a3));
+
+	return ((uint64) product ^ (uint64) (product >> 64)) + (first ^ seed) + second;
+}
+
 static inline uint64
 flake_hash_string(FlakeString string, uint64 seed)
 {
-	uint64 hash = seed + string.length;
-	uint32 offset = 0;
+	const char *next = string.data;
+	uint32 left = string.length;
+	uint32 first;
 
-	for (; offset + sizeof(uint64) <= string.length; offset += sizeof(uint64))
-		hash = flake_hash_word(flake_load64(string.data + offset), hash);
-	return flake_hash_word(flake_load_short(string.data + offset, string.length - offset) << 8,
-						   hash);
+	for (; left > 2 * sizeof(uint64); left -= 2 * sizeof(uint64), next += 2 * sizeof(uint64))
+		seed = flake_hash_pair(flake_load64(next), flake_load64(next + sizeof(uint64)), seed);
+	first = Min(left, sizeof(uint64));
+	seed = flake_hash_pair(flake_load_short(next, first),
+						   flake_load_short(next + sizeof(uint64), left - first), seed);
+	return flake_hash_word(string.length, seed);
 }
 
 #endif

@@ -248,7 +248,7 @@ flake_best_rows_offer(FlakeBestRows *best, const FlakeOffer *offer)
 
 	for (int column = 0; column < best->key_count; column++)
 		columns[column] = offer->load(offer, column, NULL, offer->count);
-	flake_group_table_find(best->table, columns, offer->count, groups, arena);
+	flake_group_table_find(best->table, columns, NULL, offer->count, groups, arena);
 	count = hold_contest(best, &contest, groups);
 	if (count == 0)
 		return;
