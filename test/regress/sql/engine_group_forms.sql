@@ -71,7 +71,7 @@ SELECT always_same(query, true) FROM unnest(ARRAY[
 	'SELECT DISTINCT c, k FROM @ ORDER BY k, c',
 	'SELECT s, count(DISTINCT k), array_agg(id ORDER BY id) FROM @ GROUP BY s ORDER BY s',
 	'SELECT c, id % 2, count(*) FROM @ GROUP BY ROLLUP (1, 2) ORDER BY 1, 2',
-	'SELECT k, (SELECT count(DISTINCT s) FROM @ i WHERE i.k = o.k) FROM generate_series(0, 4) o(k)'
+	'SELECT k, (SELECT count(DISTINCT s) FROM @ i WHERE i.id < o.k * 90) FROM generate_series(0, 4) o(k) ORDER BY k'
 ]) query;
 
 -- A column that depends on the key is not compared, so its type needs no equality.
