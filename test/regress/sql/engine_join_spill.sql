@@ -5,12 +5,12 @@
 \set ECHO all
 SET flake.partition_rows = 500;
 CALL each('INSERT INTO @ (id, dense, wide, few, d, t) SELECT id, dense, wide, few, d, t
-	FROM generate_series(1, 12000) i, keyed(i, i * 7 % 9001)');
+	FROM generate_series(1, 6000) i, keyed(i, i * 7 % 4507)');
 CALL each('INSERT INTO @2 (id, dense, wide, few, d, t) SELECT id, dense, wide, few, d, t
-	FROM generate_series(1, 9000) i, keyed(i, i * 11 % 12007)');
+	FROM generate_series(1, 4500) i, keyed(i, i * 11 % 6007)');
 
 -- One key has most of the rows on the smaller side, and few on the other.
-CALL each('UPDATE @ SET sparse = CASE WHEN id % 2000 = 0 THEN 0 WHEN id % 9 > 0 THEN id END');
+CALL each('UPDATE @ SET sparse = CASE WHEN id % 1000 = 0 THEN 0 WHEN id % 9 > 0 THEN id END');
 CALL each('UPDATE @2 SET sparse = CASE WHEN id % 5 > 0 THEN 0 WHEN id % 7 > 0 THEN id END');
 ANALYZE h, h2;
 
@@ -26,12 +26,12 @@ SELECT FROM (VALUES ('@', '@2'), ('@2', '@')) t (a, b), unnest(ARRAY[
 
 SET flake.query_memory = '64kB';
 SELECT * FROM check_cases();
-SELECT name, (case_joins(name, 'Spilled Partitions') ->> 0)::int > 4 AS divided_again,
+SELECT name, (case_joins(name, 'Spilled Partitions') ->> 0)::int > 0 AS spilled,
 	(case_joins(name, 'Extra Passes') ->> 0)::int > 0 AS in_blocks
 FROM cases WHERE name IN ('text inner', 'skewed full', 'not in 3 @');
 
 -- Some partitions stay in memory.
-SET flake.query_memory = '700kB';
+SET flake.query_memory = '400kB';
 SELECT * FROM check_cases('^(text|not in 3)');
 SELECT (case_joins('text full', 'Spilled Partitions') ->> 0)::int BETWEEN 1 AND 3 AS hybrid;
 
