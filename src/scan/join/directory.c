@@ -22,7 +22,7 @@
 #define EACH_BYTE UINT64CONST(0x0101010101010101)
 #define TAG_USED 0x80
 
-#define PREFETCH_DISTANCE 16
+#define PREFETCH_DISTANCE 32
 
 typedef struct FlakeRankedBits
 {
@@ -87,10 +87,11 @@ allocate_filled(Size bytes, int filler)
 	return memset(allocate(bytes), filler, bytes);
 }
 
-static uint32 *
-allocate_rows(Size count)
+static void
+allocate_rows(FlakeDirectory *directory, Size places)
 {
-	return allocate_filled(sizeof(uint32) * count, (uint8) FLAKE_NO_ROW);
+	directory->rows = allocate_filled(sizeof(uint32) * places, (uint8) FLAKE_NO_ROW);
+	directory->row_places = places;
 }
 
 FlakeDirectory
@@ -99,7 +100,7 @@ flake_directory_create(uint64 span, uint32 count)
 	FlakeDirectory directory = {.layout = layout_for(span, count), .span = span};
 
 	if (directory.layout == FLAKE_DIRECTORY_ARRAY)
-		directory.rows = allocate_rows(span + 1);
+		allocate_rows(&directory, span + 1);
 	else if (directory.layout == FLAKE_DIRECTORY_BITMAP)
 		directory.bits = allocate_filled(sizeof(FlakeRankedBits) * bitmap_length(span), 0);
 	else
@@ -142,7 +143,7 @@ FLAKE_DISPATCH(uint32, rank_bits, (FlakeRankedBits * bits, Size length), (bits, 
 void
 flake_directory_rank(FlakeDirectory *directory)
 {
-	directory->rows = allocate_rows(rank_bits(directory->bits, bitmap_length(directory->span)));
+	allocate_rows(directory, rank_bits(directory->bits, bitmap_length(directory->span)));
 }
 
 static FLAKE_INLINE uint32
@@ -263,17 +264,13 @@ search(const FlakeDirectory *directory, uint64 word, uint64 hash, uint64 *group)
 	}
 }
 
-/* Starts loading the tags, too. */
 static FLAKE_INLINE void
 hash_words(const FlakeDirectory *directory, const uint64 *words, int count, uint64 *restrict hashes)
 {
 	uint64 mask = flake_hash_mask;
 
 	for (int row = 0; row < count; row++)
-	{
 		hashes[row] = flake_hash_word(words[row], 0) & mask;
-		__builtin_prefetch(&directory->tags[group_of(directory, hashes[row])]);
-	}
 }
 
 static FLAKE_INLINE int
@@ -289,6 +286,7 @@ add_by_hash(const FlakeDirectory directory, const uint64 *words, uint32 first, i
 		uint64 group;
 		uint64 unused;
 
+		__builtin_prefetch(&directory.tags[ahead], 1);
 		__builtin_prefetch(&directory.entries[ahead * GROUP_SLOTS], 1);
 		__builtin_prefetch(&directory.entries[ahead * GROUP_SLOTS + GROUP_LOAD], 1);
 		heads[row] = first + row;
@@ -310,7 +308,8 @@ find_by_hash(const FlakeDirectory directory, const uint64 *words, int count,
 {
 	const FlakeDirectoryEntry *likeliest[FLAKE_BATCH_ROWS];
 	uint64 hashes[FLAKE_BATCH_ROWS];
-	int candidates = 0;
+	bool is_candidate[FLAKE_BATCH_ROWS];
+	int candidates;
 	int found = 0;
 
 	/* A full group counts as a match in its last slot, since the word may have gone further. */
@@ -318,22 +317,28 @@ find_by_hash(const FlakeDirectory directory, const uint64 *words, int count,
 	for (int row = 0; row < count; row++)
 	{
 		const uint64 last = UINT64CONST(1) << 63;
+		uint64 ahead = group_of(&directory, hashes[Min(row + PREFETCH_DISTANCE, count - 1)]);
 		uint64 group = group_of(&directory, hashes[row]);
 		uint64 tags = directory.tags[group];
 		uint64 matches = matching_tags(tags, hashes[row]) | (tags & last);
 
-		positions[candidates] = (FlakePosition) row;
-		likeliest[candidates] = first_entry(&directory, group, matches | last);
-		candidates += matches != 0;
+		__builtin_prefetch(&directory.tags[ahead]);
+		likeliest[row] = first_entry(&directory, group, matches | last);
+		is_candidate[row] = matches != 0;
 	}
+	candidates = flake_select_flags(is_candidate, true, count, positions);
 	for (int candidate = 0; candidate < candidates; candidate++)
 	{
-		const FlakeDirectoryEntry *entry = likeliest[candidate];
 		int row = positions[candidate];
+		const FlakeDirectoryEntry *entry = likeliest[row];
+		const FlakeDirectoryEntry *ahead =
+			likeliest[positions[Min(candidate + PREFETCH_DISTANCE, candidates - 1)]];
 		uint64 group;
 		uint32 head;
 
-		__builtin_prefetch(likeliest[Min(candidate + PREFETCH_DISTANCE, candidates - 1)]);
+		/* An entry may lie in two cache lines. */
+		__builtin_prefetch(ahead);
+		__builtin_prefetch((const char *) (ahead + 1) - 1);
 		head = entry->word == words[row] ? entry->row
 										 : search(&directory, words[row], hashes[row], &group);
 		positions[found] = (FlakePosition) row;
@@ -356,6 +361,21 @@ flake_directory_add(FlakeDirectory *directory, const uint64 *words, uint32 first
 					uint32 *heads)
 {
 	add_words(directory, words, first, count, heads);
+}
+
+void
+flake_directory_renumber(FlakeDirectory *directory, const uint32 *numbers)
+{
+	for (Size place = 0; place < directory->row_places; place++)
+		if (directory->rows[place] != FLAKE_NO_ROW)
+			directory->rows[place] = numbers[directory->rows[place]];
+	for (uint64 group = 0; group < directory->groups; group++)
+	{
+		FlakeDirectoryEntry *entry = &directory->entries[group * GROUP_SLOTS];
+
+		for (uint64 tags = directory->tags[group]; tags != 0; tags >>= BITS_PER_BYTE, entry++)
+			entry->row = numbers[entry->row];
+	}
 }
 
 static FLAKE_INLINE int

@@ -22,6 +22,7 @@ typedef struct FlakeDirectory
 	uint64 span;
 
 	uint32 *rows;
+	Size row_places;
 	struct FlakeRankedBits *bits;
 
 	uint64 groups;
@@ -45,6 +46,9 @@ extern void flake_directory_rank(FlakeDirectory *directory);
  */
 extern void flake_directory_add(FlakeDirectory *directory, const uint64 *words, uint32 first,
 								int count, uint32 *heads);
+
+/* Replaces each row by numbers[row]. */
+extern void flake_directory_renumber(FlakeDirectory *directory, const uint32 *numbers);
 
 /* Returns how many of the words it has, with their positions and rows. Room is needed for count
  * + 16. */

@@ -23,8 +23,7 @@ typedef enum FlakeJoinType
 	FLAKE_JOIN_FULL,
 	FLAKE_JOIN_SEMI, /* each probe row with its first match */
 	FLAKE_JOIN_ANTI,
-	FLAKE_JOIN_RIGHT_SEMI, /* of the probe side it yields only the keys, as the build row has them
-							*/
+	FLAKE_JOIN_RIGHT_SEMI, /* of the probe side it yields only the keys, as copies of its own */
 	FLAKE_JOIN_RIGHT_ANTI
 } FlakeJoinType;
 

@@ -1,15 +1,19 @@
 /*
- * Finds the matches of a probe batch. A "hit" is a probe row whose word is in the index.
+ * Finds the matches of a probe batch. The "run" of a hit is the build rows that have its word.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
+#include "src/scan/join/lookup.h"
 #include "src/scan/join/matcher.h"
 #include "src/scan/operator/pipeline.h"
 
 /* Runs up to this long are copied whole, without a branch on their length. */
 #define SHORT_RUN 8
+
+/* A run this long gets blocks of its own, in which the probe row is a constant. */
+#define LONG_RUN 512
 
 struct FlakeJoinMatcher
 {
@@ -26,11 +30,9 @@ struct FlakeJoinMatcher
 	FlakeJoinIndex *index;
 	FlakeMatchGoal goal;
 
-	FlakeBatch *hits;
-	int hit_count;
-	FlakePosition *hit_positions;
-	uint32 *heads;
-	FlakeJoinRun *runs; /* of each hit */
+	FlakeHits hits;
+	FlakeBatch *hit_rows;
+	uint32 *run_lengths;
 
 	/* The next candidate: a hit, and a place in its run. */
 	int next_hit;
@@ -95,7 +97,7 @@ flake_join_matcher_close(FlakeJoinMatcher *matcher)
 static void
 start_rounds(FlakeJoinMatcher *matcher)
 {
-	int count = matcher->hit_count;
+	int count = matcher->hits.count;
 
 	matcher->waiting = flake_positions_alloc(matcher->batch_arena, count);
 	for (int hit = 0; hit < count; hit++)
@@ -109,15 +111,23 @@ start_rounds(FlakeJoinMatcher *matcher)
 static void
 fetch_runs(FlakeJoinMatcher *matcher)
 {
-	const FlakeJoinRun *all = matcher->index->runs;
 	const uint32 *members = matcher->index->members;
-	FlakeJoinRun *runs = flake_arena_array(matcher->batch_arena, FlakeJoinRun, matcher->hit_count);
+	const uint32 *heads = matcher->hits.heads;
+	int count = matcher->hits.count;
+	uint32 *restrict lengths = flake_arena_array(matcher->batch_arena, uint32, count);
 
-	for (int hit = 0; hit < matcher->hit_count; hit++)
-		runs[hit] = all[matcher->heads[hit]];
-	for (int hit = 0; hit < matcher->hit_count; hit++)
-		__builtin_prefetch(&members[runs[hit].start]);
-	matcher->runs = runs;
+	for (int hit = 0; hit < count; hit++)
+	{
+		lengths[hit] = members[heads[hit]];
+		__builtin_prefetch(&members[heads[hit]] + SHORT_RUN);
+	}
+	matcher->run_lengths = lengths;
+}
+
+static inline uint32 *
+run_of(const FlakeJoinMatcher *matcher, int hit)
+{
+	return matcher->index->members + matcher->hits.heads[hit] + 1;
 }
 
 void
@@ -135,14 +145,11 @@ flake_join_matcher_start(FlakeJoinMatcher *matcher, FlakeJoinTable *table, Flake
 	matcher->goal = goal;
 	matcher->next_hit = 0;
 	matcher->offset = 0;
-	matcher->hit_positions = flake_positions_alloc(arena, batch->count);
-	matcher->heads = flake_arena_array(arena, uint32, batch->count);
-	matcher->hit_count = flake_join_table_find(table, index, keys, skipped, batch->count,
-											   matcher->hit_positions, matcher->heads, arena);
-	if (matcher->hit_count == 0)
+	matcher->hits = flake_join_look_up(table, index, keys, skipped, batch->count, arena);
+	if (matcher->hits.count == 0)
 		return;
-	matcher->hits = flake_batch_narrow(batch, matcher->hit_positions, matcher->hit_count);
-	if (index->runs == NULL)
+	matcher->hit_rows = flake_batch_narrow(batch, matcher->hits.positions, matcher->hits.count);
+	if (index->members == NULL)
 		return;
 	fetch_runs(matcher);
 	if (goal == FLAKE_FIRST_MATCHES)
@@ -154,16 +161,16 @@ flake_join_matcher_start(FlakeJoinMatcher *matcher, FlakeJoinTable *table, Flake
 static int
 list_all(FlakeJoinMatcher *matcher, FlakePosition *restrict hits, uint32 *restrict rows)
 {
-	const uint32 *members = matcher->index->members;
-	const FlakeJoinRun *runs = matcher->runs;
+	const uint32 *lengths = matcher->run_lengths;
 	uint32 offset = matcher->offset;
 	int hit = matcher->next_hit;
+	int end = lengths[hit] >= LONG_RUN ? hit + 1 : matcher->hits.count;
 	uint32 count = 0;
 
-	while (hit < matcher->hit_count && count < FLAKE_BATCH_ROWS)
+	while (hit < end && count < FLAKE_BATCH_ROWS)
 	{
-		const uint32 *from = members + runs[hit].start + offset;
-		uint32 taken = Min(runs[hit].count - offset, FLAKE_BATCH_ROWS - count);
+		const uint32 *from = run_of(matcher, hit) + offset;
+		uint32 taken = Min(lengths[hit] - offset, FLAKE_BATCH_ROWS - count);
 
 		for (uint32 done = 0; done < taken; done += SHORT_RUN)
 		{
@@ -173,7 +180,7 @@ list_all(FlakeJoinMatcher *matcher, FlakePosition *restrict hits, uint32 *restri
 		}
 		count += taken;
 		offset += taken;
-		if (likely(offset == runs[hit].count))
+		if (likely(offset == lengths[hit]))
 		{
 			hit++;
 			offset = 0;
@@ -192,15 +199,15 @@ list_unmarked(FlakeJoinMatcher *matcher, FlakePosition *restrict hits, uint32 *r
 	uint32 offset = matcher->offset;
 	int count = 0;
 
-	for (; matcher->next_hit < matcher->hit_count; matcher->next_hit++, offset = 0)
+	for (; matcher->next_hit < matcher->hits.count; matcher->next_hit++, offset = 0)
 	{
-		FlakeJoinRun *run = &matcher->index->runs[matcher->heads[matcher->next_hit]];
-		uint32 *members = matcher->index->members + run->start;
+		uint32 *members = run_of(matcher, matcher->next_hit);
+		uint32 *length = members - 1;
 
-		while (offset < run->count)
+		while (offset < *length)
 		{
 			if (marks[members[offset]])
-				members[offset] = members[--run->count];
+				members[offset] = members[--*length];
 			else if (count < FLAKE_BATCH_ROWS)
 			{
 				hits[count] = (FlakePosition) matcher->next_hit;
@@ -221,7 +228,7 @@ static int
 list_round(FlakeJoinMatcher *matcher, FlakePosition *restrict hits, uint32 *restrict rows)
 {
 	const FlakeJoinPlan *plan = (const FlakeJoinPlan *) matcher->stage->plan;
-	const FlakeJoinRun *runs = matcher->runs;
+	const uint32 *lengths = matcher->run_lengths;
 	uint32 offset = matcher->offset += matcher->width;
 	uint32 width = plan->residuals_may_fail ? 1 : Max(offset, 1);
 	int waiting = 0;
@@ -232,15 +239,15 @@ list_round(FlakeJoinMatcher *matcher, FlakePosition *restrict hits, uint32 *rest
 		FlakePosition hit = matcher->waiting[place];
 
 		matcher->waiting[waiting] = hit;
-		waiting += !matcher->answered[hit] & (runs[hit].count > offset);
+		waiting += !matcher->answered[hit] & (lengths[hit] > offset);
 	}
 	matcher->waiting_count = waiting;
 	matcher->width = width = Min(width, (uint32) FLAKE_BATCH_ROWS / Max(waiting, 1));
 	for (int place = 0; place < waiting; place++)
 	{
 		FlakePosition hit = matcher->waiting[place];
-		const uint32 *from = matcher->index->members + runs[hit].start + offset;
-		uint32 taken = Min(runs[hit].count - offset, width);
+		const uint32 *from = run_of(matcher, hit) + offset;
+		uint32 taken = Min(lengths[hit] - offset, width);
 
 		for (uint32 member = 0; member < taken; member++)
 		{
@@ -265,18 +272,59 @@ keep_flagged(FlakeJoinMatcher *matcher, const bool *flags, bool wanted)
 static void
 take_hits(FlakeJoinMatcher *matcher)
 {
-	int count = matcher->next_hit = matcher->hit_count;
+	int count = matcher->next_hit = matcher->hits.count;
 	bool *marked;
 
 	matcher->candidates.count = count;
-	matcher->candidates.rows = matcher->heads;
+	matcher->candidates.rows = matcher->hits.heads;
+	matcher->candidates.rows_ascend = flake_join_table_count(matcher->table) == 1;
 	if (matcher->goal != FLAKE_NEW_MATCHES ||
-		(matcher->residuals == NULL && matcher->index->is_exact))
+		(matcher->residuals == NULL && matcher->hits.equal_keys == matcher->table->keys->count))
 		return;
 	marked = flake_arena_array(matcher->block_arena, bool, count);
 	for (int hit = 0; hit < count; hit++)
-		marked[hit] = matcher->table->marks[matcher->heads[hit]];
+		marked[hit] = matcher->table->marks[matcher->hits.heads[hit]];
 	keep_flagged(matcher, marked, false);
+}
+
+/* In a nested loop with a short inner side, a block is all the hits with one constant build row. */
+static bool
+goes_by_build_rows(const FlakeJoinMatcher *matcher)
+{
+	return matcher->goal == FLAKE_ANY_ORDER && matcher->table->keys->count == 0 &&
+		   matcher->run_lengths[0] <= (uint32) matcher->hits.count;
+}
+
+static void
+take_build_row(FlakeJoinMatcher *matcher, uint32 *restrict rows)
+{
+	FlakePairs *pairs = &matcher->candidates;
+	uint32 row = run_of(matcher, 0)[matcher->offset++];
+	int count = matcher->hits.count;
+
+	for (int hit = 0; hit < count; hit++)
+		rows[hit] = row;
+	pairs->count = count;
+	pairs->rows_ascend = true;
+	if (matcher->offset == matcher->run_lengths[0])
+		matcher->next_hit = count;
+}
+
+static void
+take_from_runs(FlakeJoinMatcher *matcher, uint32 *rows)
+{
+	FlakePairs *pairs = &matcher->candidates;
+	FlakePosition *hits = flake_positions_alloc(matcher->block_arena, FLAKE_BATCH_ROWS + SHORT_RUN);
+
+	pairs->positions = hits;
+	if (matcher->goal == FLAKE_FIRST_MATCHES)
+		pairs->count = list_round(matcher, hits, rows);
+	else if (matcher->goal == FLAKE_NEW_MATCHES)
+		pairs->count = list_unmarked(matcher, hits, rows);
+	else
+		pairs->count = list_all(matcher, hits, rows);
+	pairs->rows_ascend =
+		matcher->goal != FLAKE_NEW_MATCHES && pairs->count > 0 && hits[0] == hits[pairs->count - 1];
 }
 
 /* False at the end. The block may be empty. */
@@ -284,26 +332,24 @@ static bool
 list_candidates(FlakeJoinMatcher *matcher)
 {
 	FlakePairs *pairs = &matcher->candidates;
-	FlakePosition *hits;
 	uint32 *rows;
 
-	if (matcher->next_hit == matcher->hit_count)
+	if (matcher->next_hit == matcher->hits.count)
 		return false;
 	flake_arena_reset(matcher->block_arena);
-	*pairs = (FlakePairs){.table = matcher->table, .batch = matcher->hits};
-	if (matcher->index->runs == NULL)
+	*pairs = (FlakePairs){.table = matcher->table, .batch = matcher->hit_rows};
+	if (matcher->index->members == NULL)
 	{
 		take_hits(matcher);
 		return true;
 	}
-	hits = flake_positions_alloc(matcher->block_arena, FLAKE_BATCH_ROWS + SHORT_RUN);
-	rows = flake_arena_array(matcher->block_arena, uint32, FLAKE_BATCH_ROWS + SHORT_RUN);
-	pairs->count = matcher->goal == FLAKE_ALL_MATCHES	  ? list_all(matcher, hits, rows)
-				   : matcher->goal == FLAKE_FIRST_MATCHES ? list_round(matcher, hits, rows)
-														  : list_unmarked(matcher, hits, rows);
-	pairs->positions = hits;
-	pairs->rows = rows;
+	pairs->rows = rows =
+		flake_arena_array(matcher->block_arena, uint32, FLAKE_BATCH_ROWS + SHORT_RUN);
 	pairs->repeats = true;
+	if (goes_by_build_rows(matcher))
+		take_build_row(matcher, rows);
+	else
+		take_from_runs(matcher, rows);
 	return pairs->count > 0;
 }
 
@@ -314,7 +360,7 @@ compare_keys(FlakeJoinMatcher *matcher)
 	FlakeJoinKeys *keys = matcher->table->keys;
 	FlakePairs *pairs = &matcher->candidates;
 	FlakeArena *arena = matcher->block_arena;
-	int first = matcher->index->is_exact ? matcher->index->key_count : 0;
+	int first = matcher->hits.equal_keys;
 	bool *equal;
 
 	if (first == keys->count || pairs->count == 0)
@@ -385,9 +431,9 @@ flake_join_matcher_next(FlakeJoinMatcher *matcher)
 {
 	const FlakePairs *matches = &matcher->matches;
 
-	if (matcher->hit_count == 0 || !find_matches(matcher))
+	if (matcher->hits.count == 0 || !find_matches(matcher))
 		return NULL;
-	if (matcher->goal == FLAKE_FIRST_MATCHES && matcher->index->runs != NULL)
+	if (matcher->goal == FLAKE_FIRST_MATCHES && matcher->index->members != NULL)
 		for (int pair = 0; pair < matches->count; pair++)
 			matcher->answered[matches->positions[pair]] = true;
 	return matches;
@@ -396,6 +442,6 @@ flake_join_matcher_next(FlakeJoinMatcher *matcher)
 const FlakePosition *
 flake_join_matcher_positions(FlakeJoinMatcher *matcher)
 {
-	return flake_positions_compose(matcher->hit_positions, matcher->matches.positions,
+	return flake_positions_compose(matcher->hits.positions, matcher->matches.positions,
 								   matcher->matches.count, matcher->match_arena);
 }

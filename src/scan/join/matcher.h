@@ -9,7 +9,8 @@
 
 typedef enum FlakeMatchGoal
 {
-	FLAKE_ALL_MATCHES,	 /* in the order of the probe rows, and then of the build rows */
+	FLAKE_IN_ORDER,		 /* all, by their probe rows and then by their build rows */
+	FLAKE_ANY_ORDER,	 /* all of them too */
 	FLAKE_FIRST_MATCHES, /* one or more for each probe row, of which the first comes first */
 	FLAKE_NEW_MATCHES	 /* one or more for each build row that the caller has not marked */
 } FlakeMatchGoal;

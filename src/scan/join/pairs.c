@@ -93,10 +93,21 @@ flake_pairs_probe_column(const FlakePairs *pairs, int column, FlakeArena *arena)
 FlakeVector
 flake_pairs_build_column(const FlakePairs *pairs, int column, FlakeArena *arena)
 {
-	if (pairs->rows == NULL)
+	const FlakeRowStore *store = pairs->table->rows;
+	const uint32 *rows = pairs->rows;
+	int count = pairs->count;
+
+	if (rows == NULL)
 		return null_column(pairs, FLAKE_BUILD, column, arena);
-	return flake_row_store_gather(pairs->table->rows, column, pairs->rows, pairs->count,
-								  pairs->lacks_rows, arena);
+	if (pairs->rows_ascend && rows[0] == rows[count - 1])
+	{
+		FlakeVector single = flake_row_store_slice(store, column, rows[0], 1, arena);
+
+		return flake_vector_repeat(&single, 0, count, arena);
+	}
+	if (pairs->rows_ascend && rows[count - 1] - rows[0] == (uint32) count - 1)
+		return flake_row_store_slice(store, column, rows[0], count, arena);
+	return flake_row_store_gather(store, column, rows, count, pairs->lacks_rows, arena);
 }
 
 /* An integer key is the same on both sides, and the probe side's needs no random access. */

@@ -13,6 +13,7 @@ typedef struct FlakePairs
 	FlakeJoinTable *table;
 	const uint32 *rows; /* of the table; NULL if no pair has one */
 	bool lacks_rows;	/* some of them may be FLAKE_NO_ROW */
+	bool rows_ascend;	/* strictly, or else they are all the same */
 
 	FlakeBatch *batch;				/* NULL if no pair has a probe row */
 	const FlakePosition *positions; /* in the batch, never descending */

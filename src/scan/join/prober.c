@@ -8,9 +8,10 @@
 typedef enum ProberState
 {
 	PROBER_IDLE,
-	PROBER_MATCHES,		  /* yields each block of matches as it is */
-	PROBER_OUTER_MATCHES, /* puts the probe rows without one in between */
-	PROBER_DECIDED,		  /* "pairs" has all the batch's rows */
+	PROBER_MATCHES,		   /* yields each block of matches as it is */
+	PROBER_OUTER_MATCHES,  /* and then the probe rows without one */
+	PROBER_OUTER_IN_ORDER, /* puts those in between */
+	PROBER_DECIDED,		   /* "pairs" has all the batch's rows */
 	PROBER_MARKED
 } ProberState;
 
@@ -177,7 +178,8 @@ flake_prober_start(FlakeProber *prober, FlakeJoinTable *table, FlakeProbeBatch p
 {
 	FlakeJoinType type = prober->plan->type;
 	bool is_outer = flake_join_keeps_unmatched(type, FLAKE_PROBE);
-	bool is_single = prober->plan->single_match || table->indexes[FLAKE_BY_ALL_KEYS]->runs == NULL;
+	bool is_single =
+		prober->plan->single_match || table->indexes[FLAKE_BY_ALL_KEYS]->members == NULL;
 
 	flake_arena_reset(prober->batch_arena);
 	prober->table = table;
@@ -189,13 +191,41 @@ flake_prober_start(FlakeProber *prober, FlakeJoinTable *table, FlakeProbeBatch p
 		decide_rows(prober);
 	else
 	{
-		flake_join_matcher_start(prober->matcher, table, FLAKE_BY_ALL_KEYS, FLAKE_ALL_MATCHES,
-								 probe.batch, NULL);
-		prober->state = is_outer ? PROBER_OUTER_MATCHES : PROBER_MATCHES;
+		bool in_order = prober->plan->keeps_order || prober->stage->may_stop;
+
+		flake_join_matcher_start(prober->matcher, table, FLAKE_BY_ALL_KEYS,
+								 in_order ? FLAKE_IN_ORDER : FLAKE_ANY_ORDER, probe.batch, NULL);
+		prober->state = !is_outer  ? PROBER_MATCHES
+						: in_order ? PROBER_OUTER_IN_ORDER
+								   : PROBER_OUTER_MATCHES;
 		prober->next_row = 0;
 		if (is_outer && probe.matched == NULL)
 			prober->probe.matched = flake_arena_zeroed(prober->batch_arena, probe.batch->count);
 	}
+}
+
+static const FlakePairs *
+next_outer_matches(FlakeProber *prober)
+{
+	const FlakePairs *matches = next_matches(prober);
+	FlakeBatch *batch = prober->probe.batch;
+	FlakePairs *unmatched = &prober->pairs;
+	bool *matched = prober->probe.matched;
+
+	if (matches != NULL)
+	{
+		const FlakePosition *positions = flake_join_matcher_positions(prober->matcher);
+		int count = matches->count;
+
+		for (int pair = 0; pair < count; pair++)
+			matched[positions[pair]] = true;
+		return matches;
+	}
+	prober->state = PROBER_IDLE;
+	*unmatched = (FlakePairs){.table = prober->table, .batch = batch};
+	unmatched->count = flake_rows_flagged(matched, false, batch->count, &unmatched->positions,
+										  prober->block_arena);
+	return prober->probe.is_last_table && unmatched->count > 0 ? unmatched : NULL;
 }
 
 /* Adds a pair for each probe row before "end" that has no match. Returns the new count. */
@@ -212,7 +242,7 @@ add_unmatched(FlakeProber *prober, uint32 end, FlakePosition *positions, uint32 
 }
 
 static int
-next_outer_matches(FlakeProber *prober)
+next_outer_in_order(FlakeProber *prober)
 {
 	const FlakePairs *matches = next_matches(prober);
 	FlakeBatch *batch = prober->probe.batch;
@@ -292,7 +322,9 @@ flake_prober_next(FlakeProber *prober)
 				prober->state = PROBER_IDLE;
 			return matches;
 		case PROBER_OUTER_MATCHES:
-			count = next_outer_matches(prober);
+			return next_outer_matches(prober);
+		case PROBER_OUTER_IN_ORDER:
+			count = next_outer_in_order(prober);
 			break;
 		case PROBER_DECIDED:
 			prober->state = PROBER_IDLE;

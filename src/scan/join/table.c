@@ -7,17 +7,10 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "src/base/cpu.h"
 #include "src/scan/join/table.h"
 
-#define HASH_SPAN PG_UINT64_MAX
-
-/* Empty while low > high. */
-typedef struct FlakeKeyRange
-{
-	int64 low;
-	int64 high;
-} FlakeKeyRange;
+/* For each row, about, while the runs of rows with equal words are made. */
+#define RUN_BYTES (3 * sizeof(uint32))
 
 FlakeJoinTable *
 flake_join_table_create(FlakeStage *stage, FlakeJoinKeys *keys, MemoryContext parent)
@@ -32,9 +25,8 @@ flake_join_table_create(FlakeStage *stage, FlakeJoinKeys *keys, MemoryContext pa
 						 .keys = keys,
 						 .context = context,
 						 .rows = flake_row_store_create(build->target_types, build->target_count),
-						 .ranges = palloc(sizeof(FlakeKeyRange) * keys->count)};
-	for (int key = 0; key < keys->count; key++)
-		table->ranges[key] = (FlakeKeyRange){PG_INT64_MAX, PG_INT64_MIN};
+						 .scratch = flake_arena_create(context),
+						 .ranges = flake_key_ranges_create(keys)};
 	MemoryContextSwitchTo(caller);
 	return table;
 }
@@ -51,61 +43,17 @@ plan_of(const FlakeJoinTable *table)
 	return (const FlakeJoinPlan *) table->stage->plan;
 }
 
-static bool
-is_integer(const FlakeJoinTable *table, int key)
-{
-	return table->keys->sides[FLAKE_BUILD][key].equality == FLAKE_EQUALITY_WORD;
-}
-
-static FLAKE_INLINE FlakeKeyRange
-include_values(FlakeKeyRange range, const int64 *values, const bool *nulls, int count)
-{
-	for (int row = 0; row < count; row++)
-	{
-		if (nulls != NULL && nulls[row])
-			continue;
-		range.low = Min(range.low, values[row]);
-		range.high = Max(range.high, values[row]);
-	}
-	return range;
-}
-
-FLAKE_DISPATCH(FlakeKeyRange, widen_range, (FlakeKeyRange range, const FlakeVector *key, int count),
-			   (range, key, count),
-			   (key->nulls ? include_values(range, key->ints, key->nulls, count)
-						   : include_values(range, key->ints, NULL, count)))
-
 void
 flake_join_table_append(FlakeJoinTable *table, const FlakeVector *columns, int count)
 {
-	for (int key = 0; key < table->keys->count; key++)
-	{
-		if (is_integer(table, key))
-			table->ranges[key] = widen_range(table->ranges[key], &columns[key], count);
-		if (key >= table->keys->strict_count && columns[key].nulls != NULL)
-			table->has_null_rows |= memchr(columns[key].nulls, true, count) != NULL;
-	}
+	const FlakeJoinKeys *keys = table->keys;
+
+	flake_arena_reset(table->scratch);
+	flake_key_ranges_widen(table->ranges, columns, keys->count, count, table->scratch);
+	table->has_null_rows |=
+		flake_any_null(columns + keys->strict_count, keys->count - keys->strict_count, count,
+					   table->scratch) != NULL;
 	flake_row_store_append(table->rows, columns, NULL, count);
-}
-
-static uint64
-range_size(FlakeKeyRange range)
-{
-	return range.low > range.high ? 0 : Min((uint64) range.high - range.low, HASH_SPAN - 1) + 1;
-}
-
-/* The number of words that the first keys pack into, or HASH_SPAN if they do not. */
-static uint64
-span_of(const FlakeJoinTable *table, int key_count)
-{
-	uint64 span = 1;
-
-	for (int key = 0; key < key_count; key++)
-		if (!is_integer(table, key) ||
-			__builtin_mul_overflow(span, range_size(table->ranges[key]), &span) ||
-			span == HASH_SPAN)
-			return HASH_SPAN;
-	return span;
 }
 
 /* If any row with a word will do as well as the next, an index need not list the others. */
@@ -114,7 +62,7 @@ needs_runs(const FlakeJoinTable *table, int key_count, uint64 span)
 {
 	const FlakeJoinPlan *plan = plan_of(table);
 
-	if (span == HASH_SPAN || key_count < table->keys->count || plan->residuals != NIL)
+	if (span == FLAKE_HASH_SPAN || key_count < table->keys->count || plan->residuals != NIL)
 		return true;
 	return !flake_join_filters(plan->type, FLAKE_PROBE);
 }
@@ -123,13 +71,12 @@ static Size
 index_memory(const FlakeJoinTable *table, int key_count)
 {
 	uint32 count = flake_join_table_count(table);
-	uint64 span = span_of(table, key_count);
+	uint64 span = flake_packed_span(table->ranges, key_count);
 	const FlakeJoinIndex *made = table->indexes[FLAKE_BY_ALL_KEYS];
-	bool has_runs = made && key_count == made->key_count ? made->runs != NULL
+	bool has_runs = made && key_count == made->key_count ? made->members != NULL
 														 : needs_runs(table, key_count, span);
 
-	return flake_directory_memory(span, count) +
-		   (has_runs ? (sizeof(FlakeJoinRun) + sizeof(uint32)) * count : 0);
+	return flake_directory_memory(span, count) + (has_runs ? RUN_BYTES * count : 0);
 }
 
 Size
@@ -165,68 +112,19 @@ flake_join_table_read(const FlakeJoinTable *table, uint32 first, const FlakeVect
 						columns, arena);
 }
 
-/* Words */
-
-static FLAKE_INLINE uint64 *
-pack_keys(const FlakeKeyRange *ranges, const FlakeVector *keys, int key_count, uint64 span,
-		  int count, uint64 *restrict words)
+uint64 *
+flake_join_words(FlakeJoinTable *table, const FlakeJoinIndex *index, FlakeJoinSide side,
+				 const FlakeVector *keys, int count, FlakeArena *arena)
 {
-	for (int key = 0; key < key_count; key++)
-	{
-		const int64 *values = keys[key].ints;
-		uint64 low = ranges[key].low;
-		uint64 size = range_size(ranges[key]);
-
-		if (key == 0)
-			for (int row = 0; row < count; row++)
-				words[row] = values[row] - low < size ? values[row] - low : span;
-		else
-			for (int row = 0; row < count; row++)
-				words[row] = (values[row] - low < size) & (words[row] != span)
-								 ? words[row] * size + (values[row] - low)
-								 : span;
-	}
-	return words;
-}
-
-FLAKE_DISPATCH(uint64 *, packed_words,
-			   (const FlakeKeyRange *ranges, const FlakeVector *keys, int key_count, uint64 span,
-				int count, uint64 *words),
-			   (ranges, keys, key_count, span, count, words),
-			   pack_keys(ranges, keys, key_count, span, count, words))
-
-/* Those whose flag is "left_out" get the word that is never in the directory. */
-static void
-leave_out(const FlakeJoinIndex *index, uint64 *restrict words, const bool *flags, bool left_out,
-		  int count)
-{
-	uint64 span = index->directory.span;
-
-	for (int row = 0; row < count; row++)
-		words[row] = (flags != NULL && flags[row]) == left_out ? span : words[row];
-}
-
-static uint64 *
-words_of(FlakeJoinTable *table, const FlakeJoinIndex *index, FlakeJoinSide side,
-		 const FlakeVector *keys, int count, FlakeArena *arena)
-{
-	const bool *nulls = flake_any_null(keys, index->key_count, count, arena);
-	uint64 span = index->directory.span;
 	uint64 *words;
 
-	if (!index->is_exact)
-	{
-		words = flake_join_hash(table->keys, side, keys, index->key_count, count, arena);
-		for (int row = 0; row < count; row++)
-			words[row] >>= 1;
-	}
-	else if (index->key_count == 0 || span == 0)
-		words = flake_arena_zeroed(arena, sizeof(uint64) * count);
-	else
-		words = packed_words(table->ranges, keys, index->key_count, span, count,
-							 flake_arena_array(arena, uint64, count));
-	if (nulls != NULL)
-		leave_out(index, words, nulls, true, count);
+	if (index->is_exact)
+		return flake_pack_keys(table->ranges, keys, index->key_count, count, arena);
+	words = flake_join_hash(table->keys, side, keys, index->key_count, count, arena);
+	for (int row = 0; row < count; row++)
+		words[row] >>= 1;
+	flake_leave_out_words(words, FLAKE_HASH_SPAN,
+						  flake_any_null(keys, index->key_count, count, arena), true, count);
 	return words;
 }
 
@@ -241,26 +139,12 @@ stored_words(FlakeJoinTable *table, FlakeJoinLookup lookup, uint32 first, uint64
 
 	flake_arena_reset(arena);
 	count = read_columns(table, table->keys->count, first, &keys, arena);
-	*words = words_of(table, index, FLAKE_BUILD, keys, count, arena);
+	*words = flake_join_words(table, index, FLAKE_BUILD, keys, count, arena);
 	if (lookup == FLAKE_AMONG_NULL_ROWS)
-		leave_out(index, *words, flake_any_null(keys, table->keys->count, count, arena), false,
-				  count);
+		flake_leave_out_words(*words, index->directory.span,
+							  flake_any_null(keys, table->keys->count, count, arena), false, count);
 	return count;
 }
-
-int
-flake_join_table_find(FlakeJoinTable *table, const FlakeJoinIndex *index, const FlakeVector *keys,
-					  const bool *skipped, int count, FlakePosition *positions, uint32 *heads,
-					  FlakeArena *arena)
-{
-	uint64 *words = words_of(table, index, FLAKE_PROBE, keys, count, arena);
-
-	if (skipped != NULL)
-		leave_out(index, words, skipped, true, count);
-	return flake_directory_find(&index->directory, words, count, positions, heads);
-}
-
-/* Indexes */
 
 static bool
 has_repeats(const uint32 *heads, uint32 first, int count)
@@ -272,27 +156,39 @@ has_repeats(const uint32 *heads, uint32 first, int count)
 	return differences != 0;
 }
 
-/* Sorts the rows by their heads. */
+/* Sorts the rows by their heads, from the last one, so that each place ends at its run's start. */
 static void
 make_runs(FlakeJoinIndex *index, const uint32 *heads, uint32 count)
 {
-	void *block;
-	FlakeJoinRun *runs =
-		flake_alloc_large(CurrentMemoryContext, sizeof(FlakeJoinRun) * count, &block);
-	uint32 *members = flake_alloc_large(CurrentMemoryContext, sizeof(uint32) * count, &block);
-	uint32 end = 0;
+	void *places_block;
+	void *members_block;
+	uint32 *places = flake_alloc_large(CurrentMemoryContext, sizeof(uint32) * count, &places_block);
+	uint32 *members;
+	uint32 length = count;
 
-	memset(runs, 0, sizeof(FlakeJoinRun) * count);
+	memset(places, 0, sizeof(uint32) * count);
 	for (uint32 row = 0; row < count; row++)
-		runs[heads[row]].count++;
+	{
+		places[heads[row]]++;
+		length += heads[row] == row;
+	}
 	CHECK_FOR_INTERRUPTS();
-	for (uint32 row = 0; row < count; row++)
-		runs[row].start = end += runs[row].count;
+	members = flake_alloc_large(CurrentMemoryContext, sizeof(uint32) * ((Size) length + 1),
+								&members_block);
+	for (uint32 row = 0, next = 0; row < count; row++)
+	{
+		uint32 run = places[row];
+
+		members[next] = run;
+		places[row] = next + run;
+		next += run + (run > 0);
+	}
 	CHECK_FOR_INTERRUPTS();
 	for (uint32 row = count; row-- > 0;)
-		members[--runs[heads[row]].start] = row;
-	index->runs = runs;
+		members[places[heads[row]]--] = row;
+	flake_directory_renumber(&index->directory, places);
 	index->members = members;
+	pfree(places_block);
 }
 
 static void
@@ -344,23 +240,22 @@ flake_join_table_index(FlakeJoinTable *table, FlakeJoinLookup lookup)
 {
 	int key_count = lookup == FLAKE_BY_ALL_KEYS ? table->keys->count : table->keys->strict_count;
 	FlakeJoinIndex *index = table->indexes[lookup];
-	FlakeArena arena = {.context = table->context};
 	MemoryContext caller;
 	uint64 span;
 
 	if (index != NULL)
 		return index;
 	caller = MemoryContextSwitchTo(table->context);
-	span = span_of(table, key_count);
+	span = flake_packed_span(table->ranges, key_count);
 	index = table->indexes[lookup] = palloc(sizeof(FlakeJoinIndex));
 	*index =
 		(FlakeJoinIndex){.key_count = key_count,
-						 .is_exact = span != HASH_SPAN,
+						 .is_exact = span != FLAKE_HASH_SPAN,
 						 .directory = flake_directory_create(span, flake_join_table_count(table))};
 	if (index->directory.layout == FLAKE_DIRECTORY_BITMAP)
-		announce_rows(table, lookup, &arena);
-	add_rows(table, lookup, &arena);
-	flake_arena_free(&arena);
+		announce_rows(table, lookup, table->scratch);
+	add_rows(table, lookup, table->scratch);
+	flake_arena_free(table->scratch);
 	MemoryContextSwitchTo(caller);
 	return index;
 }

@@ -8,7 +8,7 @@
 #define FLAKE_JOIN_TABLE_H
 
 #include "src/scan/join/directory.h"
-#include "src/scan/join/keys.h"
+#include "src/scan/join/packing.h"
 
 /* A null-aware join has all three. */
 typedef enum FlakeJoinLookup
@@ -19,22 +19,19 @@ typedef enum FlakeJoinLookup
 	FLAKE_JOIN_LOOKUPS
 } FlakeJoinLookup;
 
-/* Part of FlakeJoinIndex.members. */
-typedef struct FlakeJoinRun
-{
-	uint32 start;
-	uint32 count;
-} FlakeJoinRun;
-
 typedef struct FlakeJoinIndex
 {
 	int key_count;
 	bool is_exact; /* in those keys */
 	FlakeDirectory directory;
 
-	/* By the first row with a word, all that have it, in order. NULL if that one is enough. */
-	FlakeJoinRun *runs;
+	/*
+	 * NULL if the directory has each word's row, or one that does as well as any other. Otherwise
+	 * it has a place in this: the number of the word's rows, followed by them in order.
+	 */
 	uint32 *members;
+
+	struct FlakeEntryCache *entries; /* for lookup.c */
 } FlakeJoinIndex;
 
 typedef struct FlakeJoinTable
@@ -43,7 +40,8 @@ typedef struct FlakeJoinTable
 	FlakeJoinKeys *keys;
 	MemoryContext context;
 	FlakeRowStore *rows;
-	struct FlakeKeyRange *ranges;
+	FlakeArena *scratch;
+	FlakeKeyRange *ranges;
 	bool has_null_rows; /* in a key that is not strict */
 
 	FlakeJoinIndex *indexes[FLAKE_JOIN_LOOKUPS];
@@ -69,10 +67,10 @@ extern int flake_join_table_read(const FlakeJoinTable *table, uint32 first,
 /* Makes it when it is first asked for. */
 extern FlakeJoinIndex *flake_join_table_index(FlakeJoinTable *table, FlakeJoinLookup lookup);
 
-/* As flake_directory_find(), for the probe rows with these keys that "skipped" does not mark. */
-extern int flake_join_table_find(FlakeJoinTable *table, const FlakeJoinIndex *index,
-								 const FlakeVector *keys, const bool *skipped, int count,
-								 FlakePosition *positions, uint32 *heads, FlakeArena *arena);
+/* Those of the rows with these keys, for the index's directory. */
+extern uint64 *flake_join_words(FlakeJoinTable *table, const FlakeJoinIndex *index,
+								FlakeJoinSide side, const FlakeVector *keys, int count,
+								FlakeArena *arena);
 
 static inline uint32
 flake_join_table_count(const FlakeJoinTable *table)
