@@ -41,15 +41,16 @@ sub queries
 
 my %query = queries('t');
 my %on_heap = queries('t_heap');
-my %endless = queries('(SELECT * FROM t WHERE CASE WHEN id > 70000 THEN stall(id) ELSE true END)');
+my %endless =
+  queries('(SELECT * FROM t WHERE CASE WHEN id % 1000 = 0 THEN stall_if_spilled(id) ELSE true END)');
 
 create_twins($node, 't');
 insert_twins($node, 't', 1, 100000);
 $node->safe_psql(
 	'postgres', q{
 	CREATE TABLESPACE small LOCATION '';
-	CREATE FUNCTION stall(id int) RETURNS bool LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-	AS 'BEGIN PERFORM pg_sleep(1e6); RETURN true; END';
+	CREATE FUNCTION stall_if_spilled(id int) RETURNS bool LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+	AS 'BEGIN PERFORM pg_sleep(1e6) FROM pg_ls_tmpdir(); RETURN true; END';
 	CREATE VIEW holdings AS SELECT
 		(SELECT count(*) FROM pg_tablespace s, pg_ls_tmpdir(s.oid) WHERE spcname <> 'pg_global') AS files,
 		(SELECT count(*) FROM pg_ls_dir('pg_dynshmem')) AS segments,
@@ -61,7 +62,7 @@ restart_with_fault($node, %switch);
 sub fails_cleanly
 {
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($name, $settings, $error) = @_;
+	my ($name, $settings, $error, $fault) = @_;
 	my $session = $node->background_psql('postgres');
 
 	# A connection keeps a segment from its first parallel query on.
@@ -70,8 +71,10 @@ sub fails_cleanly
 	for my $operator (sort keys %query)
 	{
 		$session->query_safe("BEGIN; $settings");
+		append_to_file($switch{$fault}, 0) if $fault;
 		like($session->query_safe("SELECT outcome(\$\$$query{$operator}\$\$)"),
 			$error, "$name: a $operator fails");
+		unlink $switch{$fault} if $fault;
 		is($session->query_safe('TABLE holdings'), $before, "$name: and leaves nothing");
 		$session->query_safe('COMMIT');
 	}
@@ -91,19 +94,12 @@ sub all_succeed
 }
 
 fails_cleanly('temp_file_limit', "SET temp_file_limit = '100kB'", qr/^53400 .*temp_file_limit/);
-
-append_to_file($switch{FAULT_QUOTA}, 0);
-fails_cleanly('a full disk', 'SET temp_tablespaces = small', qr/^53100 could not write to file/);
-unlink $switch{FAULT_QUOTA};
-all_succeed('with room they spill to that tablespace', 'SET temp_tablespaces = small');
-
-append_to_file($switch{FAULT_HEAP}, '');
+fails_cleanly('no memory', "SET flake.query_memory = '1GB'", qr/^53200 out of memory/, 'FAULT_HEAP');
 fails_cleanly(
-	'no memory in a worker', q{
-	SET flake.query_memory = '1GB';
-	SET max_parallel_workers_per_gather = 1;
-	SET parallel_leader_participation = off}, qr/^53200 out of memory/);
-unlink $switch{FAULT_HEAP};
+	'a full disk',
+	'SET temp_tablespaces = small',
+	qr/^53100 could not write to file/, 'FAULT_QUOTA');
+all_succeed('with room they spill to that tablespace', 'SET temp_tablespaces = small');
 
 # The files of a cursor outlive the subtransaction in which it first ran.
 is( $node->safe_psql(

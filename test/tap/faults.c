@@ -27,7 +27,7 @@
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
-#define LARGE_BLOCK_BYTES (1024 * 1024)
+#define LARGE_BLOCK_BYTES (256 * 1024)
 
 static bool
 is_set_to(const char *variable, const char *value)
