@@ -14,10 +14,15 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "parser/parsetree.h"
+#include "optimizer/tlist.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/selfuncs.h"
 
 #include "src/scan/plan/domain.h"
+#include "src/scan/plan/group_size.h"
 #include "src/scan/plan/planning.h"
 
 /* The children of a parent that are looked at. */
@@ -34,6 +39,13 @@ typedef struct Union
 	double spans;  /* and of the lengths of their ranges */
 	List *constants;
 } Union;
+
+/* In a list that is the fdw_private of a subquery or CTE. Each may read those before it twice. */
+typedef struct TracedColumn
+{
+	AttrNumber attribute;
+	FlakeDomain domain;
+} TracedColumn;
 
 Var *
 flake_plain_column(Node *expr)
@@ -54,12 +66,46 @@ widen_range(FlakeDomain *domain, double least, double greatest)
 	domain->has_range = true;
 }
 
-static double
-integer_value(Oid type, Datum datum)
+double
+flake_number(Oid type, Datum datum)
 {
-	if (type == INT8OID)
-		return (double) DatumGetInt64(datum);
-	return type == INT2OID ? DatumGetInt16(datum) : DatumGetInt32(datum);
+	switch (type)
+	{
+		case INT2OID:
+			return DatumGetInt16(datum);
+		case INT4OID:
+		case DATEOID:
+			return DatumGetInt32(datum);
+		case INT8OID:
+			return (double) DatumGetInt64(datum);
+		case FLOAT8OID:
+			return DatumGetFloat8(datum);
+		case NUMERICOID:
+			return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, datum));
+		default:
+			return NAN;
+	}
+}
+
+double
+flake_median(PlannerInfo *root, Node *expr)
+{
+	VariableStatData data;
+	AttStatsSlot slot;
+	double median = 0;
+
+	if (!IsA(expr, Var))
+		return 0;
+	examine_variable(root, expr, 0, &data);
+	if (HeapTupleIsValid(data.statsTuple) &&
+		get_attstatsslot(&slot, data.statsTuple, STATISTIC_KIND_HISTOGRAM, InvalidOid,
+						 ATTSTATSSLOT_VALUES))
+	{
+		median = flake_number(slot.valuetype, slot.values[slot.nvalues / 2]);
+		free_attstatsslot(&slot);
+	}
+	ReleaseVariableStats(data);
+	return median;
 }
 
 static void
@@ -70,8 +116,8 @@ add_slot_range(FlakeDomain *domain, HeapTuple statistics, int kind, Oid type)
 	if (!get_attstatsslot(&slot, statistics, kind, InvalidOid, ATTSTATSSLOT_VALUES))
 		return;
 	for (int index = 0; index < slot.nvalues; index++)
-		widen_range(domain, integer_value(type, slot.values[index]),
-					integer_value(type, slot.values[index]));
+		widen_range(domain, flake_number(type, slot.values[index]),
+					flake_number(type, slot.values[index]));
 	free_attstatsslot(&slot);
 }
 
@@ -100,18 +146,54 @@ stored_domain(PlannerInfo *root, Var *column)
 	return domain;
 }
 
+/* A row's number or rank has as many values as its partition has rows. */
+static FlakeDomain
+ranking_domain(PlannerInfo *root, const WindowFunc *function, double rows)
+{
+	FlakeDomain domain = {0};
+	ListCell *cell;
+
+	if (function->winfnoid != F_ROW_NUMBER && function->winfnoid != F_RANK_ &&
+		function->winfnoid != F_DENSE_RANK_)
+		return domain;
+	foreach(cell, root->parse->windowClause)
+	{
+		const WindowClause *window = lfirst(cell);
+
+		if (window->winref == function->winref)
+			domain.distinct = domain.remaining =
+				Max(rows, 1) /
+				flake_estimate_groups(
+					root, get_sortgrouplist_exprs(window->partitionClause, root->parse->targetList),
+					rows);
+	}
+	return domain;
+}
+
+static FlakeDomain
+source_domain(PlannerInfo *root, Node *expr, double rows)
+{
+	FlakeDomain domain;
+
+	if (IsA(expr, WindowFunc))
+		return ranking_domain(root, (WindowFunc *) expr, rows);
+	domain = flake_domain(root, expr);
+	if (domain.distinct > 0 && rows > 0)
+		domain.remaining =
+			Min(flake_estimate_groups(root, list_make1(expr), rows), domain.distinct);
+	return domain;
+}
+
 static void
 add_source(Union *all, PlannerInfo *root, Node *expr, double rows)
 {
-	FlakeDomain source = flake_domain(root, expr);
+	FlakeDomain source = source_domain(root, expr, rows);
 
 	if (IsA(expr, Const) && !((Const *) expr)->constisnull)
-	{
 		all->constants = list_append_unique(all->constants, expr);
-		source.distinct = 1;
-	}
 	all->has_unknown |= source.distinct == 0;
 	all->domain.distinct = Max(all->domain.distinct, source.distinct);
+	all->domain.remaining = Max(all->domain.remaining, source.remaining);
 	all->domain.null_share += source.null_share * rows;
 	all->rows += rows;
 	all->values += source.distinct;
@@ -144,6 +226,7 @@ finish_union(const Union *all, double scale)
 	else if (all->values > all->rows / 2)
 		domain.distinct = all->values * scale;
 	domain.distinct = Max(domain.distinct, list_length(all->constants));
+	domain.remaining = Max(domain.remaining * domain.distinct / all->domain.distinct, 1);
 	return domain;
 }
 
@@ -233,12 +316,27 @@ flake_derived_domain(PlannerInfo *root, RelOptInfo *rel, AttrNumber attribute)
 {
 	const RangeTblEntry *entry = planner_rt_fetch(rel->relid, root);
 	Union all = {0};
+	TracedColumn *column;
+	MemoryContext caller;
+	ListCell *cell;
 
 	if (entry->inh)
 		return parent_domain(root, rel, attribute);
-	if (!entry->security_barrier)
-		add_results(&all, flake_subroot(root, rel), attribute);
-	return finish_union(&all, 1);
+	if (entry->security_barrier || flake_subroot(root, rel) == NULL)
+		return all.domain;
+	foreach(cell, (List *) rel->fdw_private)
+	{
+		column = lfirst(cell);
+		if (column->attribute == attribute)
+			return column->domain;
+	}
+	add_results(&all, flake_subroot(root, rel), attribute);
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(rel));
+	column = palloc(sizeof(TracedColumn));
+	*column = (TracedColumn){attribute, finish_union(&all, 1)};
+	rel->fdw_private = lappend(rel->fdw_private, column);
+	MemoryContextSwitchTo(caller);
+	return column->domain;
 }
 
 static FlakeDomain

@@ -9,7 +9,8 @@
 
 typedef struct FlakeDomain
 {
-	double distinct; /* 0 if unknown */
+	double distinct;  /* 0 if unknown */
+	double remaining; /* of those, in the rows of a subquery, CTE or parent */
 	double null_share;
 	bool has_range; /* only integers and dates have one */
 	double least;
@@ -23,6 +24,12 @@ extern FlakeDomain flake_derived_domain(PlannerInfo *root, RelOptInfo *rel, Attr
 
 /* The relation's rows before its conditions, which PostgreSQL does not keep for a parent. */
 extern double flake_unfiltered_rows(PlannerInfo *root, const RelOptInfo *rel);
+
+/* That of a table's column of numbers, by its histogram; or 0. */
+extern double flake_median(PlannerInfo *root, Node *expr);
+
+/* A value of a type of numbers or a date, or else NaN. */
+extern double flake_number(Oid type, Datum datum);
 
 /* The column that an expression is, or NULL. */
 extern Var *flake_plain_column(Node *expr);

@@ -60,8 +60,7 @@ reach_of(PlannerInfo *root, const FlakeJoinKey *key, const FlakeDomain *other)
 
 	if (!domain->has_range || !other->has_range || least > greatest || share > SAME_RANGE_SHARE)
 		return reach;
-	within =
-		flake_rows_within(root, key->rel, flake_plain_column(key->expr)->varattno, least, greatest);
+	within = flake_rows_within(root, key->rel, flake_plain_column(key->expr), least, greatest);
 	if (within < 0)
 		within = share * Max(key->rows, domain->distinct);
 	reach.distinct = Max(Min(reach.distinct, domain->distinct * share), 1);

@@ -263,6 +263,14 @@ hash_value(const FlakeVector *vector, int row)
 	}
 }
 
+void
+flake_sample_hash(const FlakeVector *vector, int count, uint64 *hashes)
+{
+	for (int row = 0; row < count; row++)
+		hashes[row] = flake_sketch_hash_int(
+			hashes[row] ^ (flake_vector_is_null(vector, row) ? 0 : hash_value(vector, row)));
+}
+
 /* A NULL equals nothing, so it gets a hash of its own. */
 static void
 add_to_hashes(const FlakeSample *sample, const FlakeRowStore *values, uint64 *hashes)
@@ -274,10 +282,9 @@ add_to_hashes(const FlakeSample *sample, const FlakeRowStore *values, uint64 *ha
 		int count = Min(sample->rows - first, FLAKE_BATCH_ROWS);
 		FlakeVector vector = flake_row_store_slice(values, 0, first, count, arena);
 
-		for (int row = 0; row < count; row++)
-			hashes[first + row] = flake_sketch_hash_int(
-				hashes[first + row] ^
-				(flake_vector_is_null(&vector, row) ? first + row : hash_value(&vector, row)));
+		flake_sample_hash(&vector, count, hashes + first);
+		for (int row = 0; vector.nulls != NULL && row < count; row++)
+			hashes[first + row] += vector.nulls[row] ? first + row : 0;
 	}
 	flake_arena_free(arena);
 }

@@ -43,6 +43,9 @@ extern FlakeSample *flake_sample(Relation relation);
 extern const FlakeRowStore *flake_sample_column(FlakeSample *sample, Relation relation,
 												AttrNumber attribute);
 
+/* Mixes a column's values into the hashes of their rows. */
+extern void flake_sample_hash(const FlakeVector *vector, int count, uint64 *hashes);
+
 /* How many combinations of these columns the table has, frequent ones weighing more; or 0. */
 extern double flake_sample_distinct(FlakeSample *sample, Relation relation,
 									const Bitmapset *attributes);

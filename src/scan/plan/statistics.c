@@ -269,10 +269,10 @@ form_domain_row(FlakeDomain domain, double rows)
 {
 	FormData_pg_statistic head = {
 		.stanullfrac = (float4) domain.null_share,
-		.stadistinct = (float4) (rows > 0 ? Min(domain.distinct, rows) : domain.distinct),
+		.stadistinct = (float4) (rows > 0 ? Min(domain.remaining, rows) : domain.remaining),
 	};
 
-	return domain.distinct > 0 ? form_row(&head, NULL, InvalidOid, InvalidOid) : NULL;
+	return domain.remaining > 0 ? form_row(&head, NULL, InvalidOid, InvalidOid) : NULL;
 }
 
 /* The result is in the manifest's context. */
@@ -400,9 +400,9 @@ table_row(PlannerInfo *root, RelOptInfo *rel, Oid table, AttrNumber attribute)
 	row = column_row(relation, attribute);
 	if (row == NULL && (rel->amflags & FLAKE_REL_IS_SMALL) &&
 		analyzed_rows(relation, attribute, rel->tuples) < 0)
-		row = form_domain_row(
-			(FlakeDomain){flake_distinct_rows(root, rel, bms_make_singleton(attribute))},
-			rel->tuples);
+		row = form_domain_row((FlakeDomain){.remaining = flake_distinct_rows(
+												root, rel, bms_make_singleton(attribute))},
+							  rel->tuples);
 	RelationClose(relation);
 	return row;
 }
@@ -428,22 +428,26 @@ has_engine_child(PlannerInfo *root, const RelOptInfo *parent)
 
 /*
  * PostgreSQL knows nothing of the columns of a UNION, a grouped subquery, or a parent that nobody
- * analyzed by hand. It traces those of other subqueries itself, with their histograms.
+ * analyzed by hand. It traces the plain ones of other subqueries itself, with their histograms.
  */
 static bool
 needs_derived_row(PlannerInfo *root, const RelOptInfo *rel, const RangeTblEntry *entry,
 				  AttrNumber attribute)
 {
 	PlannerInfo *subroot;
+	const Query *query;
 
 	if (entry->inh)
 		return !SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(entry->relid),
 									  Int16GetDatum(attribute), BoolGetDatum(true)) &&
 			   has_engine_child(root, rel);
 	subroot = flake_subroot(root, rel);
-	return flake_level_in_engine(subroot) &&
-		   (entry->rtekind == RTE_CTE || subroot->parse->setOperations != NULL ||
-			subroot->parse->groupClause != NIL || subroot->parse->distinctClause != NIL);
+	if (!flake_level_in_engine(subroot))
+		return false;
+	query = subroot->parse;
+	return entry->rtekind == RTE_CTE || query->setOperations != NULL || query->groupClause != NIL ||
+		   query->distinctClause != NIL ||
+		   !IsA(list_nth_node(TargetEntry, query->targetList, attribute - 1)->expr, Var);
 }
 
 static bool

@@ -11,10 +11,10 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/tlist.h"
-#include "utils/selfuncs.h"
 
 #include "src/base/compat.h"
 #include "src/scan/plan/cost.h"
+#include "src/scan/plan/group_size.h"
 #include "src/scan/plan/planning.h"
 
 static Cost
@@ -120,16 +120,32 @@ replace_rivals(RelOptInfo *rel, Path *path, bool reads_nothing)
 	add_path(rel, path);
 }
 
+static void
+set_groups(Path *path, double groups, double rows)
+{
+	if (IsA(path, AggPath))
+		((AggPath *) path)->numGroups = groups;
+	if (IsA(path, AggPath) || IsA(path, GroupPath) || IsA(path, UpperUniquePath))
+		path->rows = rows;
+}
+
+/* Also gives its estimate to the paths that PostgreSQL made. */
 static Path *
 make_hashed_path(PlannerInfo *root, RelOptInfo *rel, Path *input, PathTarget *target, List *keys,
 				 List *targets, List *having)
 {
 	double groups =
-		estimate_num_groups(root, get_sortgrouplist_exprs(keys, targets), input->rows, NULL, NULL);
+		flake_estimate_groups(root, get_sortgrouplist_exprs(keys, targets), input->rows);
+	double rows =
+		clamp_row_est(groups * flake_having_selectivity(root, having, input->rows / groups));
 	Path *path = &create_agg_path(root, rel, input, target, AGG_HASHED, AGGSPLIT_SIMPLE, keys,
 								  having, NULL, groups)
 					  ->path;
+	ListCell *cell;
 
+	foreach(cell, rel->pathlist)
+		set_groups(lfirst(cell), groups, rows);
+	path->rows = rows;
 	reprice(root, path);
 	return path;
 }
@@ -169,16 +185,20 @@ static void
 add_group_path(PlannerInfo *root, RelOptInfo *grouped, Path *input, const GroupPathExtraData *extra)
 {
 	List *having = (List *) extra->havingQual;
+	Path *path;
 
-	if (root->parse->groupingSets != NIL || root->numOrderedAggs > 0)
+	if (root->parse->groupingSets != NIL)
 		return;
 	if (root->parse->groupClause == NIL)
-		add_total_path(root, grouped, input, having);
-	else if ((extra->flags & GROUPING_CAN_USE_HASH) && enable_hashagg)
-		replace_rivals(grouped,
-					   make_hashed_path(root, grouped, input, grouped->reltarget,
-										flake_group_clause(root), extra->targetList, having),
-					   false);
+	{
+		if (root->numOrderedAggs == 0)
+			add_total_path(root, grouped, input, having);
+		return;
+	}
+	path = make_hashed_path(root, grouped, input, grouped->reltarget, flake_group_clause(root),
+							extra->targetList, having);
+	if ((extra->flags & GROUPING_CAN_USE_HASH) && enable_hashagg)
+		replace_rivals(grouped, path, false);
 }
 
 static void
@@ -186,14 +206,13 @@ add_distinct_path(PlannerInfo *root, RelOptInfo *distinct, Path *input)
 {
 	const Query *query = root->parse;
 	List *keys = flake_distinct_clause(root);
+	Path *path;
 
-	if (query->hasDistinctOn || keys == NIL || !enable_hashagg || !grouping_is_hashable(keys))
+	if (keys == NIL)
 		return;
-
-	replace_rivals(
-		distinct,
-		make_hashed_path(root, distinct, input, input->pathtarget, keys, query->targetList, NIL),
-		false);
+	path = make_hashed_path(root, distinct, input, input->pathtarget, keys, query->targetList, NIL);
+	if (!query->hasDistinctOn && enable_hashagg && grouping_is_hashable(keys))
+		replace_rivals(distinct, path, false);
 }
 
 static bool
