@@ -70,7 +70,8 @@ typedef struct Chunk
 struct FlakeGroupTable
 {
 	int key_count;
-	int compared_count; /* the others are carried */
+	int compared_count;		 /* the others are carried */
+	uint64 identifying_bits; /* of a row's first word: not the NULL flags of carried values */
 	bool clustered;
 	Key *keys;
 	FlakeHashKey *hash_keys; /* for the normal forms */
@@ -193,6 +194,9 @@ flake_group_table_create(const FlakeGroupKey *keys, int key_count, Size state_by
 			prepare_comparison(table, &table->keys[index]);
 		lay_out_key(table, &table->keys[index]);
 	}
+	table->identifying_bits =
+		PG_UINT64_MAX >>
+		Max(64 - FLAKE_GROUP_HASH_BITS - FLAKE_GROUP_KEY_IS_NULL - table->compared_count, 0);
 	table->row_bytes = table->states_offset + state_bytes;
 	table->context =
 		AllocSetContextCreate(CurrentMemoryContext, "flake groups", ALLOCSET_DEFAULT_SIZES);
@@ -374,7 +378,7 @@ static FLAKE_INLINE bool
 has_plain_keys(const FlakeGroupTable *table, FlakeGroup group, uint64 hash, int row, Shape shape)
 {
 	const int64 *cells = (const int64 *) group;
-	bool same = cells[0] == (int64) hash;
+	bool same = (cells[0] & table->identifying_bits) == hash;
 
 	for (int index = 0; index < compared_count(table, shape); index++)
 		same &= cells[1 + index] == table->keys[index].normal.ints[row];
