@@ -13,6 +13,7 @@
 #include "utils/typcache.h"
 
 #include "src/base/collation.h"
+#include "src/scan/join/join.h"
 #include "src/scan/prune/sieve.h"
 #include "src/scan/prune/site.h"
 
@@ -111,6 +112,16 @@ only_loses_rows(const FlakePlan *plan)
 		   plan->kind == &flake_join_kind;
 }
 
+/* Is this a column that is NULL for the rows of the join's probe input that have no match? */
+static bool
+is_null_extended(const FlakePlan *plan, const Var *column)
+{
+	const FlakeJoinPlan *join = (const FlakeJoinPlan *) plan;
+
+	return plan->kind == &flake_join_kind && flake_join_keeps_unmatched(join->type, FLAKE_PROBE) &&
+		   column->varattno > join->probe_columns;
+}
+
 static bool place(const Trace *trace, FlakePlan *plan, const int *targets);
 
 static bool
@@ -121,6 +132,10 @@ place_in_input(const Trace *trace, FlakePlan *plan, List *columns, int input)
 
 	/* A bound comes while rows flow, and differs between processes, so nothing could guard it. */
 	if (trace->site.is_bound && !(flake_plan_streams(plan, input) && only_loses_rows(plan)))
+		return false;
+
+	/* trace() takes NULLs to be of no use. */
+	if (trace->site.is_bound && is_null_extended(plan, linitial(columns)))
 		return false;
 	foreach(cell, columns)
 	{
