@@ -42,7 +42,10 @@ typedef struct BoundSieve
 	FlakeArena *arena; /* for its string */
 } BoundSieve;
 
-/* Workers below the owner know nothing of its sieve, so they could not guard what it drops. */
+/*
+ * Workers below the owner know nothing of its sieve, so they could not guard what it drops. The
+ * owner's processes must all build the same filters, and only the leader has a Leader's input.
+ */
 static void
 find_sifters(Sieve *sieve, const FlakeStage *stage)
 {
@@ -54,7 +57,8 @@ find_sifters(Sieve *sieve, const FlakeStage *stage)
 		if (((FlakeSifter *) lfirst(cell))->site->sieve == sieve->id)
 			sieve->sifters = lappend(sieve->sifters, lfirst(cell));
 	}
-	if (stage->plan->kind == &flake_cte_kind || stage->plan->kind == &flake_gather_kind)
+	if (stage->plan->kind == &flake_cte_kind || stage->plan->kind == &flake_gather_kind ||
+		(stage->plan->kind == &flake_leader_kind && flake_processes(sieve->owner) > 1))
 		return;
 	foreach(cell, stage->inputs)
 		find_sifters(sieve, lfirst(cell));
