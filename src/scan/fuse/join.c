@@ -295,7 +295,8 @@ flake_fuse_join(FlakeFuser *fuser, Plan *node, FlakeNeeds needs)
 	plan->type = clauses.type;
 	plan->probe_columns = list_length(probe_exprs);
 	plan->single_match = !is_mirrored && ((const Join *) node)->inner_unique;
-	plan->base.ordered = plan->keeps_order = is_ordered;
+	plan->keeps_order = is_ordered;
+	plan->base.ordered = is_ordered && probe->ordered;
 
 	/* Workers would start each execution without the table. */
 	plan->base.needs_leader = plan->keeps_table = keeps_table;

@@ -153,15 +153,15 @@ FlakeBuckets
 flake_sort_into_buckets(const uint64 *numbers, int count, int bucket_count, FlakeArena *arena)
 {
 	FlakePosition *positions = flake_positions_alloc(arena, count);
-	int *starts = flake_arena_zeroed(arena, sizeof(int) * (bucket_count + 2));
+	FlakePosition *ranks = flake_positions_alloc(arena, count);
+	int *starts = flake_arena_zeroed(arena, sizeof(int) * (bucket_count + 1));
 
-	/* Shifted by one place, so that advancing each bucket's start makes it the next one's. */
 	for (int row = 0; row < count; row++)
-		starts[numbers[row] + 2]++;
-	for (int bucket = 2; bucket <= bucket_count; bucket++)
+		ranks[row] = (FlakePosition) starts[numbers[row] + 1]++;
+	for (int bucket = 1; bucket <= bucket_count; bucket++)
 		starts[bucket] += starts[bucket - 1];
 	for (int row = 0; row < count; row++)
-		positions[starts[numbers[row] + 1]++] = (FlakePosition) row;
+		positions[starts[numbers[row]] + ranks[row]] = (FlakePosition) row;
 	return (FlakeBuckets){positions, starts};
 }
 

@@ -19,12 +19,17 @@ static const char *const type_names[] = {[FLAKE_JOIN_INNER] = "Inner",
 										 [FLAKE_JOIN_RIGHT_SEMI] = "Right Semi",
 										 [FLAKE_JOIN_RIGHT_ANTI] = "Right Anti"};
 
-/* Are the two sides of this key the very same value in rows that match? */
+/* Is this target of either input a key that has the very same value in rows that match? */
 static bool
-is_identity(const OpExpr *key)
+is_shared_key(const FlakeJoinPlan *join, int target)
 {
-	FlakeEquality equality = flake_equality_of(get_opcode(key->opno), key->inputcollid);
+	const OpExpr *key;
+	FlakeEquality equality;
 
+	if (target >= join->strict_keys)
+		return false;
+	key = list_nth(join->keys, target);
+	equality = flake_equality_of(get_opcode(key->opno), key->inputcollid);
 	return exprType(linitial(key->args)) == exprType(lsecond(key->args)) &&
 		   (equality == FLAKE_EQUALITY_WORD || equality == FLAKE_EQUALITY_BYTES);
 }
@@ -44,9 +49,10 @@ flake_join_trace(const FlakePlan *plan, int column, int input)
 	if (flake_join_keeps_unmatched(join->type, other) ||
 		(input == FLAKE_BUILD && join->keeps_table))
 		return -1;
-	if (target < join->strict_keys && is_identity(list_nth(join->keys, target)))
-		return target;
-	return (int) side == input && !flake_join_filters(join->type, other) ? target : -1;
+	if ((int) side == input)
+		return flake_join_filters(join->type, other) && !is_shared_key(join, target) ? -1 : target;
+	return !flake_join_keeps_unmatched(join->type, input) && is_shared_key(join, target) ? target
+																						 : -1;
 }
 
 static List *

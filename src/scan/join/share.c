@@ -48,6 +48,20 @@ typedef struct Share
 	uint64 rows;		   /* that this process has read */
 } Share;
 
+/* A message is copied several times on its way, so it pays to make it small. */
+static void
+send_rows(Share *share, int recipient, const FlakeVector *columns, int count)
+{
+	for (int first = 0; first < count;)
+	{
+		FlakeString message;
+
+		first = flake_wire_pack_compact(columns, share->column_count, first, count, share->arena,
+										&message);
+		flake_channel_send(share->channel, recipient, message);
+	}
+}
+
 /* NULL if there is none. */
 static const FlakeVector *
 receive_rows(Share *share, int sender, bool wait, int *count)
@@ -82,8 +96,7 @@ deliver(Share *share, int recipient, const FlakeVector *columns, int count)
 	bool is_own = recipient == flake_own_process(share->stage);
 
 	if (!is_own)
-		flake_channel_send_rows(share->channel, recipient, columns, share->column_count, count,
-								share->arena);
+		send_rows(share, recipient, columns, count);
 	if (is_own || recipient == FLAKE_ANY_PROCESS)
 		flake_passes_add_build(share->passes, columns, count);
 }
@@ -117,7 +130,7 @@ route(Share *share, const FlakeVector *columns, int count)
 {
 	if (share->plan->exchanges && share->plan->strict_keys > 0)
 		deliver_to_owners(share, columns, count);
-	else if (share->plan->exchanges || share->plan->keeps_order)
+	else if (share->plan->exchanges || share->plan->base.ordered)
 		deliver(share, 0, columns, count);
 	else
 		deliver(share, FLAKE_ANY_PROCESS, columns, count);
@@ -282,8 +295,7 @@ broadcast(Share *share)
 		flake_arena_reset(share->arena);
 		count = flake_join_table_read(share->held, first, &columns, share->arena);
 		count = (int) Min((uint32) count, origins[own] - first);
-		flake_channel_send_rows(share->channel, FLAKE_ANY_PROCESS, columns, share->column_count,
-								count, share->arena);
+		send_rows(share, FLAKE_ANY_PROCESS, columns, count);
 		origins[next] += take_broadcast_rows(share, marks ? next : FLAKE_ANY_PROCESS, false);
 	}
 	flake_channel_finish(share->channel);
@@ -318,9 +330,11 @@ distribute(Share *share)
 	outcome.is_empty = votes[VOTE_ROWS] == 0;
 	if (!share->plan->exchanges)
 	{
-		count_once(share, FLAKE_JOIN_BROADCASTS, !share->plan->keeps_order);
+		count_once(share, FLAKE_JOIN_BROADCASTS, !share->plan->base.ordered);
 		return outcome;
 	}
+	if (outcome.is_empty && !flake_join_keeps_unmatched(share->plan->type, FLAKE_PROBE))
+		return outcome;
 	share->channel = flake_channel_create(share->stage);
 	if (prefers_broadcast(share, votes))
 	{
