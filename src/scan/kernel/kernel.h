@@ -63,6 +63,9 @@ extern int flake_select_true(const FlakeVector *vector, int count, FlakePosition
 /* The positions of the flags that equal "wanted"; room is needed for count + 16. */
 extern int flake_select_flags(const bool *flags, bool wanted, int count, FlakePosition *positions);
 
+/* The same for the set bits of a bitmap, of which those after "count" are not set. */
+extern int flake_select_bits(const uint8 *bits, int count, FlakePosition *positions);
+
 /* The positions of the non-NULL integers from "low" to "high"; room is needed for count + 16. */
 extern int flake_select_range(const FlakeVector *vector, int count, int64 low, int64 high,
 							  FlakePosition *positions);

@@ -55,7 +55,7 @@ append_group(FlakePosition *next, __m128i *first, uint32 rejected)
 	return next + GROUP_ROWS - (Size) __builtin_popcount(rejected);
 }
 
-/* In these two, "count" is a multiple of GROUP_ROWS. */
+/* Except for bits, "count" is a multiple of GROUP_ROWS. */
 static FLAKE_AVX2 int
 select_flag_groups(const bool *flags, bool wanted, int count, FlakePosition *positions)
 {
@@ -64,6 +64,18 @@ select_flag_groups(const bool *flags, bool wanted, int count, FlakePosition *pos
 
 	for (Size row = 0; row < (Size) count; row += GROUP_ROWS)
 		next = append_group(next, &first, flag_bits(flags + row) ^ (wanted ? 0xFF : 0));
+	return (int) (next - positions);
+}
+
+static FLAKE_AVX2 int
+select_bit_groups(const uint8 *bits, int count, FlakePosition *positions)
+{
+	__m128i first = _mm_setzero_si128();
+	FlakePosition *next = positions;
+
+#pragma GCC unroll 4
+	for (int group = 0; group < (count + GROUP_ROWS - 1) / GROUP_ROWS; group++)
+		next = append_group(next, &first, bits[group] ^ 0xFF);
 	return (int) (next - positions);
 }
 
@@ -129,6 +141,23 @@ flake_select_flags(const bool *flags, bool wanted, int count, FlakePosition *pos
 	{
 		positions[found] = (FlakePosition) row;
 		found += flags[row] == wanted;
+	}
+	return found;
+}
+
+int
+flake_select_bits(const uint8 *bits, int count, FlakePosition *positions)
+{
+	int found = 0;
+
+#ifdef FLAKE_HAVE_AVX2
+	if (flake_use_avx2)
+		return select_bit_groups(bits, count, positions);
+#endif
+	for (int row = 0; row < count; row++)
+	{
+		positions[found] = (FlakePosition) row;
+		found += bits[row / 8] >> (row % 8) & 1;
 	}
 	return found;
 }

@@ -14,8 +14,10 @@
 /* Looking through more of a bitmap would cost more than the block that it might save. */
 #define MOST_SEARCHED_ELEMENTS 2048
 
-/* A hash picks one and a rotation, which takes fewer instructions than setting each bit. */
-static uint64 bloom_patterns[256];
+#define GROUP 8
+
+/* A hash picks one, which takes fewer instructions than setting each bit. */
+static uint64 bloom_patterns[1024];
 
 static __attribute__((constructor)) void
 make_bloom_patterns(void)
@@ -32,17 +34,14 @@ make_bloom_patterns(void)
 static FLAKE_INLINE uint64
 bloom_hash(int64 word)
 {
-	uint128 product = (uint128) (uint64) word * UINT64CONST(0x9e3779b97f4a7c15);
-
-	return (uint64) product ^ (uint64) (product >> 64);
+	return (uint64) word * UINT64CONST(0x9e3779b97f4a7c15);
 }
 
+/* From the best bits of the product that do not choose the element. */
 static FLAKE_INLINE uint64
 bloom_pattern(uint64 hash)
 {
-	uint64 pattern = bloom_patterns[(hash >> 8) % lengthof(bloom_patterns)];
-
-	return pattern << (hash & 63) | pattern >> (-hash & 63);
+	return bloom_patterns[(hash >> 30) % lengthof(bloom_patterns)];
 }
 
 static FLAKE_INLINE int
@@ -57,11 +56,7 @@ insert_loop(FlakeKeyFilter filter, const int64 *words, Size count)
 	if (filter.form == FLAKE_FILTER_BITMAP)
 	{
 		for (Size row = 0; row < count; row++)
-		{
-			uint64 bit = (uint64) words[row] - filter.base;
-
-			filter.bits[bit / 64] |= UINT64CONST(1) << (bit % 64);
-		}
+			*flake_bitmap_element(&filter, words[row] >> 6) |= UINT64CONST(1) << (words[row] & 63);
 		return true;
 	}
 	for (Size row = 0, shift = bloom_shift(&filter); row < count; row++)
@@ -82,24 +77,43 @@ flake_key_filter_insert(FlakeKeyFilter *filter, const int64 *words, Size count)
 	insert(*filter, words, count);
 }
 
+/* Shifts the word's bit in "element" into "flags". Compilers do not find these two instructions. */
+static FLAKE_INLINE uint64
+shift_in(uint64 flags, uint64 element, uint64 word)
+{
+#ifdef FLAKE_HAVE_AVX2
+	__asm__("bt %2, %1\n\tadc %0, %0" : "+r"(flags) : "r"(element), "r"(word) : "cc");
+	return flags;
+#else
+	return flags * 2 + (element >> (word & 63) & 1);
+#endif
+}
+
+/* Words outside the range may pass too. */
 static FLAKE_INLINE int
-bitmap_loop(const FlakeKeyFilter *filter, const int64 *words, Size count,
-			FlakePosition *restrict positions)
+bitmap_loop(const FlakeKeyFilter *filter, const int64 *words, Size count, FlakePosition *positions)
 {
 	const uint64 *bits = filter->bits;
-	uint64 base = filter->base;
-	uint64 outside = filter->length * 64;
-	Size found = 0;
+	uint64 mask = filter->length - 1;
+	uint8 passes[FLAKE_BATCH_ROWS / GROUP + 1] = {0};
+
+	for (Size group = 0; group < count / GROUP; group++, words += GROUP)
+	{
+		uint64 flags = 0;
 
 #pragma GCC unroll 8
-	for (Size row = 0; row < count; row++)
-	{
-		uint64 bit = Min((uint64) words[row] - base, outside);
+		for (int row = GROUP - 1; row >= 0; row--)
+		{
+			uint64 word = words[row];
 
-		positions[found] = (FlakePosition) row;
-		found += bits[bit / 64] >> (bit % 64) & 1;
+			/* A rotation, unlike a shift, needs no copy of the word. */
+			flags = shift_in(flags, bits[(word >> 6 | word << 58) & mask], word);
+		}
+		passes[group] = (uint8) flags;
 	}
-	return (int) found;
+	for (Size row = 0; row < count % GROUP; row++)
+		passes[count / GROUP] |= shift_in(0, bits[words[row] >> 6 & mask], words[row]) << row;
+	return flake_select_bits(passes, (int) count, positions);
 }
 
 FLAKE_DISPATCH(int, select_in_bitmap,
@@ -134,16 +148,15 @@ FLAKE_DISPATCH(int, select_in_bloom,
 static bool
 bitmap_has_any(const FlakeKeyFilter *filter, int64 low, int64 high)
 {
-	uint64 first = (uint64) low - filter->base;
-	uint64 last = (uint64) high - filter->base;
-	uint64 bits = filter->bits[first / 64] & PG_UINT64_MAX << (first % 64);
+	int64 first = low >> 6;
+	uint64 bits = *flake_bitmap_element(filter, first) & PG_UINT64_MAX << (low & 63);
 
-	for (uint64 index = first / 64; index < last / 64; bits = filter->bits[++index])
+	for (int64 number = first; number < high >> 6; bits = *flake_bitmap_element(filter, ++number))
 	{
-		if (bits != 0 || index - first / 64 > MOST_SEARCHED_ELEMENTS)
+		if (bits != 0 || number - first > MOST_SEARCHED_ELEMENTS)
 			return true;
 	}
-	return bits << (63 - last % 64) != 0;
+	return bits << (63 - (high & 63)) != 0;
 }
 
 static bool
@@ -170,27 +183,46 @@ has_word_between(const FlakeKeyFilter *filter, int64 low, int64 high)
 	return filter->words[first] <= high;
 }
 
+static int
+keep_in_range(const FlakeKeyFilter *filter, const FlakeVector *words, FlakePosition *positions,
+			  int count)
+{
+	const int64 *ints = words->ints;
+	const bool *nulls = words->nulls;
+	uint64 min = filter->min;
+	uint64 width = filter->max - min;
+	Size found = 0;
+
+#pragma GCC unroll 4
+	for (int index = 0; index < count; index++)
+	{
+		Size row = positions[found] = positions[index];
+
+		found += (ints[row] - min <= width) & !(nulls != NULL && nulls[row]);
+	}
+	return (int) found;
+}
+
 int
 flake_key_filter_select(const FlakeKeyFilter *filter, const FlakeVector *words, int count,
 						bool strict, FlakePosition *positions)
 {
-	bool verifies = strict && filter->form == FLAKE_FILTER_BLOOM;
-	int candidates;
 	int found = 0;
 
 	if (filter->form == FLAKE_FILTER_RANGE)
 		return flake_select_range(words, count, filter->min, filter->max, positions);
-	candidates = filter->form == FLAKE_FILTER_BITMAP
-					 ? select_in_bitmap(filter, words->ints, count, positions)
-					 : select_in_bloom(filter, words->ints, count, positions);
-	if (words->nulls == NULL && !verifies)
-		return candidates;
-	for (int index = 0; index < candidates; index++)
+	count = filter->form == FLAKE_FILTER_BITMAP
+				? select_in_bitmap(filter, words->ints, count, positions)
+				: select_in_bloom(filter, words->ints, count, positions);
+	count = keep_in_range(filter, words, positions, count);
+	if (!strict || filter->form != FLAKE_FILTER_BLOOM || filter->words == NULL)
+		return count;
+	for (int index = 0; index < count; index++)
 	{
-		int row = positions[found] = positions[index];
+		int64 word = words->ints[positions[index]];
 
-		found += !flake_vector_is_null(words, row) &
-				 (!verifies || has_word_between(filter, words->ints[row], words->ints[row]));
+		positions[found] = positions[index];
+		found += has_word_between(filter, word, word);
 	}
 	return found;
 }

@@ -13,7 +13,7 @@
 typedef enum FlakeFilterForm
 {
 	FLAKE_FILTER_RANGE,
-	FLAKE_FILTER_BITMAP, /* bit i stands for the word "base" + i */
+	FLAKE_FILTER_BITMAP, /* a word has the bit at its remainder by the number of bits */
 	FLAKE_FILTER_BLOOM	 /* a word sets four bits in one element of "bits" */
 } FlakeFilterForm;
 
@@ -22,9 +22,8 @@ typedef struct FlakeKeyFilter
 	FlakeFilterForm form;
 	int64 min; /* above "max" if the set is empty */
 	int64 max;
-	int64 base;	  /* a multiple of 64 */
-	uint64 *bits; /* a bitmap is followed by an element of zeros */
-	Size length;  /* in elements; of a Bloom filter, a power of two above 1 */
+	uint64 *bits;
+	Size length; /* in elements: a power of two above 1 */
 
 	/* If the set is small, its words in order, and perhaps its strings, cut and in byte order. */
 	int value_count;
@@ -32,7 +31,14 @@ typedef struct FlakeKeyFilter
 	const FlakeString *strings;
 } FlakeKeyFilter;
 
-/* To a bitmap that covers them, or to a Bloom filter. */
+/* The element of a bitmap for the words from 64 times "number" on. */
+static inline uint64 *
+flake_bitmap_element(const FlakeKeyFilter *bitmap, int64 number)
+{
+	return &bitmap->bits[number & (bitmap->length - 1)];
+}
+
+/* To a bitmap that is long enough for their range, or to a Bloom filter. */
 extern void flake_key_filter_insert(FlakeKeyFilter *filter, const int64 *words, Size count);
 
 /*

@@ -16,9 +16,9 @@
 #define FEW_VALUES 1024
 #define SLOT_BITS 11
 
-/* A bitmap of this many elements is cheap to clear, and one of that many stays in the cache. */
+/* In elements. The first is cheap to clear, and few words outside its range meet a set bit. */
 #define TINY_BITMAP 1024
-#define SMALL_BITMAP ((uint64) 64 * 1024)
+#define SMALL_BITMAP ((uint64) 64 * 1024) /* stays in the cache */
 
 /* Sorted keys go through a sparse bitmap in order, which beats a smaller Bloom filter. */
 #define BITMAP_ELEMENTS_PER_ROW 4
@@ -100,11 +100,11 @@ free_many(FlakeKeySet *set)
 	set->list_length = set->list_capacity = 0;
 }
 
-static uint64 *
-allocate_bits(const FlakeKeySet *set, Size length)
+static void
+allocate_bits(const FlakeKeySet *set, FlakeKeyFilter *filter, Size least_length)
 {
-	return MemoryContextAllocExtended(set->context, sizeof(uint64) * (length + 1),
-									  MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	filter->length = pg_nextpower2_64(Max(least_length, 2));
+	filter->bits = MemoryContextAllocZero(set->context, sizeof(uint64) * filter->length);
 }
 
 /* Of a bitmap for this range. */
@@ -114,30 +114,53 @@ elements_between(int64 min, int64 max)
 	return (uint64) ((max >> 6) - (min >> 6)) + 1;
 }
 
-/* Makes the bitmap cover the set's range, with "spare" elements on each side that has grown. */
 static void
-cover_range(FlakeKeySet *set, int64 spare)
+insert_all(FlakeKeyFilter *filter, const int64 *words, Size count)
+{
+	for (Size first = 0; first < count; first += FLAKE_PARTITION_ROWS)
+	{
+		CHECK_FOR_INTERRUPTS();
+		flake_key_filter_insert(filter, words + first, Min(count - first, FLAKE_PARTITION_ROWS));
+	}
+}
+
+/* Into a filter that is still empty. */
+static void
+insert_bitmap(FlakeKeyFilter *filter, const FlakeKeyFilter *bitmap)
+{
+	for (int64 number = bitmap->min >> 6; bitmap->bits != NULL && number <= bitmap->max >> 6;
+		 number++)
+	{
+		uint64 bits = *flake_bitmap_element(bitmap, number);
+		int64 words[64];
+		int count = 0;
+
+		if (filter->form == FLAKE_FILTER_BITMAP)
+		{
+			*flake_bitmap_element(filter, number) = bits;
+			continue;
+		}
+		for (; bits != 0; bits &= bits - 1)
+			words[count++] = number * 64 + pg_rightmost_one_pos64(bits);
+		insert_all(filter, words, count);
+	}
+}
+
+static void
+widen_bitmap(FlakeKeySet *set, uint64 elements)
 {
 	FlakeKeyFilter *bitmap = &set->bitmap;
-	int64 old_first = bitmap->bits ? bitmap->base >> 6 : set->outline.min >> 6;
-	int64 old_last = old_first + (int64) bitmap->length - 1;
-	int64 first = old_first;
-	int64 last = old_last;
-	uint64 *bits;
 
-	if (set->outline.min >> 6 < first)
-		first = Max((set->outline.min >> 6) - spare, PG_INT64_MIN >> 6);
-	if (set->outline.max >> 6 > last)
-		last = Min((set->outline.max >> 6) + spare, PG_INT64_MAX >> 6);
-	if (first == old_first && last == old_last)
-		return;
-	bits = allocate_bits(set, last - first + 1);
-	if (bitmap->bits != NULL)
-		memcpy(bits + (old_first - first), bitmap->bits, sizeof(uint64) * bitmap->length);
-	free_bits(bitmap);
-	bitmap->bits = bits;
-	bitmap->base = first * 64;
-	bitmap->length = last - first + 1;
+	if (elements > bitmap->length)
+	{
+		FlakeKeyFilter old = *bitmap;
+
+		allocate_bits(set, bitmap, elements);
+		insert_bitmap(bitmap, &old);
+		free_bits(&old);
+	}
+	bitmap->min = set->outline.min;
+	bitmap->max = set->outline.max;
 }
 
 static void
@@ -171,7 +194,7 @@ add_many(FlakeKeySet *set, const int64 *words, int count)
 		free_many(set);
 	else if (elements <= outline->rows + TINY_BITMAP)
 	{
-		cover_range(set, (int64) elements / 2);
+		widen_bitmap(set, elements);
 		flake_key_filter_insert(&set->bitmap, words, count);
 	}
 	else
@@ -302,38 +325,6 @@ pool_outlines(FlakeKeySet *set, FlakeStage *stage)
 		set->outline.value_count = -1;
 }
 
-static void
-insert_all(FlakeKeyFilter *filter, const int64 *words, Size count)
-{
-	for (Size first = 0; first < count; first += FLAKE_PARTITION_ROWS)
-	{
-		CHECK_FOR_INTERRUPTS();
-		flake_key_filter_insert(filter, words + first, Min(count - first, FLAKE_PARTITION_ROWS));
-	}
-}
-
-static void
-insert_bitmap(FlakeKeyFilter *filter, const FlakeKeyFilter *bitmap)
-{
-	for (Size index = 0; index < bitmap->length; index++)
-	{
-		int64 first = bitmap->base + (int64) index * 64;
-		int64 words[64];
-		int count = 0;
-
-		if (bitmap->bits[index] == 0)
-			continue;
-		if (filter->form == FLAKE_FILTER_BITMAP)
-		{
-			filter->bits[((uint64) first - filter->base) / 64] = bitmap->bits[index];
-			continue;
-		}
-		for (uint64 bits = bitmap->bits[index]; bits != 0; bits &= bits - 1)
-			words[count++] = first + pg_rightmost_one_pos64(bits);
-		insert_all(filter, words, count);
-	}
-}
-
 /* "rows" is at least the number of distinct words. */
 static void
 choose_form(FlakeKeySet *set, uint64 rows)
@@ -343,19 +334,16 @@ choose_form(FlakeKeySet *set, uint64 rows)
 	uint64 worth_clearing = rows + set->limits.sieved_rows / SIEVED_ROWS_PER_ELEMENT;
 	uint64 most = Min(Max(SMALL_BITMAP, rows * BITMAP_ELEMENTS_PER_ROW), worth_clearing);
 
-	if (elements <= Max(TINY_BITMAP, Min(most, set->limits.bytes / sizeof(uint64))))
+	if (elements <= Max(TINY_BITMAP, Min(most, set->limits.bytes / sizeof(uint64) / 2)))
 	{
 		filter->form = FLAKE_FILTER_BITMAP;
-		filter->base = (filter->min >> 6) * 64;
-		filter->length = elements;
+		allocate_bits(set, filter, Max(elements, TINY_BITMAP));
 	}
 	else
 	{
 		filter->form = FLAKE_FILTER_BLOOM;
-		filter->length =
-			pg_nextpower2_64(Max(rows / BLOOM_ROWS_PER_ELEMENT, Min(rows + 1, SMALL_BLOOM)));
+		allocate_bits(set, filter, Max(rows / BLOOM_ROWS_PER_ELEMENT, Min(rows, SMALL_BLOOM)));
 	}
-	filter->bits = allocate_bits(set, filter->length);
 }
 
 static int

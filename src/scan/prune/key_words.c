@@ -64,14 +64,16 @@ words_of_key(FlakeEquality equality, const FlakeVector *vector, int count, Flake
 	FlakeVector normal;
 	int64 *restrict words;
 
+	if (equality == FLAKE_EQUALITY_WORD)
+		return vector->ints;
 	if (equality == FLAKE_EQUALITY_NUMERIC)
 		return numeric_words(vector, count, arena);
 	normal = flake_normal_form(equality, vector, count, arena);
-	if (normal.kind == FLAKE_INT)
-		return normal.ints;
 	words = flake_arena_array(arena, int64, count);
 	for (int row = 0; row < count; row++)
-		words[row] = (int64) (flake_hash_string(normal.strings[row], 0) & mask);
+		words[row] =
+			(int64) (mask & (normal.kind == FLAKE_INT ? flake_hash_word(normal.ints[row], 0)
+													  : flake_hash_string(normal.strings[row], 0)));
 	return words;
 }
 
