@@ -10,6 +10,10 @@
 #include "src/format/integers.h"
 #include "src/format/symbols.h"
 
+/* Decoding one entry of a dictionary by itself costs as much as decoding so many together. */
+#define LONE_ENTRY_COST 48
+#define LONE_ZSTD_ENTRY_COST 1024
+
 struct FlakeChunk
 {
 	const FlakeIdentity *identity;
@@ -24,6 +28,11 @@ struct FlakeChunk
 	const FlakeSymbols *symbols;
 	FlakeDictionary dictionary; /* of strings */
 	const int64 *numbers;		/* dictionary.count of them, for the other kinds */
+
+	/* For entries of a dictionary that is not decoded. */
+	FlakeCursor *entry_streams;
+	uint64 lone_entries;
+	uint32 lone_entry_cost;
 };
 
 static inline const char *
@@ -74,6 +83,9 @@ flake_chunk_open(const FlakeIdentity *identity, const FlakeSummary *summary, int
 	chunk->info = entry.info;
 	chunk->rows = flake_summary_rows(summary);
 	chunk->arena = arena;
+	chunk->lone_entry_cost = entry.encodings & FLAKE_ENCODING_BIT(FLAKE_ENCODING_ZSTD)
+								 ? LONE_ZSTD_ENTRY_COST
+								 : LONE_ENTRY_COST;
 	cursor = flake_cursor(identity, (FlakeString){head, entry.info.head_bytes});
 	take_directory(&cursor, chunk);
 	flake_take_sections(&cursor, chunk->sections);
@@ -154,11 +166,19 @@ decode_lanes(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, void *lanes
 	}
 }
 
+/* Returns the number of entries, and sets the cursor to their first stream. */
+static uint32
+open_dictionary(const FlakeChunk *chunk, FlakeCursor *cursor)
+{
+	*cursor = flake_cursor(chunk->identity, chunk->sections[FLAKE_SECTION_DICTIONARY]);
+	return (uint32) flake_take_between(cursor, 1, FLAKE_MAX_DICTIONARY_ENTRIES);
+}
+
 static void
 load_dictionary(FlakeChunk *chunk)
 {
-	FlakeCursor cursor = flake_cursor(chunk->identity, chunk->sections[FLAKE_SECTION_DICTIONARY]);
-	uint32 count = (uint32) flake_take_between(&cursor, 1, FLAKE_MAX_DICTIONARY_ENTRIES);
+	FlakeCursor cursor;
+	uint32 count = open_dictionary(chunk, &cursor);
 	char *lanes = flake_arena_alloc(chunk->arena, count * lane_width(chunk));
 
 	for (int block = 0; block < flake_blocks_of(count); block++)
@@ -232,20 +252,68 @@ look_up_numbers(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, int64 *r
 	return constant;
 }
 
+/* Entries are decoded one by one until that has cost half as much as decoding them all. */
+static bool
+wants_lone_entries(FlakeChunk *chunk, FlakePick pick)
+{
+	FlakeCursor cursor;
+
+	if (chunk->dictionary.count > 0)
+		return false;
+	chunk->lone_entries += pick.count;
+	return chunk->lone_entries * chunk->lone_entry_cost * 2 <= open_dictionary(chunk, &cursor);
+}
+
+static bool
+look_up_lone_entries(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, FlakeString *strings,
+					 FlakeArena *arena)
+{
+	FlakeCursor stream;
+	uint32 entries = open_dictionary(chunk, &stream);
+	uint32 codes[FLAKE_BATCH_ROWS];
+	bool constant = flake_codes_decode(cursor, pick, entries, codes);
+
+	if (chunk->entry_streams == NULL)
+	{
+		FlakeCursor *streams =
+			flake_arena_array(chunk->arena, FlakeCursor, flake_blocks_of(entries));
+
+		for (int block = 0; block < flake_blocks_of(entries); block++)
+		{
+			streams[block] = stream;
+			flake_texts_skip(&stream, flake_rows_in_block(entries, block),
+							 flake_chunk_symbols(chunk));
+		}
+		chunk->entry_streams = streams;
+	}
+	for (int index = 0; index < pick.count; index++)
+	{
+		int block = (int) (codes[index] / FLAKE_BATCH_ROWS);
+		FlakePosition position = codes[index] % FLAKE_BATCH_ROWS;
+
+		stream = chunk->entry_streams[block];
+		decode_lanes(chunk, &stream, (FlakePick){flake_rows_in_block(entries, block), 1, &position},
+					 &strings[index], arena);
+	}
+	return constant;
+}
+
 static bool
 decode_values(FlakeChunk *chunk, FlakeCursor *cursor, FlakePick pick, FlakeVector *vector,
 			  FlakeArena *arena)
 {
 	bool coded = flake_take_encoding_if(cursor, FLAKE_ENCODING_DICTIONARY);
-	bool keep_codes = coded && vector->kind == FLAKE_BYTES;
+	bool keep_codes = coded && vector->kind == FLAKE_BYTES && !wants_lone_entries(chunk, pick);
 	void *lanes =
 		allocate_lanes(arena, keep_codes ? sizeof(uint32) : lane_width(chunk), pick.count);
 
 	vector->lanes = lanes;
 	if (!coded)
 		return decode_lanes(chunk, cursor, pick, lanes, arena);
-	if (!keep_codes)
+	if (vector->kind != FLAKE_BYTES)
 		return look_up_numbers(chunk, cursor, pick, lanes);
+	if (!keep_codes)
+		return look_up_lone_entries(chunk, cursor, pick, lanes, arena);
 	vector->dictionary = flake_chunk_dictionary(chunk);
 	return flake_codes_decode(cursor, pick, vector->dictionary->count, lanes);
 }

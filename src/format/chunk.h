@@ -25,7 +25,8 @@ extern void flake_chunk_block_zone(const FlakeChunk *chunk, int block, FlakeZone
 /*
  * Decodes the rows of a block at "positions" into a dense vector, at a cost that follows "count"
  * where the encoding allows. The vector may point into "bytes", the chunk and "arena". All blocks
- * of a dictionary-encoded chunk of strings share one FlakeDictionary.
+ * of a dictionary-encoded chunk of strings share one FlakeDictionary, but until enough rows have
+ * been asked for to repay decoding a large one, they come without it.
  */
 extern FlakeVector flake_chunk_decode(FlakeChunk *chunk, int block, const char *bytes,
 									  const FlakePosition *positions, int count, FlakeArena *arena);

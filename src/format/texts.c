@@ -144,14 +144,42 @@ flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, FlakeOutput *buf
 	codecs[encoding].encode(texts, plan, buffer);
 }
 
-bool
-flake_texts_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
-				   FlakeString *strings)
+static uint8
+take_encoding(FlakeCursor *cursor)
 {
 	uint8 encoding = flake_take_byte(cursor);
 
 	flake_require(cursor, encoding < FLAKE_ENCODING_COUNT && codecs[encoding].decode != NULL,
 				  "an unknown encoding of strings");
+	return encoding;
+}
+
+bool
+flake_texts_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
+				   FlakeString *strings)
+{
+	uint8 encoding = take_encoding(cursor);
+
 	codecs[encoding].decode(cursor, pick, source, strings);
 	return encoding == FLAKE_ENCODING_CONSTANT;
+}
+
+void
+flake_texts_skip(FlakeCursor *cursor, int rows, const FlakeSymbols *symbols)
+{
+	uint8 encoding = take_encoding(cursor);
+	FlakePick first = {.rows = rows, .count = 1};
+	FlakeCodedTexts coded;
+	FlakeString string;
+
+	if (encoding == FLAKE_ENCODING_SYMBOLS)
+		flake_take_coded_texts(cursor, first, symbols, &coded);
+	else if (encoding == FLAKE_ENCODING_ZSTD)
+	{
+		FlakeFrameReader reader = {cursor, flake_offsets_decode(cursor, first, coded.offsets)};
+
+		flake_frames_skip(&reader, reader.total);
+	}
+	else
+		codecs[encoding].decode(cursor, first, NULL, &string);
 }

@@ -72,4 +72,7 @@ extern void flake_texts_encode(FlakeTexts texts, const FlakeTextPlan *plan, Flak
 extern bool flake_texts_decode(FlakeCursor *cursor, FlakePick pick, const FlakeTextSource *source,
 							   FlakeString *strings);
 
+/* Moves past a stream of "rows" strings, and decodes none. */
+extern void flake_texts_skip(FlakeCursor *cursor, int rows, const FlakeSymbols *symbols);
+
 #endif

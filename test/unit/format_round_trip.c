@@ -19,6 +19,7 @@
 #include "src/format/inline.h"
 
 #define SELECTIONS_PER_BLOCK 3
+#define LONE_ROWS 20
 
 /* One column of one partition. */
 typedef struct Subject
@@ -267,6 +268,23 @@ check_indexed_block(const Subject *subject, FlakeChunk *chunk, int block, const 
 		pfree(indexed.data);
 }
 
+/* First of all, so that a large dictionary is not decoded yet. */
+static void
+check_lone_rows(const Subject *subject, Partition partition, FlakeChunk *chunk)
+{
+	for (int trial = 0; trial < LONE_ROWS; trial++)
+	{
+		uint64 row = pg_prng_uint64_range(subject->random, 0, subject->rows.count - 1);
+		int block = (int) (row / FLAKE_BATCH_ROWS);
+		FlakePosition position = row % FLAKE_BATCH_ROWS;
+		FlakeVector vector = flake_chunk_decode(
+			chunk, block, partition.bytes + flake_chunk_block_offset(chunk, block), &position, 1,
+			subject->arena);
+
+		check_vector(subject, &vector, block * FLAKE_BATCH_ROWS, &position, 1);
+	}
+}
+
 static void
 check_chunk(const Subject *subject, Partition partition, const FlakeSummary *summary,
 			const FlakeChunkInfo *info)
@@ -277,6 +295,7 @@ check_chunk(const Subject *subject, Partition partition, const FlakeSummary *sum
 	int blocks = flake_blocks_of(subject->rows.count);
 	FlakeZone merged = {0};
 
+	check_lone_rows(subject, partition, chunk);
 	CHECK(flake_chunk_block_offset(chunk, 0) == info->offset + info->head_bytes);
 	CHECK(flake_chunk_block_offset(chunk, blocks) == info->offset + info->bytes);
 	for (int block = 0; block < blocks; block++)
