@@ -36,7 +36,18 @@ SELECT count(*), sum(100 / amount) FROM f WHERE only_open(body) AND 100 / amount
 -- Only a leakproof condition prunes ahead of the policy.
 SELECT condition, node('SELECT id FROM @ WHERE ' || condition) -> 'Partitions Scanned' AS scanned
 FROM unnest(ARRAY['id < 10', 'amount > 5']) condition;
+
+-- A join's filter and a Top-N's bound let no hidden row through to a condition.
+SELECT count(*) FROM f a JOIN f b USING (id) WHERE only_open(a.body) AND b.id IN (5, 5000);
+SELECT id FROM f WHERE only_open(body) ORDER BY id DESC LIMIT 1;
 RESET ROLE;
+
+-- Nor does a function above a barrier learn the size of a part of a group.
+CREATE TABLE g USING flake AS SELECT g % 100 AS k FROM generate_series(1, 30000) g;
+CREATE VIEW totals WITH (security_barrier) AS SELECT k, count(*) AS n FROM g GROUP BY k;
+CREATE FUNCTION only_whole(bigint) RETURNS bool IMMUTABLE COST 0.0001 LANGUAGE plpgsql AS
+	$$BEGIN ASSERT $1 = 300; RETURN true; END$$;
+SELECT count(*) FROM totals WHERE only_whole(n) AND k IN (SELECT id FROM f WHERE id < 95 AND id <> 50 LIMIT 1000);
 
 DROP SCHEMA twins CASCADE;
 DROP ROLE regress_flake_reader;

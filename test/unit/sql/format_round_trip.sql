@@ -123,6 +123,13 @@ SELECT rows, encoding FROM pg_temp.round_trip($$
     SELECT repeat('abcd', 5000000) || i FROM generate_series(1, 4) i
 $$);
 
+-- A few entries of a large dictionary are decoded by themselves.
+SELECT name, encoding FROM pg_temp.round_trip($$
+    SELECT repeat('y', 300) || i % 7000 AS inflated, md5((i % 7000)::text)::uuid AS plain,
+           pg_temp.sentence(i % 7000) AS words
+    FROM generate_series(1, 21000) i
+$$);
+
 -- No columns, and very many.
 SELECT count(*) FROM pg_temp.round_trip('SELECT FROM generate_series(1, 5000)');
 SELECT count(*) FROM pg_temp.round_trip(

@@ -1,0 +1,51 @@
+-- What a Top-N's bound and a plain LIMIT leave unread.
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/pruning.psql
+\set ECHO all
+CALL create_twins('id int, late int8, m numeric, r float8, name text COLLATE "C", long bytea,
+	icu text COLLATE "en-x-icu", mixed int');
+SET flake.partition_rows = 4096;
+CALL each($$
+	INSERT INTO @ SELECT g, CASE WHEN g % 500 <> 7 OR g / 2048 <> 4 THEN g / 3 END,
+		CASE WHEN g = 5000 THEN 'NaN' ELSE round(g / 7.0 - 1000, g / 4096) END,
+		CASE WHEN g = 9000 THEN 'NaN' ELSE g / 8.0 END, 'n' || lpad(g::text, 5, '0'),
+		(g / 8192 || repeat('x', 70) || g)::bytea, (ARRAY['a', 'B', 'c', 'D', 'e'])[g / 4096 + 1] || g % 50,
+		g * 7919 % 20480
+	FROM generate_series(0, 20479) g
+$$);
+
+-- Five partitions of two blocks.
+SELECT keys, pruned.*, always_same(query) FROM unnest(ARRAY[
+	'id', 'id DESC', 'late', 'late NULLS FIRST', 'late DESC', 'late DESC NULLS LAST', 'm', 'm DESC',
+	'r', 'r DESC', 'name', 'name DESC', 'long', 'long DESC', 'icu', 'icu DESC', 'icu COLLATE "C"', '-id'
+]) keys, format('SELECT id FROM @ ORDER BY %s, id LIMIT 3', keys) query, pruned(query);
+SELECT query, pruned.*, always_same(query) FROM unnest(ARRAY[
+	'SELECT id FROM @ ORDER BY id DESC LIMIT 10 OFFSET 5000',
+	'SELECT id FROM @ ORDER BY late DESC NULLS LAST FETCH FIRST 3 ROWS WITH TIES',
+	'SELECT id FROM @ WHERE id % 9000 = 1 ORDER BY id DESC LIMIT 1',
+	'SELECT a.id, b.r FROM @ a LEFT JOIN h b ON a.mixed = b.id AND b.id < 99 ORDER BY a.id DESC LIMIT 3',
+	'SELECT id, sum(id) OVER () FROM @ ORDER BY id DESC LIMIT 3'
+]) query, pruned(query);
+
+-- Where zones tell nothing, rows are dropped.
+SELECT dropped(query) > 12000 AS drops, always_same(query)
+FROM concat('SELECT id FROM @ WHERE name LIKE ''%1%'' ORDER BY mixed LIMIT 100') query;
+
+-- The best rows by the zones are deleted, and better ones are inline or have a default.
+CALL each('DELETE FROM @ WHERE id > 16000');
+CALL each('ALTER TABLE @ ADD added int DEFAULT 5');
+CALL each('INSERT INTO @ (id, added) VALUES (-1, 4), (30000, NULL)');
+SELECT keys, always_same(format('SELECT id FROM @ ORDER BY %s, id LIMIT 3', keys))
+FROM unnest(ARRAY['id', 'id DESC', 'added', 'added DESC']) keys;
+
+-- Each execution has its own bound, and a volatile condition sees every row.
+SELECT same('SELECT n, (SELECT id FROM @ WHERE id % 7 = n ORDER BY id DESC LIMIT 1 OFFSET n * 300)
+	FROM generate_series(0, 6) n');
+CREATE SEQUENCE calls;
+SELECT id FROM f WHERE nextval('calls') + id <> 0 ORDER BY id DESC LIMIT 1;
+SELECT currval('calls');
+
+SELECT * FROM pruned('SELECT 1 FROM @ WHERE mixed > 5 LIMIT 10');
+
+DROP SCHEMA twins CASCADE;
