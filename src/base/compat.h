@@ -276,6 +276,12 @@
 #define flake_distinct_clause(root) ((root)->parse->distinctClause)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#define flake_append_prunes(append) ((append)->part_prune_index >= 0)
+#else
+#define flake_append_prunes(append) ((append)->part_prune_info != NULL)
+#endif
+
 /* 18 adds an entry for GROUP BY to the range table. */
 #if PG_VERSION_NUM >= 180000
 #define flake_explained_tables(es) ((es)->rtable_size)

@@ -102,12 +102,28 @@ flake_obstacle(const Plan *node, FlakeNeeds needs)
 																 : NULL;
 }
 
+/* The engine's scans prune for themselves, but other partitions need the Append to do it. */
+static bool
+prunes_other_scans(const Append *append)
+{
+	ListCell *cell;
+
+	foreach(cell, append->appendplans)
+	{
+		if (flake_append_prunes(append) && !flake_is_node(lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
 static bool
 only_passes_rows(const Plan *node)
 {
+	if (IsA(node, Append))
+		return !prunes_other_scans((const Append *) node);
 	if (IsA(node, SubqueryScan) || IsA(node, CteScan))
 		return !has_whole_row((Node *) list_make2(node->targetlist, node->qual), NULL);
-	return IsA(node, Append) || (IsA(node, Result) && outerPlan(node) != NULL);
+	return IsA(node, Result) && outerPlan(node) != NULL;
 }
 
 bool
@@ -219,12 +235,14 @@ flake_translate(FlakeRegion *region, Plan *node, FlakeNeeds needs)
 		return flake_translate(region, outerPlan(node), needs);
 	if (!flake_reads_engine(region->fusion, node) || flake_obstacle(node, needs) != NULL)
 		return flake_row_source(region, node, needs);
-	if (IsA(node, Append) || is_unneeded_sort(node, needs))
+	if (is_unneeded_sort(node, needs))
 		return flake_fuse_append(&region->fuser, node, needs);
 	if (translator_for(node).fuse != NULL)
 		return translator_for(node).fuse(&region->fuser, node, needs);
 	if (!only_passes_rows(node))
 		return flake_row_source(region, node, needs);
+	if (IsA(node, Append))
+		return flake_fuse_append(&region->fuser, node, needs);
 	if (IsA(node, CteScan))
 		return flake_fuse_cte_scan(region, (CteScan *) node, needs);
 	return fuse_projection(region, node, needs);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
@@ -181,7 +182,7 @@ stand_in_for(const FlakeRegion *region, Plan *top)
 	scan->custom_scan_tlist = flake_passing_targets(top);
 	foreach(cell, scan->scan.plan.targetlist)
 		((Var *) lfirst_node(TargetEntry, cell)->expr)->varno = INDEX_VAR;
-	scan->flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+	scan->flags = ExecSupportsBackwardScan(top) ? CUSTOMPATH_SUPPORT_BACKWARD_SCAN : 0;
 	scan->custom_private = flake_leaf_private(&(FlakeScanFacts){0}, NIL);
 	scan->methods = &flake_scan_methods;
 	absorb(scan, region, top);

@@ -84,9 +84,9 @@ SELECT count = same() AS all_known FROM known_rows;
 DROP VIEW known_rows;
 SELECT count(same(query)) FROM queries;
 
--- Workers may group for a change, but are gone before it writes.
+-- Workers may find the rows for a change, but are gone before it writes.
 CALL each('DELETE FROM @ WHERE id IN (SELECT min(id) FROM @ GROUP BY s)');
-SELECT node('UPDATE @ SET k = 0 WHERE s ~ ''nothing''') ? 'Workers Planned' AS has_workers, same();
+SELECT node('UPDATE @ SET k = 0 WHERE s ~ ''nothing''') -> 'Workers Launched' AS workers, same();
 SET max_parallel_workers_per_gather = 0;
 
 SELECT same('SELECT id FROM @ WHERE id < 500 ORDER BY id DESC LIMIT 5 FOR UPDATE'),

@@ -7,11 +7,13 @@ CREATE TABLE f (id int, k int, m numeric(9,2), s text) USING flake;
 SET flake.partition_rows = 10000;
 INSERT INTO f SELECT g, g % 3, g / 4.0, 'w' || g % 10 FROM generate_series(1, 40000) g;
 
-EXPLAIN (COSTS OFF) SELECT id, m * 2 FROM f WHERE id <= 15000 AND s ~ '[12]';
+EXPLAIN (COSTS OFF) SELECT id, m * 2 FROM f WHERE id <= 15000 AND md5(s) > 'a';
 EXPLAIN (COSTS OFF, VERBOSE)
 SELECT k, sum(m) FILTER (WHERE s <> 'w1') + 1, stddev(m) FROM f
 WHERE id > 100 GROUP BY k HAVING count(*) > 1 ORDER BY 2 DESC NULLS LAST LIMIT 2;
-EXPLAIN (COSTS OFF) SELECT mode() WITHIN GROUP (ORDER BY k) FROM f;
+EXPLAIN (COSTS OFF)
+WITH c AS (SELECT k, count(*) AS n FROM f GROUP BY k)
+SELECT * FROM (TABLE c UNION ALL TABLE c UNION ALL SELECT g, g FROM generate_series(1, 3) g) u ORDER BY n;
 EXPLAIN (COSTS OFF) SELECT k, count(*) FROM f WHERE current_user <> '' GROUP BY k;
 
 -- With ANALYZE, without the lines that PostgreSQL's versions print differently.
@@ -48,10 +50,14 @@ SET flake.engine = require;
 SELECT * FROM tiny;
 SELECT k, count(*) FROM f GROUP BY k ORDER BY k;
 SELECT count(*) FROM generate_series(1, 3) a JOIN generate_series(2, 4) b ON a = b;
-SELECT count(DISTINCT k) FROM f;
-SELECT f.id FROM f JOIN tiny USING (id);
-SELECT row_number() OVER () FROM tiny;
+SELECT count(DISTINCT k), row_number() OVER () FROM f JOIN tiny USING (id);
 SELECT xmin FROM tiny;
-WITH c AS MATERIALIZED (TABLE tiny) SELECT count(*) FROM c;
+SELECT * FROM tiny, LATERAL (SELECT k FROM f WHERE f.id > tiny.id LIMIT 1) l;
+SET flake.engine = force;
+SELECT node('SELECT * FROM tiny, LATERAL (SELECT k FROM @ WHERE id > tiny.id LIMIT 1) l') -> 'Left to PostgreSQL' AS reason;
+
+-- A subquery's arguments are named only where they are a table's columns.
+SELECT count(*) > 0 AS explained FROM analyzed('SELECT (SELECT g FROM generate_series(a.id, b.k) g LIMIT 1), a
+	FROM f a JOIN f b USING (id) WHERE id < 3 AND (SELECT generate_series(a.k, a.k)) > 0');
 
 DROP SCHEMA twins CASCADE;
