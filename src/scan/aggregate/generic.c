@@ -5,13 +5,11 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_aggregate.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "executor/nodeAgg.h"
 #include "miscadmin.h"
 #include "parser/parse_agg.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/expandeddatum.h"
 #include "utils/lsyscache.h"
@@ -20,7 +18,7 @@
 
 #include "src/base/datum.h"
 #include "src/scan/aggregate/accumulator.h"
-#include "src/scan/expr/function.h"
+#include "src/scan/aggregate/transition.h"
 
 typedef struct State
 {
@@ -42,11 +40,10 @@ typedef struct Generic
 
 	FlakeType state_type;
 	FlakeType result_type;
-	bool by_value;
 	bool result_by_value;
 	bool final_spoils_state;
 	FlakeType *direct_types;
-	State initial;
+	NullableDatum initial;
 
 	/* What the functions see as their caller. */
 	AggState caller;
@@ -70,46 +67,14 @@ begin_row(Generic *generic)
 	flake_arena_reset(generic->row_arena);
 }
 
-static NullableDatum
-invoke(FunctionCallInfo call)
-{
-	NullableDatum result = {.isnull = true};
-
-	for (int index = 0; call->flinfo->fn_strict && index < call->nargs; index++)
-	{
-		if (call->args[index].isnull)
-			return result;
-	}
-	call->isnull = false;
-	result.value = FunctionCallInvoke(call);
-	result.isnull = call->isnull;
-	return result;
-}
-
 /* Moves a new value of the state into the groups' memory, and frees the old one. */
 static void
 replace_state(FlakeAccumulator *self, State *state, NullableDatum next)
 {
 	Generic *generic = self->private;
-	MemoryContext memory = self->memory->ecxt_per_tuple_memory;
 
-	if (next.isnull)
-		next.value = 0;
-	if (!generic->by_value && next.value != state->value)
-	{
-		int16 length = generic->state_type.length;
-		MemoryContext caller = MemoryContextSwitchTo(memory);
-
-		if (!next.isnull &&
-			!(DatumIsReadWriteExpandedObject(next.value, false, length) &&
-			  MemoryContextGetParent(DatumGetEOHP(next.value)->eoh_context) == memory))
-			next.value = datumCopy(next.value, false, length);
-		if (DatumIsReadWriteExpandedObject(state->value, state->is_null, length))
-			DeleteExpandedObject(state->value);
-		else if (!state->is_null)
-			pfree(DatumGetPointer(state->value));
-		MemoryContextSwitchTo(caller);
-	}
+	next = flake_replace_state(&generic->state_type, (NullableDatum){state->value, state->is_null},
+							   next, self->memory->ecxt_per_tuple_memory);
 	*state = (State){.value = next.value, .is_null = next.isnull};
 }
 
@@ -131,7 +96,7 @@ advance_state(FlakeAccumulator *self, State *state, FunctionCallInfo call)
 		}
 	}
 	call->args[0] = (NullableDatum){state->value, state->is_null};
-	replace_state(self, state, invoke(call));
+	replace_state(self, state, flake_invoke(call));
 }
 
 static NullableDatum
@@ -152,8 +117,8 @@ start_states(FlakeAccumulator *self, FlakeRows rows)
 		State *state = flake_state(State, self, rows.groups[row]);
 
 		*state = (State){.is_null = true, .awaits_first = true};
-		if (!generic->initial.is_null)
-			replace_state(self, state, (NullableDatum){generic->initial.value, false});
+		if (!generic->initial.isnull)
+			replace_state(self, state, generic->initial);
 	}
 }
 
@@ -185,7 +150,7 @@ map_state(const Generic *generic, const State *state, FunctionCallInfo call)
 	if (call == NULL)
 		return value;
 	call->args[0] = value;
-	return invoke(call);
+	return flake_invoke(call);
 }
 
 static NullableDatum
@@ -268,7 +233,7 @@ combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
 
 		/* PostgreSQL combines into a fresh state, which a NULL from this process would not spoil.
 		 */
-		state->awaits_first |= !state->is_combining && state->is_null && generic->initial.is_null;
+		state->awaits_first |= !state->is_combining && state->is_null && generic->initial.isnull;
 		begin_row(generic);
 		if (generic->deserialize == NULL)
 			generic->combine->args[1] = row_value(generic, &generic->state_type, exported, row);
@@ -276,7 +241,7 @@ combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
 		{
 			generic->deserialize->args[0] = row_value(generic, &bytea_type, exported, row);
 			generic->deserialize->args[1] = (NullableDatum){0};
-			generic->combine->args[1] = invoke(generic->deserialize);
+			generic->combine->args[1] = flake_invoke(generic->deserialize);
 		}
 		advance_state(self, state, generic->combine);
 		state->is_combining = !state->awaits_first;
@@ -285,29 +250,11 @@ combine_states(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others,
 }
 
 static FunctionCallInfo
-prepare_function(FlakeAccumulator *self, Oid function, Expr *call, Oid owner)
+prepare_function(FlakeAccumulator *self, Oid function, Expr *call)
 {
-	FunctionCallInfo arguments;
-
-	flake_check_execute(function, owner);
-	arguments =
-		flake_prepare_call(palloc(sizeof(FmgrInfo)), function, call,
-						   list_length(castNode(FuncExpr, call)->args), self->source->inputcollid);
-	arguments->context = (Node *) &((Generic *) self->private)->caller;
-	return arguments;
-}
-
-static Oid
-function_owner(Oid function)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Oid owner;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	owner = ((Form_pg_proc) GETSTRUCT(tuple))->proowner;
-	ReleaseSysCache(tuple);
-	return owner;
+	return flake_prepare_support_call(self->source->aggfnoid, function, call,
+									  self->source->inputcollid,
+									  (Node *) &((Generic *) self->private)->caller);
 }
 
 static void
@@ -315,7 +262,6 @@ prepare_functions(FlakeAccumulator *self, Form_pg_aggregate form)
 {
 	Generic *generic = self->private;
 	Aggref *source = unconstify(Aggref *, self->source);
-	Oid owner = function_owner(source->aggfnoid);
 	Oid state_type = source->aggtranstype;
 	Oid types[FUNC_MAX_ARGS];
 	int count = get_aggregate_argtypes(source, types);
@@ -329,44 +275,28 @@ prepare_functions(FlakeAccumulator *self, Form_pg_aggregate form)
 		form->aggfinalmodify == AGGMODIFY_READ_WRITE || AGGKIND_IS_ORDERED_SET(source->aggkind);
 	build_aggregate_transfn_expr(types, count, direct, source->aggvariadic, state_type,
 								 source->inputcollid, form->aggtransfn, InvalidOid, &call, NULL);
-	generic->transition = prepare_function(self, form->aggtransfn, call, owner);
+	generic->transition = prepare_function(self, form->aggtransfn, call);
 	if (OidIsValid(form->aggfinalfn))
 	{
 		build_aggregate_finalfn_expr(types, form->aggfinalextra ? count + 1 : direct + 1,
 									 state_type, source->aggtype, source->inputcollid,
 									 form->aggfinalfn, &call);
-		generic->final = prepare_function(self, form->aggfinalfn, call, owner);
+		generic->final = prepare_function(self, form->aggfinalfn, call);
 	}
 	if (OidIsValid(form->aggcombinefn))
 	{
 		build_aggregate_transfn_expr(&state_type, 1, 0, source->aggvariadic, state_type,
 									 source->inputcollid, form->aggcombinefn, InvalidOid, &call,
 									 NULL);
-		generic->combine = prepare_function(self, form->aggcombinefn, call, owner);
+		generic->combine = prepare_function(self, form->aggcombinefn, call);
 	}
 	if (OidIsValid(form->aggserialfn) && OidIsValid(form->aggdeserialfn))
 	{
 		build_aggregate_serialfn_expr(form->aggserialfn, &call);
-		generic->serialize = prepare_function(self, form->aggserialfn, call, owner);
+		generic->serialize = prepare_function(self, form->aggserialfn, call);
 		build_aggregate_deserialfn_expr(form->aggdeserialfn, &call);
-		generic->deserialize = prepare_function(self, form->aggdeserialfn, call, owner);
+		generic->deserialize = prepare_function(self, form->aggdeserialfn, call);
 	}
-}
-
-static State
-initial_state(HeapTuple aggregate, Oid state_type)
-{
-	State state = {0};
-	Datum initial =
-		SysCacheGetAttr(AGGFNOID, aggregate, Anum_pg_aggregate_agginitval, &state.is_null);
-	Oid input;
-	Oid parameter;
-
-	if (state.is_null)
-		return state;
-	getTypeInputInfo(state_type, &input, &parameter);
-	state.value = OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1);
-	return state;
 }
 
 void
@@ -378,12 +308,12 @@ flake_generic_prepare(FlakeAccumulator *self)
 	if (!HeapTupleIsValid(aggregate))
 		elog(ERROR, "cache lookup failed for aggregate %u", self->source->aggfnoid);
 	prepare_functions(self, (Form_pg_aggregate) GETSTRUCT(aggregate));
-	generic->initial = initial_state(aggregate, self->source->aggtranstype);
+	generic->initial =
+		flake_initial_state(aggregate, Anum_pg_aggregate_agginitval, self->source->aggtranstype);
 	ReleaseSysCache(aggregate);
 
 	generic->state_type = flake_type(self->source->aggtranstype);
 	generic->result_type = flake_type(self->source->aggtype);
-	generic->by_value = get_typbyval(self->source->aggtranstype);
 	generic->result_by_value = get_typbyval(self->source->aggtype);
 	self->export_type = generic->serialize ? bytea_type : generic->state_type;
 	generic->row_arena = flake_arena_create(CurrentMemoryContext);

@@ -92,15 +92,3 @@ flake_replace_state(const FlakeType *type, NullableDatum state, NullableDatum ne
 	MemoryContextSwitchTo(caller);
 	return next;
 }
-
-NullableDatum
-flake_finish_state(const FlakeType *type, NullableDatum state, FunctionCallInfo call)
-{
-	state.value = MakeExpandedObjectReadOnly(state.value, state.isnull, type->length);
-	if (call == NULL)
-		return state;
-	call->args[0] = state;
-	for (int index = 1; index < call->nargs; index++)
-		call->args[index] = (NullableDatum){.isnull = true};
-	return flake_invoke(call);
-}

@@ -26,8 +26,4 @@ extern NullableDatum flake_invoke(FunctionCallInfo call);
 extern NullableDatum flake_replace_state(const FlakeType *type, NullableDatum state,
 										 NullableDatum next, MemoryContext memory);
 
-/* What "call" makes of a state, which it must not change; or without a call, the state. */
-extern NullableDatum flake_finish_state(const FlakeType *type, NullableDatum state,
-										FunctionCallInfo call);
-
 #endif

@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_agg.h"
 #include "parser/parse_coerce.h"
+#include "utils/expandeddatum.h"
 #include "utils/memutils.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
@@ -176,10 +177,18 @@ static void
 finish_state(FlakeWindowAggregate *aggregate, int index)
 {
 	AnyAggregate *self = (AnyAggregate *) aggregate;
-	NullableDatum result;
+	NullableDatum result = self->state;
 
 	begin_call(self);
-	result = flake_finish_state(&self->state_type, self->state, self->final);
+	if (self->final != NULL)
+	{
+		result.value =
+			MakeExpandedObjectReadOnly(result.value, result.isnull, self->state_type.length);
+		self->final->args[0] = result;
+		for (int i = 1; i < self->final->nargs; i++)
+			self->final->args[i] = (NullableDatum){.isnull = true};
+		result = flake_invoke(self->final);
+	}
 	aggregate->nulls[index] = result.isnull;
 	self->values[index] = result.value;
 	self->strings[index] = flake_empty_string;

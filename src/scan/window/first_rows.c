@@ -20,8 +20,9 @@
 #define MOST_SPOOLS 32
 #define ALLOWANCE_PER_SPOOL ((Size) 256 * 1024)
 
-/* A partial stage gives up if it has this many keys before it has seen half as many rows again. */
-#define KEYS_TO_JUDGE_BY 131072
+/* Once a partial stage has more keys than the CPU's cache holds, it needs so many rows for each. */
+#define CACHED_KEYS 16384
+#define ROWS_PER_KEY 3
 
 /* Spilled rows that are still to be reduced. */
 typedef struct Share
@@ -282,7 +283,7 @@ reduce_some_input(FirstRows *self)
 	uint64 rows = 0;
 	uint64 keys = 0;
 
-	while (!is_overflowing(self) && (keys < KEYS_TO_JUDGE_BY || rows >= keys + keys / 2))
+	while (!is_overflowing(self) && (keys < CACHED_KEYS || rows >= ROWS_PER_KEY * keys))
 	{
 		FlakeBatch *batch = flake_stage_next(self->input);
 
@@ -293,7 +294,7 @@ reduce_some_input(FirstRows *self)
 		rows += batch->count;
 		keys = flake_best_rows_count(self->best);
 	}
-	self->passes_rows = rows < keys + keys / 2;
+	self->passes_rows = rows < ROWS_PER_KEY * keys;
 }
 
 static void
