@@ -9,8 +9,10 @@
 #include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/pg_locale.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
@@ -26,12 +28,29 @@
 #define Anum_pg_database_daticurules InvalidAttrNumber
 #endif
 
+#define ASCII_CHARACTERS 128
+
 typedef struct Locale
 {
 	char provider;
 	const char *name;
 	const char *rules;
 } Locale;
+
+/* Kept for the life of the process, as PostgreSQL keeps its collators. */
+typedef struct AsciiWeights
+{
+	Oid collation;
+	bool decide;					  /* or else there are none */
+	uint16 weights[PG_UINT8_MAX + 1]; /* 0 beyond ASCII */
+	struct AsciiWeights *next;
+} AsciiWeights;
+
+typedef struct Characters
+{
+	const FlakeString *strings;
+	Oid collation;
+} Characters;
 
 static const char *
 text_attribute(int cache, HeapTuple tuple, AttrNumber attribute)
@@ -129,8 +148,190 @@ flake_collation_fingerprint(Oid collation)
 	return hash_bytes_extended((const unsigned char *) identity, (int) strlen(identity), 0) | 1;
 }
 
+static int
+collate(FlakeString left, FlakeString right, Oid collation)
+{
+	return varstr_cmp(left.data, (int) left.length, right.data, (int) right.length, collation);
+}
+
+static int
+compare_characters(const void *left, const void *right, void *state)
+{
+	const Characters *characters = state;
+
+	return collate(characters->strings[*(const uint16 *) left],
+				   characters->strings[*(const uint16 *) right], characters->collation);
+}
+
+/* Compares two characters, or none, that are each followed by a letter. */
+static bool
+precedes(FlakeString left, char left_letter, FlakeString right, char right_letter, Oid collation)
+{
+	char left_bytes[MAX_MULTIBYTE_CHAR_LEN + 1];
+	char right_bytes[MAX_MULTIBYTE_CHAR_LEN + 1];
+
+	memcpy(left_bytes, left.data, left.length);
+	memcpy(right_bytes, right.data, right.length);
+	left_bytes[left.length] = left_letter;
+	right_bytes[right.length] = right_letter;
+	return collate((FlakeString){left_bytes, left.length + 1},
+				   (FlakeString){right_bytes, right.length + 1}, collation) < 0;
+}
+
+/* The letters are consonants that hardly any language combines with what comes before. */
+uint16
+flake_collation_weigh(const FlakeString *characters, uint16 count, Oid collation, uint16 *weights)
+{
+	uint16 *sorted = palloc(count * sizeof(uint16));
+	const FlakeString *previous = NULL;
+	uint16 weight = 0;
+
+	for (uint16 number = 0; number < count; number++)
+		sorted[number] = number;
+	qsort_interruptible(sorted, count, sizeof(uint16), compare_characters,
+						&(Characters){characters, collation});
+	for (uint16 index = 0; index < count; index++)
+	{
+		const FlakeString *character = &characters[sorted[index]];
+
+		weights[sorted[index]] = 0;
+		if (precedes(*character, 'f', flake_empty_string, 'm', collation) &&
+			precedes(flake_empty_string, 'm', *character, 'q', collation))
+			continue;
+		weight += previous == NULL || precedes(*previous, 'q', *character, 'f', collation);
+		weights[sorted[index]] = weight;
+		previous = character;
+	}
+	pfree(sorted);
+	return weight;
+}
+
+/*
+ * Does each ASCII character between two others have a weight of its own? That holds in glibc's and
+ * ICU's orders for these languages, unless a keyword or rule changes them. It does not hold in
+ * Czech or Danish, which have "ch" and "aa", or where digits are compared as numbers.
+ */
+static bool
+weighs_ascii_singly(const Locale *locale)
+{
+	static const char *const languages[] = {"de", "en", "es", "fr", "it", "nl", "pt", "ru", "und"};
+	const char *rest = locale->name + strcspn(locale->name, "-_.@");
+	bool is_known = locale->provider == COLLPROVIDER_ICU;
+	bool is_listed = false;
+
+#ifdef __GLIBC__
+	is_known |= locale->provider == COLLPROVIDER_LIBC;
+#endif
+	for (Size index = 0; index < lengthof(languages); index++)
+		is_listed |= strlen(languages[index]) == (Size) (rest - locale->name) &&
+					 strncmp(languages[index], locale->name, rest - locale->name) == 0;
+	if ((*rest == '-' || *rest == '_') && strspn(rest + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == 2)
+		rest += strlen("_US");
+	return is_known && is_listed && locale->rules[0] == '\0' &&
+		   (*rest == '\0' || (*rest == '.' && strchr(rest, '@') == NULL));
+}
+
+static AsciiWeights
+weigh_ascii(Oid collation)
+{
+	AsciiWeights result = {.collation = collation};
+	char bytes[ASCII_CHARACTERS];
+	FlakeString characters[ASCII_CHARACTERS];
+	Locale locale;
+
+	if (!OidIsValid(collation))
+		return result;
+	locale = read_locale(collation);
+	result.decide = weighs_ascii_singly(&locale);
+	for (int byte = 0; byte < ASCII_CHARACTERS; byte++)
+	{
+		bytes[byte] = (char) byte;
+		characters[byte] = (FlakeString){&bytes[byte], 1};
+	}
+	if (result.decide)
+		flake_collation_weigh(characters + 1, ASCII_CHARACTERS - 1, collation, result.weights + 1);
+	return result;
+}
+
+static const AsciiWeights *
+ascii_weights(Oid collation)
+{
+	static AsciiWeights *known = NULL;
+	AsciiWeights *entry;
+	AsciiWeights weighed;
+
+	for (entry = known; entry != NULL; entry = entry->next)
+	{
+		if (entry->collation == collation)
+			return entry;
+	}
+	weighed = weigh_ascii(collation);
+	weighed.next = known;
+	known =
+		memcpy(MemoryContextAlloc(TopMemoryContext, sizeof(weighed)), &weighed, sizeof(weighed));
+	return known;
+}
+
+static inline uint32
+shared_length(FlakeString left, FlakeString right)
+{
+	uint32 end = Min(left.length, right.length);
+	uint32 offset = 0;
+
+	for (; offset + sizeof(uint64) <= end; offset += sizeof(uint64))
+	{
+		uint64 different = flake_load64(left.data + offset) ^ flake_load64(right.data + offset);
+
+		if (different != 0)
+			return offset + pg_rightmost_one_pos64(different) / BITS_PER_BYTE;
+	}
+	while (offset < end && left.data[offset] == right.data[offset])
+		offset++;
+	return offset;
+}
+
+/* -1 at the end, and 0 if the character has no weight or the next one might change it. */
+static inline int
+weight_at(const AsciiWeights *ascii, FlakeString string, uint32 offset)
+{
+	if (offset == string.length)
+		return -1;
+	if (offset + 1 < string.length && IS_HIGHBIT_SET(string.data[offset + 1]))
+		return 0;
+	return ascii->weights[(uint8) string.data[offset]];
+}
+
+/* The first base letters that differ decide, before any accent or case. 0 if it cannot tell. */
+static inline int
+compare_base_letters(const AsciiWeights *ascii, FlakeString left, FlakeString right, uint32 shared)
+{
+	if (shared > 0 && IS_HIGHBIT_SET(left.data[shared - 1]))
+		return 0;
+	for (uint32 offset = shared;; offset++)
+	{
+		int first = weight_at(ascii, left, offset);
+		int second = weight_at(ascii, right, offset);
+
+		if (first == 0 || second == 0)
+			return 0;
+		if (first != second || first < 0)
+			return first - second;
+	}
+}
+
+/* glibc's strcoll() takes tens of nanoseconds for each character, even of a shared prefix. */
 int
 flake_collation_compare(FlakeString left, FlakeString right, Oid collation)
 {
-	return varstr_cmp(left.data, (int) left.length, right.data, (int) right.length, collation);
+	const AsciiWeights *ascii = ascii_weights(collation);
+	uint32 shared;
+	int order;
+
+	if (!ascii->decide)
+		return collate(left, right, collation);
+	shared = shared_length(left, right);
+	if (shared == left.length && shared == right.length)
+		return 0;
+	order = compare_base_letters(ascii, left, right, shared);
+	return order != 0 ? order : collate(left, right, collation);
 }

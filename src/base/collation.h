@@ -18,6 +18,14 @@ extern bool flake_collation_sorts_bytewise(Oid collation);
  */
 extern uint64 flake_collation_fingerprint(Oid collation);
 
+/* As varstr_cmp(). The strings need no padding. */
 extern int flake_collation_compare(FlakeString left, FlakeString right, Oid collation);
+
+/*
+ * Gives single characters weights that rise with their base letters, regardless of case and accent,
+ * and 0 to those that the collation ignores at first. Returns the highest.
+ */
+extern uint16 flake_collation_weigh(const FlakeString *characters, uint16 count, Oid collation,
+									uint16 *weights);
 
 #endif

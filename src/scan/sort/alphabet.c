@@ -23,7 +23,6 @@
 
 typedef struct Alphabet
 {
-	Oid collation;
 	int encoding;
 	FlakeDistinct characters;
 	uint32 ascii[ASCII_CHARACTERS]; /* each one's number plus 1, or 0 */
@@ -74,62 +73,6 @@ collect_characters(Alphabet *alphabet, const FlakeString *strings, uint32 count,
 	return true;
 }
 
-static int
-compare_characters(const void *left, const void *right, void *state)
-{
-	const Alphabet *alphabet = state;
-	const FlakeString *characters = alphabet->characters.strings;
-
-	return flake_collation_compare(characters[*(const uint32 *) left],
-								   characters[*(const uint32 *) right], alphabet->collation);
-}
-
-/* Compares two characters, or none, that are each followed by a letter. */
-static bool
-precedes(const Alphabet *alphabet, FlakeString left, char left_letter, FlakeString right,
-		 char right_letter)
-{
-	char left_bytes[MAX_MULTIBYTE_CHAR_LEN + FLAKE_PADDING] = {0};
-	char right_bytes[MAX_MULTIBYTE_CHAR_LEN + FLAKE_PADDING] = {0};
-
-	memcpy(left_bytes, left.data, left.length);
-	memcpy(right_bytes, right.data, right.length);
-	left_bytes[left.length] = left_letter;
-	right_bytes[right.length] = right_letter;
-	return flake_collation_compare((FlakeString){left_bytes, left.length + 1},
-								   (FlakeString){right_bytes, right.length + 1},
-								   alphabet->collation) < 0;
-}
-
-/* The letters are consonants that hardly any language combines with what comes before. */
-static void
-weigh_characters(Alphabet *alphabet, FlakeArena *arena)
-{
-	uint32 count = alphabet->characters.count;
-	uint32 *sorted = flake_arena_array(arena, uint32, count);
-	const FlakeString *previous = NULL;
-	uint16 weight = 0;
-
-	for (uint32 number = 0; number < count; number++)
-		sorted[number] = number;
-	qsort_interruptible(sorted, count, sizeof(uint32), compare_characters, alphabet);
-
-	alphabet->weights = flake_arena_zeroed(arena, count * sizeof(uint16));
-	for (uint32 index = 0; index < count; index++)
-	{
-		const FlakeString *character = &alphabet->characters.strings[sorted[index]];
-		bool is_ignored = precedes(alphabet, *character, 'f', flake_empty_string, 'm') &&
-						  precedes(alphabet, flake_empty_string, 'm', *character, 'q');
-
-		if (is_ignored)
-			continue;
-		weight += previous == NULL || precedes(alphabet, *previous, 'q', *character, 'f');
-		alphabet->weights[sorted[index]] = weight;
-		previous = character;
-	}
-	alphabet->has_wide_weights = weight > PG_UINT8_MAX;
-}
-
 static FlakeString
 guess_key(Alphabet *alphabet, FlakeString string, FlakeArena *arena)
 {
@@ -155,14 +98,16 @@ FlakeString *
 flake_guess_sort_keys(const FlakeString *strings, uint32 count, Oid collation, FlakeArena *arena)
 {
 	uint32 most = Min(count / STRINGS_PER_CHARACTER, MOST_CHARACTERS);
-	Alphabet alphabet = {.collation = collation,
-						 .encoding = GetDatabaseEncoding(),
+	Alphabet alphabet = {.encoding = GetDatabaseEncoding(),
 						 .characters = flake_distinct_create(most + FLAKE_GUESSED_BYTES, arena)};
 	FlakeString *keys;
 
 	if (!collect_characters(&alphabet, strings, count, most))
 		return NULL;
-	weigh_characters(&alphabet, arena);
+	alphabet.weights = flake_arena_array(arena, uint16, alphabet.characters.count);
+	alphabet.has_wide_weights =
+		flake_collation_weigh(alphabet.characters.strings, (uint16) alphabet.characters.count,
+							  collation, alphabet.weights) > PG_UINT8_MAX;
 	keys = flake_arena_array(arena, FlakeString, count);
 	for (uint32 index = 0; index < count; index++)
 	{

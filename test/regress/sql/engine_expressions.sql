@@ -22,7 +22,10 @@ SELECT expression, same(query) AS groups, row_by_row(query) FROM unnest(ARRAY[
 	'z IS DISTINCT FROM 2', 'z = 0 OR id / z > 4000', 'ok AND z > 1', 'NOT ok', 'ok IS NOT FALSE', 's IS NULL',
 	'z IN (1, 2, NULL)', 'n NOT IN (1.000, 2)', 'c IN (''c1  '', ''x'')', 'r IN (0.5, ''NaN'')',
 	'CASE WHEN s <> ''n/a'' THEN s::int END', 's ~ ''^1''', 'j ->> ''k''', 'a[1]', 'greatest(z, 2)',
-	'z IN (SELECT generate_series(1, 2))', 'length(t::text)', 'tableoid = ''@''::regclass'
+	'z IN (SELECT generate_series(1, 2))', 'length(t::text)', 'tableoid = ''@''::regclass',
+	'least(m, n, 600)', 'greatest(s, w, c)', 'least(r, z)', 'greatest(a, ARRAY[1])', '''#'' || z', '(-id)::text::int2',
+	'('' '' || id)::int', 'encode(w::bytea, ''hex'')', 'tz - d > interval ''7800 days''', 'extract(epoch FROM tz - d)',
+	'regexp_replace(w, ''([a-f]+?)(\d)?'', ''<\2\1>'', ''g'')', 'substring(w FROM ''^é(\d+)'')', 'w ~* ''É(.)\1'''
 ]) expression, format('SELECT %s, count(*) FROM @ t GROUP BY 1', expression) query;
 
 -- An expression over a dictionary runs once for each entry that a surviving row uses.
@@ -38,6 +41,11 @@ SELECT sum(id / z) FROM f;
 SELECT sum(id * 1000000) FROM f;
 SELECT max(m::numeric(4,2)) FROM f;
 SELECT sum(s::int) FROM f;
+SELECT max((id || '0')::int2) FROM f;
+SELECT count(*) FROM f WHERE w ~ '(';
+
+-- A regular expression with too many states is handed back to PostgreSQL midway.
+SELECT same($$SELECT id FROM @ WHERE translate(w, '0123456', 'aaaaaaa') ~ 'a.{14}b$'$$);
 
 -- Large results make batches smaller, and lose no row.
 SELECT same('SELECT z, sum(length(repeat(w, 3000))), count(*) FROM @ WHERE id < 3000 GROUP BY z');

@@ -120,6 +120,17 @@ EXECUTE first_rows(0, 5);
 EXECUTE first_rows(-1, 0);
 RESET plan_cache_mode;
 
+-- Comparisons that ASCII letters decide agree with the library, beside any other character.
+CALL create_twins('id int, a text, b text');
+CALL each($$
+	INSERT INTO @ SELECT g, letters[1] || letters[2] || letters[3], letters[1 + g % 2 * 5] || letters[4] || letters[5]
+	FROM generate_series(1, 6000) g, LATERAL (SELECT array(
+		SELECT coalesce(('{"","",l,L,l,c,h,a,A,n,·,é,ß,я}'::text[] || chr(771))[x % 30], chr(1 + x / 30 % 127))
+		FROM generate_series(1, 6) i, abs(hashint4(g * 6 + i)) x) AS letters) l
+$$);
+SELECT name, same(format('SELECT id, a < b COLLATE %1$s, a = b COLLATE %1$s FROM @', name))
+FROM unnest(ARRAY['english', '"en-x-icu"', '"es-x-icu"', '"und-x-icu"', 'czech', 'shifted']) name;
+
 -- A large sort goes one range of its first key at a time, also if later rows lie outside them all.
 RESET flake.partition_rows;
 CALL create_twins('id int, x int8, n numeric, s text');
