@@ -2,9 +2,8 @@
  * Fusing: once PostgreSQL has finished a plan, each connected part of it that works on the engine's
  * scans is translated into FlakePlans and replaced by one flake node.
  *
- * The plan is valid without this, which happens when the library is loaded in mid-planning. Its
- * references are already set: a node's Vars are OUTER_VAR and INNER_VAR. Translation does not
- * change it, since EXPLAIN still takes names from it.
+ * The plan's references are already set: a node's Vars are OUTER_VAR and INNER_VAR. Translation
+ * does not change it, since EXPLAIN still takes names from it.
  */
 #ifndef FLAKE_FUSE_H
 #define FLAKE_FUSE_H

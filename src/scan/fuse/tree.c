@@ -63,7 +63,10 @@ flake_list_nodes(List *trees)
 	ListCell *cell;
 
 	foreach(cell, trees)
-		nodes = add_nodes(nodes, lfirst(cell));
+	{
+		if (lfirst(cell) != NULL)
+			nodes = add_nodes(nodes, lfirst(cell));
+	}
 	return nodes;
 }
 

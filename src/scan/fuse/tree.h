@@ -9,7 +9,7 @@
 /* Where a node keeps its children, as Plan **. A flake node has none. */
 extern List *flake_child_links(Plan *node);
 
-/* The nodes of these trees, each before its children. */
+/* The nodes of these trees, which may be NULL, each before its children. */
 extern List *flake_list_nodes(List *trees);
 
 /* The same by plan_node_id. Of two with one id, the first counts. */

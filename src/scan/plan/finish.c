@@ -1,9 +1,6 @@
 /*
  * Finishes the chosen plan: fuses what the engine can run into flake nodes, tells each whether all
  * its rows will be fetched, and decides whether the plan runs in parallel mode.
- *
- * The library can be loaded in the middle of planning, too late for this. The plan is right without
- * it, only slower.
  */
 #include "postgres.h"
 
@@ -252,6 +249,25 @@ finish_node(Finishing *finishing, Plan **link, FlakeDemand demand)
 		keep_in_postgres(finishing, plan, demand);
 }
 
+static List *
+all_nodes(PlannedStmt *statement)
+{
+	return flake_list_nodes(lappend(list_copy(statement->subplans), statement->planTree));
+}
+
+bool
+flake_plan_is_unfinished(PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, all_nodes(statement))
+	{
+		if (flake_is_node(lfirst(cell)))
+			return flake_leaf_placed(lfirst(cell)) == NULL;
+	}
+	return false;
+}
+
 /* A subplan reads only those that were planned before it. */
 static FlakeFusion
 survey(PlannedStmt *statement)
@@ -259,21 +275,17 @@ survey(PlannedStmt *statement)
 	FlakeFusion fusion = {.statement = statement,
 						  .cte_readers =
 							  palloc0(sizeof(int) * (list_length(statement->subplans) + 1))};
-	List *trees = list_make1(statement->planTree);
 	ListCell *cell;
 
 	if (statement->subplans == NIL)
 		return fusion;
 	foreach(cell, statement->subplans)
 	{
-		if (lfirst(cell) == NULL)
-			continue;
-		trees = lappend(trees, lfirst(cell));
-		if (flake_reads_engine(&fusion, lfirst(cell)))
+		if (lfirst(cell) != NULL && flake_reads_engine(&fusion, lfirst(cell)))
 			fusion.engine_subplans =
 				bms_add_member(fusion.engine_subplans, foreach_current_index(cell) + 1);
 	}
-	foreach(cell, flake_list_nodes(trees))
+	foreach(cell, all_nodes(statement))
 	{
 		if (IsA(lfirst(cell), CteScan))
 			fusion.cte_readers[((CteScan *) lfirst(cell))->ctePlanId]++;

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/geqo.h"
@@ -31,6 +32,7 @@ static set_rel_pathlist_hook_type next_set_rel_pathlist;
 static set_join_pathlist_hook_type next_set_join_pathlist;
 static join_search_hook_type next_join_search;
 static create_upper_paths_hook_type next_create_upper_paths;
+static ExecutorStart_hook_type next_executor_start;
 
 FlakePlanning flake_planning;
 
@@ -261,6 +263,22 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	return statement;
 }
 
+/* A partitioned table loads the library in mid-planning, too late for the planner hook. */
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	if (flake_planning.has_table && !flake_planning.will_finish &&
+		flake_plan_is_unfinished(query->plannedstmt))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(query));
+
+		query->plannedstmt = copyObject(query->plannedstmt);
+		flake_finish_plan(query->plannedstmt);
+		MemoryContextSwitchTo(caller);
+	}
+	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
+}
+
 void
 flake_planner_init(void)
 {
@@ -277,4 +295,6 @@ flake_planner_init(void)
 	join_search_hook = search_joins;
 	next_create_upper_paths = create_upper_paths_hook;
 	create_upper_paths_hook = add_upper_paths;
+	next_executor_start = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
 }

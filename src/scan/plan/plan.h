@@ -55,5 +55,6 @@ extern bool flake_needs_leader(Node *expr);
 
 /* Decides what depends on a node's place in the plan. */
 extern void flake_finish_plan(PlannedStmt *statement);
+extern bool flake_plan_is_unfinished(PlannedStmt *statement);
 
 #endif

@@ -102,7 +102,7 @@ PREPARE top (int, int) AS
 	SELECT k, count(*) FROM f JOIN f_temp USING (k) WHERE id < $1 GROUP BY k ORDER BY 2 DESC, k LIMIT $2;
 EXECUTE top(103, 4);
 EXECUTE top(-1, 4);
-INSERT INTO f SELECT 1, 9 FROM generate_series(1, 9000);
+INSERT INTO f SELECT 1, 9 FROM generate_series(1, 12000);
 EXECUTE top(20000, 2);
 RESET plan_cache_mode;
 
@@ -116,4 +116,9 @@ COMMIT;
 FETCH LAST FROM c;
 CLOSE c;
 
+-- A partitioned table loads the library only while the first statement is being planned.
+\c
+EXPLAIN (COSTS OFF) SELECT count(*) FROM twins.f WHERE id < 9000;
+
+SET client_min_messages = warning;
 DROP SCHEMA twins CASCADE;
