@@ -386,6 +386,26 @@ result_rows(JoinType type, double pairs, double left_rows, Selectivity left_matc
 	}
 }
 
+/* Rows that earlier joins have picked from a relation are taken to be those in the range. */
+static double
+range_bonus(const Link *link, int side, double rows)
+{
+	if (link->match.in_range[side] >= 1)
+		return 1;
+	return Min(Max(link->keys[side]->rel->rows / rows, 1), 1 / link->match.in_range[side]);
+}
+
+static void
+add_keys(FlakeKeyMatch *keys, const Link *link, int left, double left_rows, double right_rows)
+{
+	double left_bonus = range_bonus(link, left, left_rows);
+	double right_bonus = range_bonus(link, !left, right_rows);
+
+	keys->selectivity *= link->match.selectivity * left_bonus * right_bonus;
+	keys->cover[0] *= link->match.cover[left] * left_bonus;
+	keys->cover[1] *= link->match.cover[!left] * right_bonus;
+}
+
 FlakeJoinShape
 flake_join_shape(const FlakeJoinGraph *graph, JoinType type, FlakeUnits left, double left_rows,
 				 FlakeUnits right, double right_rows)
@@ -411,9 +431,7 @@ flake_join_shape(const FlakeJoinGraph *graph, JoinType type, FlakeUnits left, do
 				 is_within(link->sides[!place], right))
 		{
 			shape.has_keys = true;
-			keys.selectivity *= link->match.selectivity;
-			keys.cover[0] *= link->match.cover[place];
-			keys.cover[1] *= link->match.cover[!place];
+			add_keys(&keys, link, place, left_rows, right_rows);
 		}
 		else if (link->is_implied)
 			continue;

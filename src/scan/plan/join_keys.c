@@ -17,6 +17,7 @@ typedef struct Reach
 {
 	double distinct;
 	Selectivity rows;
+	Selectivity in_range;
 } Reach;
 
 FlakeJoinKey *
@@ -52,7 +53,7 @@ static Reach
 reach_of(PlannerInfo *root, const FlakeJoinKey *key, const FlakeDomain *other)
 {
 	const FlakeDomain *domain = &key->domain;
-	Reach reach = {Min(domain->distinct, key->rows), 1 - domain->null_share};
+	Reach reach = {Min(domain->distinct, key->rows), 1 - domain->null_share, 1};
 	double least = Max(domain->least, other->least);
 	double greatest = Min(domain->greatest, other->greatest);
 	double share = (greatest - least + 1) / (domain->greatest - domain->least + 1);
@@ -64,7 +65,8 @@ reach_of(PlannerInfo *root, const FlakeJoinKey *key, const FlakeDomain *other)
 	if (within < 0)
 		within = share * Max(key->rows, domain->distinct);
 	reach.distinct = Max(Min(reach.distinct, domain->distinct * share), 1);
-	reach.rows *= Min(Max(within, 1) / Max(key->rel->rows, 1), 1);
+	reach.in_range = Min(Max(within, 1) / Max(key->rel->rows, 1), 1);
+	reach.rows *= reach.in_range;
 	return reach;
 }
 
@@ -77,6 +79,7 @@ match_reaches(Reach left, Reach right)
 		.selectivity = left.rows * right.rows / distinct,
 		.cover = {left.rows * Min(right.distinct / Max(left.distinct, 1), 1),
 				  right.rows * Min(left.distinct / Max(right.distinct, 1), 1)},
+		.in_range = {left.in_range, right.in_range},
 	};
 }
 
@@ -92,7 +95,7 @@ static Reach
 joint_reach(PlannerInfo *root, List *keys)
 {
 	const FlakeJoinKey *first = linitial(keys);
-	Reach reach = {1, 1};
+	Reach reach = {1, 1, 1};
 	Bitmapset *attributes = NULL;
 	double most = 1;
 	double sampled = 0;

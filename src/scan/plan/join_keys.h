@@ -19,6 +19,7 @@ typedef struct FlakeKeyMatch
 {
 	Selectivity selectivity; /* of a pair of rows */
 	Selectivity cover[2];	 /* of each side's rows, the most that can have a partner */
+	Selectivity in_range[2]; /* and those within the other's range, which both figures allow for */
 } FlakeKeyMatch;
 
 extern FlakeJoinKey *flake_join_key(PlannerInfo *root, Node *expr);

@@ -11,6 +11,7 @@
 
 #include "optimizer/optimizer.h"
 #include "port/pg_bitutils.h"
+#include "utils/lsyscache.h"
 
 #include "src/scan/plan/selectivity.h"
 #include "src/scan/plan/trial.h"
@@ -60,6 +61,25 @@ reconcile(const FlakeSelection *passed, Selectivity expected)
 	return Max(Min(expected, (count + error) / sample->rows), (count - error) / sample->rows);
 }
 
+/* With the values of operands like now() - interval '1 day', which the planner evaluates anyway. */
+static Expr *
+with_known_operands(PlannerInfo *root, Expr *condition)
+{
+	OpExpr *comparison;
+	ListCell *cell;
+
+	if (!IsA(condition, OpExpr) || !contain_mutable_functions((Node *) condition) ||
+		!OidIsValid(get_oprrest(((OpExpr *) condition)->opno)))
+		return condition;
+	comparison = (OpExpr *) copyObject(condition);
+	foreach(cell, comparison->args)
+	{
+		if (!contain_var_clause(lfirst(cell)))
+			lfirst(cell) = estimate_expression_value(root, lfirst(cell));
+	}
+	return (Expr *) comparison;
+}
+
 void
 flake_check_rows(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -74,7 +94,9 @@ flake_check_rows(PlannerInfo *root, RelOptInfo *rel)
 	{
 		RestrictInfo *restriction = lfirst_node(RestrictInfo, cell);
 		FlakeExpr *condition =
-			restriction->pseudoconstant ? NULL : flake_trial_compile(&trial, restriction->clause);
+			restriction->pseudoconstant
+				? NULL
+				: flake_trial_compile(&trial, with_known_operands(root, restriction->clause));
 
 		if (condition != NULL && flake_trial_narrow(&trial, condition))
 			tried = lappend(tried, restriction);

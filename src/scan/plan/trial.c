@@ -129,7 +129,7 @@ flake_trial_compile(FlakeTrial *trial, Expr *source)
 	MemoryContext caller;
 	FlakeExpr *expr;
 
-	if (contain_mutable_functions((Node *) source) || !may_see_rows(trial, (Node *) source) ||
+	if (contain_volatile_functions((Node *) source) || !may_see_rows(trial, (Node *) source) ||
 		needs_executor((Node *) source, trial))
 		return NULL;
 	fix_opfuncids((Node *) source);
