@@ -43,11 +43,14 @@ SELECT id FROM f WHERE only_open(body) ORDER BY id DESC LIMIT 1;
 RESET ROLE;
 
 -- Nor does a function above a barrier learn the size of a part of a group.
-CREATE TABLE g USING flake AS SELECT g % 100 AS k FROM generate_series(1, 30000) g;
+CREATE TABLE g USING flake AS SELECT g % 1000 AS k FROM generate_series(1, 30000) g;
 CREATE VIEW totals WITH (security_barrier) AS SELECT k, count(*) AS n FROM g GROUP BY k;
 CREATE FUNCTION only_whole(bigint) RETURNS bool IMMUTABLE COST 0.0001 LANGUAGE plpgsql AS
-	$$BEGIN ASSERT $1 = 300; RETURN true; END$$;
-SELECT count(*) FROM totals WHERE only_whole(n) AND k IN (SELECT id FROM f WHERE id < 95 AND id <> 50 LIMIT 1000);
+	$$BEGIN ASSERT $1 = 30; RETURN true; END$$;
+SET enable_nestloop = off;
+SET enable_mergejoin = off;
+SELECT count(*) FROM totals WHERE only_whole(n)
+	AND k IN (SELECT i FROM generate_series(0, 999) i WHERE i % 10 > 0 AND i + 0 BETWEEN 0 AND 1000);
 
 DROP SCHEMA twins CASCADE;
 DROP ROLE regress_flake_reader;
