@@ -255,6 +255,26 @@ unpack_kept_codes(FlakePacked packed, FlakePick pick, uint32 limit, uint32 *code
 	return (int) (to - codes);
 }
 
+/* Returns how many are done. */
+static FLAKE_AVX2 int
+unpack_flag_words(const char *bits, int count, bool *flags)
+{
+	const int64 ones = INT64CONST(0x0101010101010101);
+	__m256i byte_of_flag = _mm256_setr_epi64x(0, ones, 2 * ones, 3 * ones);
+	__m256i bit_of_flag = _mm256_set1_epi64x((int64) UINT64CONST(0x8040201008040201));
+	Size row = 0;
+
+	for (; row + 32 <= (Size) count; row += 32)
+	{
+		__m256i bytes = _mm256_shuffle_epi8(_mm256_set1_epi32((int32) flake_load32(bits + row / 8)),
+											byte_of_flag);
+
+		_mm256_storeu_si256((__m256i *) (flags + row),
+							_mm256_min_epu8(bytes & bit_of_flag, _mm256_set1_epi8(1)));
+	}
+	return (int) row;
+}
+
 #endif
 
 static FLAKE_INLINE int64
@@ -381,6 +401,11 @@ void
 flake_unpack_flags(const char *bits, FlakePick pick, bool *flags)
 {
 	int index = 0;
+
+#ifdef FLAKE_HAVE_AVX2
+	if (flake_use_avx2 && pick.positions == NULL)
+		index = unpack_flag_words(bits, pick.count, flags);
+#endif
 
 	/* The product holds bit k of the low seven in byte k; the eighth would cause a carry. */
 	for (; pick.positions == NULL && index + GROUP <= pick.count; index += GROUP)
