@@ -21,7 +21,7 @@ flake_aggregate_function(Oid function)
 {
 	static const FlakeAggregateFunction *const families[] = {
 		flake_count_functions, flake_exact_sum_functions, flake_float_sum_functions,
-		flake_extreme_functions};
+		flake_moment_functions, flake_extreme_functions};
 
 	for (Size family = 0; family < lengthof(families); family++)
 	{

@@ -106,6 +106,7 @@ typedef struct FlakeAggregateFunction
 extern const FlakeAggregateFunction flake_count_functions[];
 extern const FlakeAggregateFunction flake_exact_sum_functions[];
 extern const FlakeAggregateFunction flake_float_sum_functions[];
+extern const FlakeAggregateFunction flake_moment_functions[];
 extern const FlakeAggregateFunction flake_extreme_functions[];
 
 /* Takes the only value of a group that is not NULL. */

@@ -21,6 +21,9 @@
 /* After a batch without enough runs, this many are not examined. */
 #define RUN_PAUSE 16
 
+/* Runs are looked for in front of a table with more groups than this. */
+#define MANY_GROUPS 2048
+
 typedef struct Dimension
 {
 	uint64 dictionary_id; /* 0 for numbers */
@@ -294,23 +297,13 @@ find_by_runs(FlakeGroupCache *cache, const FlakeVector *keys, int count, FlakeGr
 	for (int key = 0; key < cache->key_count; key++)
 		mark_changes(changes, &keys[key], count);
 	runs = flake_select_flags((const bool *) changes, true, count, firsts);
-	if (runs * 4 > count * 3)
+	if (runs * 3 > count * 2)
 		cache->pause = RUN_PAUSE;
 	cache->repeats += count - runs;
 	made = find_some(cache, keys, firsts, runs, run_groups, arena);
 	for (int row = 0, run = -1; row < count; row++)
 		groups[row] = run_groups[run += changes[row]];
 	return made;
-}
-
-static FlakeRows
-find_without_array(FlakeGroupCache *cache, const FlakeVector *keys, int count, FlakeGroup *groups,
-				   FlakeArena *arena)
-{
-	if (cache->pause == 0)
-		return find_by_runs(cache, keys, count, groups, arena);
-	cache->pause--;
-	return flake_group_table_find(cache->table, keys, NULL, count, groups, arena);
 }
 
 uint64
@@ -354,8 +347,11 @@ flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int coun
 	uint32 *indexes;
 	bool missing = false;
 
+	if (flake_group_table_count(cache->table) > MANY_GROUPS && cache->pause == 0)
+		return find_by_runs(cache, keys, count, groups, arena);
+	cache->pause -= cache->pause > 0;
 	if (!fit_batch(cache, keys, count))
-		return find_without_array(cache, keys, count, groups, arena);
+		return flake_group_table_find(cache->table, keys, NULL, count, groups, arena);
 
 	indexes = flake_arena_zeroed(arena, sizeof(uint32) * count);
 	for (int key = 0; key < cache->key_count; key++)

@@ -1,7 +1,7 @@
 /*
  * An array in front of the hash table, for keys that are dictionary codes or numbers in a narrow
- * range. Only the first row of each combination is hashed. Failing that, only the first of each
- * run.
+ * range. Only the first row of each combination is hashed. In clustered input, only the first of
+ * each run.
  */
 #ifndef FLAKE_GROUP_CACHE_H
 #define FLAKE_GROUP_CACHE_H

@@ -9,6 +9,7 @@
 #define FLAKE_GROUP_TABLE_H
 
 #include "src/scan/aggregate/accumulator.h"
+#include "src/scan/aggregate/ascent.h"
 #include "src/scan/expr/hash.h"
 
 typedef struct FlakeGroupKey
@@ -46,7 +47,7 @@ flake_group_set_flag(FlakeGroup group, int flag)
 #define FLAKE_GROUP_KEY_IS_NULL 1
 
 /* Probes look this many hashes ahead. */
-#define FLAKE_HASHES_AHEAD 36
+#define FLAKE_HASHES_AHEAD 16
 
 static inline uint64 *
 flake_group_hashes_alloc(FlakeArena *arena, int count)
@@ -101,6 +102,12 @@ extern FlakeRows flake_group_table_find(FlakeGroupTable *table, const FlakeVecto
 /* Starts loading the states of groups that were found without the table. */
 extern void flake_group_table_prefetch(const FlakeGroupTable *table, const FlakeGroup *groups,
 									   int count);
+
+/* Is its first key an integer, so that it can notice an ascent? */
+extern bool flake_group_table_may_ascend(const FlakeGroupTable *table);
+
+/* NULL unless each group so far was made with a greater first key than the one before. */
+extern const FlakeAscent *flake_group_table_ascent(const FlakeGroupTable *table);
 
 extern uint64 flake_group_table_count(const FlakeGroupTable *table);
 

@@ -207,7 +207,8 @@ growth_pays(FlakeGrouping *grouping)
 	double all_rows = Max(grouping->expected_rows, (double) now.rows);
 	double all_keys = all_rows * (1 - (double) now.repeats / (double) now.rows);
 
-	if (now.groups < Max(2 * before.groups, CACHED_GROUPS / 2))
+	if (now.groups < Max(2 * before.groups, CACHED_GROUPS / 2) ||
+		flake_group_table_ascent(grouping->groups->table) != NULL)
 		return true;
 	grouping->judged = now;
 	return now.groups < CACHED_GROUPS ||
@@ -334,45 +335,92 @@ flake_grouping_add(FlakeGrouping *grouping, FlakeParcel parcel)
 		review_table(grouping);
 }
 
-static void
-route_foreign_groups(FlakeGrouping *grouping)
+/* Moves the groups that belong to another process to the front, and returns how many they are. */
+static int
+select_foreign(FlakeGrouping *grouping, FlakeRows rows)
 {
 	int processes = flake_processes(grouping->stage);
 	int self = flake_own_process(grouping->stage);
+	int count = 0;
+
+	for (int row = 0; row < rows.count; row++)
+	{
+		grouping->batch[count] = rows.groups[row];
+		count += flake_hash_owner(flake_group_hash(rows.groups[row]), processes) != self;
+	}
+	return count;
+}
+
+/* The same for those that another process may have too. */
+static int
+select_shared(FlakeGrouping *grouping, FlakeRows rows, FlakeAscent *others)
+{
+	const int64 *keys = flake_group_table_key(grouping->groups->table, 0, rows).ints;
+	int count = 0;
+
+	for (int row = 0; row < rows.count; row++)
+	{
+		if (flake_ascent_covers(others, keys[row]))
+			grouping->batch[count++] = rows.groups[row];
+	}
+	return count;
+}
+
+/* "others" is NULL unless all processes had their keys in ascending order. */
+static void
+exchange_groups(FlakeGrouping *grouping, FlakeAscent *others)
+{
 	FlakeRows rows;
 
 	while ((rows = next_in_table(grouping)).count > 0)
 	{
-		int count = 0;
-
-		for (int row = 0; row < rows.count; row++)
-		{
-			grouping->batch[count] = rows.groups[row];
-			count += flake_hash_owner(flake_group_hash(rows.groups[row]), processes) != self;
-		}
-		rows.count = count;
-		if (count > 0 && grouping->phase != ROUTING)
+		rows.count =
+			others ? select_shared(grouping, rows, others) : select_foreign(grouping, rows);
+		if (rows.count > 0 && grouping->phase != ROUTING)
 			route_groups(grouping, rows);
-		for (int row = 0; row < count; row++)
+		for (int row = 0; row < rows.count; row++)
 			flake_group_set_flag(rows.groups[row], FLAKE_GROUP_IS_GONE);
 		receive(grouping, false);
 	}
+	flake_partitions_finish_sending(grouping->partitions);
+	receive(grouping, true);
 }
 
-/* A frozen table's groups have no rows in the partitions, unless another process has put some. */
+/* Whether it is asked depends only on the plan, so all processes agree. */
+static bool
+all_ascend(FlakeGrouping *grouping, FlakeAscent *others)
+{
+	const FlakeGroupTable *table = grouping->groups->table;
+
+	return flake_group_table_may_ascend(table) && grouping->groups->plan->combines &&
+		   flake_ascent_exchange(
+			   grouping->stage, grouping->phase == GROWING ? flake_group_table_ascent(table) : NULL,
+			   others);
+}
+
+/* Returns whether the table's groups are sure to have nothing in the partitions. */
+static bool
+exchange(FlakeGrouping *grouping)
+{
+	FlakeAscent others;
+
+	if (all_ascend(grouping, &others))
+	{
+		exchange_groups(grouping, &others);
+		return true;
+	}
+	grouping->merges |=
+		grouping->phase == GROWING && !flake_partitions_have_rows(grouping->partitions);
+	exchange_groups(grouping, NULL);
+	return false;
+}
+
 void
 flake_grouping_finish(FlakeGrouping *grouping)
 {
-	if (grouping->stage->team != NULL)
-	{
-		grouping->merges |=
-			grouping->phase == GROWING && !flake_partitions_have_rows(grouping->partitions);
-		route_foreign_groups(grouping);
-		flake_partitions_finish_sending(grouping->partitions);
-		receive(grouping, true);
-	}
-	if (flake_partitions_have_rows(grouping->partitions) &&
-		(grouping->phase != FROZEN || grouping->stage->team != NULL))
+	bool is_apart = grouping->stage->team != NULL ? exchange(grouping) : grouping->phase == FROZEN;
+
+	if (!is_apart && flake_partitions_have_rows(grouping->partitions))
 		route_table(grouping);
 	grouping->cursor = (FlakeGroupCursor){0};
 	grouping->is_final = true;
