@@ -165,7 +165,7 @@ static void
 add_total_path(PlannerInfo *root, RelOptInfo *grouped, Path *input, List *having)
 {
 	Path *path = &create_agg_path(root, grouped, input, grouped->reltarget, AGG_PLAIN,
-								  AGGSPLIT_SIMPLE, NIL, having, NULL, 1)
+								  AGGSPLIT_SIMPLE, NIL, having, &(AggClauseCosts){0}, 1)
 					  ->path;
 	Selectivity read = 1;
 	List *aggregates = NIL;
