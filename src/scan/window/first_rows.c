@@ -13,6 +13,7 @@
 #include "src/scan/explain.h"
 #include "src/scan/expr/function.h"
 #include "src/scan/memory/spool.h"
+#include "src/scan/parallel/channel.h"
 #include "src/scan/sort/plan.h"
 #include "src/scan/window/best_rows.h"
 #include "src/scan/window/plan.h"
@@ -20,9 +21,13 @@
 #define MOST_SPOOLS 32
 #define ALLOWANCE_PER_SPOOL ((Size) 256 * 1024)
 
-/* Once a partial stage has more keys than the CPU's cache holds, it needs so many rows for each. */
-#define CACHED_KEYS 16384
+/*
+ * A partial stage pays if it sees some rows for each key. That is judged only once it has more keys
+ * than the CPU's cache holds, and than a small part of the rows that it expects.
+ */
 #define ROWS_PER_KEY 3
+#define CACHED_KEYS 16384
+#define TRIAL_SHARE 16
 
 /* Spilled rows that are still to be reduced. */
 typedef struct Share
@@ -280,10 +285,12 @@ reduce_next_share(FirstRows *self)
 static void
 reduce_some_input(FirstRows *self)
 {
+	double expected = self->input->plan->rows / flake_processes(&self->base);
+	uint64 trial_keys = (uint64) Min(Max(expected / TRIAL_SHARE, CACHED_KEYS), PG_INT32_MAX);
 	uint64 rows = 0;
 	uint64 keys = 0;
 
-	while (!is_overflowing(self) && (keys < CACHED_KEYS || rows >= ROWS_PER_KEY * keys))
+	while (!is_overflowing(self) && (keys < trial_keys || rows >= ROWS_PER_KEY * keys))
 	{
 		FlakeBatch *batch = flake_stage_next(self->input);
 
