@@ -218,8 +218,8 @@ def subquery_test(scope: Scope) -> str:
 
 @part
 def scalar_subquery(scope: Scope, kind: str) -> Value:
-    dice, failure = scope.dice, scope.context.failure
-    context = subquery_context(scope, 0.7)
+    dice, context = scope.dice, subquery_context(scope, 0.7)
+    failure = scope.context.failure if context.is_serial else ""
     if failure == TOO_MANY_ROWS:
         return Value(f"({context.query(context, [kind]).sql})", kind)
     if kind == "text" and dice.chance(0.2):

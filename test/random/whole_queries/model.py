@@ -67,6 +67,7 @@ class Context:
     loops: int = 1  # How often this may be run.
     outer: tuple[Value, ...] = ()  # The columns of outer queries that WHERE may refer to.
     failure: str = ""  # The SQLSTATE that an expression may raise here.
+    is_serial: bool = False  # There are no workers, before which subqueries may run unasked.
     parameters: list[Type] | None = None  # Those of a prepared statement.
 
     def name(self, prefix: str) -> str:

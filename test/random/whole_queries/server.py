@@ -1,5 +1,6 @@
 """Runs cases on the two sides of a database, and compares what comes of them."""
 
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -53,7 +54,8 @@ def connect(database: str) -> psycopg.Connection[Row]:
                 client_encoding="UTF8",
             )
         except psycopg.OperationalError as error:
-            if "the database system is" not in str(error) or time.monotonic() > deadline:
+            is_restarting = re.search("the database system is|closed the connection", str(error))
+            if not is_restarting or time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
 

@@ -38,8 +38,10 @@ def fallible(context: Context) -> Case:
     fails first. So only the outermost select list can fail, with its aggregates' and window
     functions' arguments and its aggregating subqueries, and all with one SQLSTATE."""
     failure = context.dice.pick(list(FALLIBLE_FORMS))
-    made = query(replace(context, failure=failure))
-    return Case([Step(made.sql, made.order)], failure)
+    is_serial = failure == TOO_MANY_ROWS or context.dice.chance(0.4)
+    made = query(replace(context, failure=failure, is_serial=is_serial))
+    steps = [Step("SET LOCAL max_parallel_workers_per_gather = 0")] * is_serial
+    return Case([*steps, Step(made.sql, made.order)], failure)
 
 
 def prepared(context: Context) -> Case:
