@@ -61,7 +61,9 @@ read_from_postgres(FlakeRegion *region, const CteRead *read)
 			lappend(bare->scan.plan.targetlist,
 					makeTargetEntry(lfirst(cell), (AttrNumber) (foreach_current_index(cell) + 1),
 									NULL, false));
-	region->extra_trees = lappend(region->extra_trees, bare);
+
+	/* First, since the original has the same id and may be in a shared CTE's tree. */
+	region->extra_trees = lcons(bare, region->extra_trees);
 	memset(plan + 1, 0, FLAKE_PLAN_BYTES - sizeof(FlakePlan));
 	plan->kind = &flake_subquery_kind;
 	plan->inputs = list_make1(flake_row_source(region, &bare->scan.plan, read->needs));
