@@ -96,7 +96,10 @@ SELECT selected(e), e FROM unnest(ARRAY[
 	'(SELECT count(*) FROM @i WHERE n = o.k)',
 	'(SELECT count(*) FROM @i WHERE t = o.t COLLATE "C")',
 	'(SELECT count(*) FROM @i WHERE lower(t) = upper(o.t) OR lower(t) = upper(o.t))',
-	'(SELECT count(*) FROM @i WHERE k = o.k AND k = o.v)'
+	'(SELECT count(*) FROM @i WHERE k = o.k AND k = o.v)',
+	'(SELECT count(*) FROM @i WHERE x = o.v::float4)',
+	'(SELECT count(*) FROM @i WHERE ARRAY[k, g] = ARRAY[o.k, o.g])',
+	'(SELECT count(*) FROM @i WHERE CASE WHEN k = 1 THEN localtimestamp(0) END = CASE WHEN o.k = 1 THEN current_timestamp(0) END)'
 ]) e;
 
 \echo -- What is not an equality, or could fail for a key that no outer row has
@@ -225,7 +228,8 @@ CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', determini
 \else
 CREATE COLLATION caseless FROM "C";
 \endif
-SELECT selected('(SELECT count(*) FROM @i WHERE t = o.t COLLATE caseless)');
+SELECT selected('(SELECT count(*) FROM @i WHERE t = o.t COLLATE caseless)'),
+	selected('t COLLATE caseless IN (SELECT t FROM @i WHERE k = o.k)');
 
 -- The result keeps its type modifier.
 CREATE TABLE made AS SELECT (SELECT t FROM fi WHERE id = o.k) FROM fo o;
@@ -251,6 +255,27 @@ DECLARE c CURSOR FOR SELECT id, (SELECT count(*) FROM fi WHERE k = o.k) FROM fo 
 FETCH c;
 DELETE FROM fo WHERE CURRENT OF c RETURNING id;
 ROLLBACK;
+
+-- Parameters, in a plan for all values and in one for these
+PREPARE limited(int) AS
+	SELECT sum((SELECT count(*) FROM fi WHERE k = o.k AND v > 10 / $1)) FROM fo o WHERE k <= $1 - 1;
+SET plan_cache_mode = force_generic_plan;
+EXECUTE limited(0);
+EXECUTE limited(5);
+SET plan_cache_mode = force_custom_plan;
+EXECUTE limited(5);
+RESET plan_cache_mode;
+
+-- Views, partitions and domains
+CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0);
+CALL each($$
+	CREATE VIEW @v WITH (security_barrier) AS SELECT * FROM @i WHERE k <> 7;
+	CREATE TABLE @p (id positive, k int NOT NULL) PARTITION BY RANGE (k)$$);
+CREATE TABLE fp1 PARTITION OF fp DEFAULT USING flake;
+CREATE TABLE hp1 PARTITION OF hp DEFAULT;
+CALL each('INSERT INTO @p SELECT i, i FROM generate_series(1, 5) i');
+SELECT selected('(SELECT 10 / min(v) FROM @v WHERE k = o.v)'),
+	selected('(SELECT id FROM @p WHERE k = o.k)'), filtered('id NOT IN (SELECT k FROM @p)');
 
 -- Privileges and row security
 CREATE ROLE regress_flake_subqueries;
