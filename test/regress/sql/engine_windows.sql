@@ -191,4 +191,27 @@ FROM unnest(ARRAY['sum(n) OVER (), max(t) OVER ()', 'lag(t, 20000) OVER w, lead(
 SELECT spills('SELECT DISTINCT ON (t) * FROM @ ORDER BY t, id DESC', 'Key');
 SELECT spills('SELECT DISTINCT ON (id % 3) * FROM @ ORDER BY id % 3, id DESC', 'Key');
 
+-- Stored rows that change their form late: wider, longer, NULL at last, or too many for a dictionary.
+RESET flake.query_memory;
+SET flake.partition_rows = 4000;
+CALL create_twins('id int, wide bigint, rising numeric, outgrowing numeric, late text, many text');
+CALL each($$INSERT INTO @ SELECT id, id::bigint << (id / 20000 * 20),
+	round(id / 7.0, id / 8000), CASE WHEN id < 20000 THEN id * 1e14::numeric(15) ELSE id * 0.001 END,
+	CASE WHEN id > 17000 THEN repeat('x', id % 3 * 255 + id / 20990 * 2000) END, id / 2
+	FROM generate_series(1, 21000) id$$);
+SELECT same('SELECT sum(hashtext(q::text)) FROM (SELECT DISTINCT ON (id % 20500) * FROM @
+	ORDER BY id % 20500, id DESC) q');
+
+-- The function's privilege is checked even where nothing calls it.
+CREATE ROLE regress_window_reader;
+GRANT USAGE ON SCHEMA twins TO regress_window_reader;
+GRANT SELECT ON f, h TO regress_window_reader;
+BEGIN;
+REVOKE EXECUTE ON FUNCTION row_number() FROM PUBLIC;
+SET LOCAL ROLE regress_window_reader;
+SELECT outcome('SELECT row_number() OVER () FROM @'), outcome('SELECT FROM
+	(SELECT row_number() OVER (PARTITION BY id) FROM @) q WHERE row_number = 1');
+ROLLBACK;
+
 DROP SCHEMA twins CASCADE;
+DROP ROLE regress_window_reader;
