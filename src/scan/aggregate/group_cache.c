@@ -317,6 +317,7 @@ resolve_misses(FlakeGroupCache *cache, const FlakeVector *keys, const uint32 *in
 			   FlakeGroup *groups, FlakeArena *arena)
 {
 	FlakePosition *firsts = flake_positions_alloc(arena, count);
+	FlakeGroup *found = flake_arena_array(arena, FlakeGroup, count); /* "made" may point into it */
 	FlakeGroup *entries = cache->entries;
 	FlakeRows made;
 	int missing = 0;
@@ -330,9 +331,9 @@ resolve_misses(FlakeGroupCache *cache, const FlakeVector *keys, const uint32 *in
 		missing += entry == NULL;
 		entries[indexes[row]] = (FlakeGroup) ((uintptr_t) entry | (entry == NULL));
 	}
-	made = find_some(cache, keys, firsts, missing, groups, arena);
+	made = find_some(cache, keys, firsts, missing, found, arena);
 	for (int index = 0; index < missing; index++)
-		entries[indexes[firsts[index]]] = groups[index];
+		entries[indexes[firsts[index]]] = found[index];
 	for (int row = 0; row < count; row++)
 		groups[row] = entries[indexes[row]];
 	return made;
