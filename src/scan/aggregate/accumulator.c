@@ -20,8 +20,8 @@ const FlakeAggregateFunction *
 flake_aggregate_function(Oid function)
 {
 	static const FlakeAggregateFunction *const families[] = {
-		flake_count_functions, flake_exact_sum_functions, flake_float_sum_functions,
-		flake_moment_functions, flake_extreme_functions};
+		flake_count_functions,			flake_exact_sum_functions,		flake_float_sum_functions,
+		flake_exact_variance_functions, flake_float_variance_functions, flake_extreme_functions};
 
 	for (Size family = 0; family < lengthof(families); family++)
 	{

@@ -102,11 +102,16 @@ typedef struct FlakeAggregateFunction
 	FlakeFinisher finish;
 } FlakeAggregateFunction;
 
+/* The variant of a variance has these bits. */
+#define FLAKE_OF_SAMPLE 1
+#define FLAKE_TAKES_ROOT 2
+
 /* Each list ends with InvalidOid. */
 extern const FlakeAggregateFunction flake_count_functions[];
 extern const FlakeAggregateFunction flake_exact_sum_functions[];
 extern const FlakeAggregateFunction flake_float_sum_functions[];
-extern const FlakeAggregateFunction flake_moment_functions[];
+extern const FlakeAggregateFunction flake_exact_variance_functions[];
+extern const FlakeAggregateFunction flake_float_variance_functions[];
 extern const FlakeAggregateFunction flake_extreme_functions[];
 
 /* Takes the only value of a group that is not NULL. */

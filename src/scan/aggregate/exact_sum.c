@@ -14,6 +14,7 @@
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
 #include "src/scan/aggregate/accumulator.h"
+#include "src/scan/kernel/numeric.h"
 
 /* The tally packs the count, the scale and the display scale, to be tested and bumped at once. */
 #define ONE_ROW (UINT64CONST(1) << 16)
@@ -274,35 +275,58 @@ static const bool *
 empty_groups(FlakeAccumulator *self, FlakeRows rows)
 {
 	bool *empty = flake_arena_array(rows.arena, bool, rows.count);
+	bool any = false;
 
 	for (int row = 0; row < rows.count; row++)
-		empty[row] = flake_state(Sum, self, rows.groups[row])->tally < ONE_ROW;
-	return memchr(empty, true, rows.count) ? empty : NULL;
+		any |= empty[row] = flake_state(Sum, self, rows.groups[row])->tally < ONE_ROW;
+	return any ? empty : NULL;
 }
 
 static FlakeVector
-finish_through_numeric(FlakeAccumulator *self, FlakeRows rows, bool average)
+finish_through_numeric(FlakeAccumulator *self, FlakeRows rows)
 {
 	Datum *values = flake_arena_array(rows.arena, Datum, rows.count);
 
 	for (int row = 0; row < rows.count; row++)
-	{
-		const Sum *state = flake_state(Sum, self, rows.groups[row]);
-
-		values[row] = sum_as_numeric(state, rows.arena);
-		if (average && state->tally >= ONE_ROW)
-			values[row] =
-				DirectFunctionCall2(numeric_div, values[row],
-									flake_decimal_datum(state->tally / ONE_ROW, 0, 0, rows.arena));
-	}
+		values[row] = sum_as_numeric(flake_state(Sum, self, rows.groups[row]), rows.arena);
 	return flake_vector_from_datums(&flake_numeric_type, values, empty_groups(self, rows),
 									rows.count, rows.arena);
+}
+
+static FlakeString
+average(const Sum *state, FlakeArena *arena)
+{
+	int64 count = (int64) Max(state->tally / ONE_ROW, 1);
+	uint8 display_scale = tally_display_scale(state->tally);
+	FlakeVector sum = {
+		.scale = tally_scale(state->tally), .display_scales = &display_scale, .ints = &state->sum};
+	int128 quotient;
+	int scale;
+	Datum result;
+
+	if (!is_wide(state) && state->sum != PG_INT64_MIN &&
+		flake_divide_decimals(&sum, &(FlakeVector){.ints = &count}, 0, &quotient, &scale))
+	{
+		char *bytes = flake_arena_alloc(arena, FLAKE_NUMERIC_BYTES);
+
+		return (FlakeString){bytes, flake_decimal_format(quotient, scale, scale, bytes)};
+	}
+	result = DirectFunctionCall2(numeric_div, sum_as_numeric(state, arena),
+								 flake_decimal_datum(count, 0, 0, arena));
+	return flake_string_copy(flake_datum_bytes(&flake_numeric_type, result), arena);
 }
 
 static FlakeVector
 finish_average(FlakeAccumulator *self, FlakeRows rows)
 {
-	return finish_through_numeric(self, rows, true);
+	FlakeString *averages = flake_arena_array(rows.arena, FlakeString, rows.count);
+	FlakeVector result = {
+		.kind = FLAKE_BYTES, .nulls = empty_groups(self, rows), .strings = averages};
+
+	for (int row = 0; row < rows.count; row++)
+		averages[row] = average(flake_state(Sum, self, rows.groups[row]), rows.arena);
+	flake_vector_to_decimal(&result, rows.count, rows.arena);
+	return result;
 }
 
 /* Past 2^32 rows it can leave bigint's range, which is an error here and wraps around on heap. */
@@ -347,7 +371,7 @@ finish_numeric_sum(FlakeAccumulator *self, FlakeRows rows)
 
 	/* The mark of a wide sum reads as a scale that is too large. */
 	if (!fits || scale > FLAKE_MAX_SCALE)
-		return finish_through_numeric(self, rows, false);
+		return finish_through_numeric(self, rows);
 	return (FlakeVector){.kind = FLAKE_DECIMAL,
 						 .scale = scale,
 						 .nulls = empty_groups(self, rows),

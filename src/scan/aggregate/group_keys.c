@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "src/base/cpu.h"
 #include "src/base/datum.h"
@@ -15,6 +17,16 @@
 #define LONGEST_INLINE_KEY 16
 
 #define COPY_STEP 32
+
+/* A larger dictionary is given notes only once it has come twice. */
+#define SMALL_DICTIONARY 256
+
+/* What has been found out about an entry of a dictionary. */
+typedef struct Note
+{
+	uint64 hash;	  /* or 0 */
+	const char *kept; /* its copy among the table's strings, which groups share; or NULL */
+} Note;
 
 typedef struct Key
 {
@@ -28,7 +40,13 @@ typedef struct Key
 	int first_offset; /* equals "offset" if the normal form is the value */
 	bool had_nulls;	  /* in any batch so far */
 
-	/* For the batch at hand. */
+	uint64 last_dictionary;
+	uint64 noted_dictionary; /* or 0 */
+	Note *all_notes;
+	uint32 note_capacity;
+
+	/* For the batch at hand. With notes, the normal form keeps its dictionary. */
+	Note *notes;
 	FlakeVector input;
 	FlakeVector normal;
 } Key;
@@ -37,7 +55,7 @@ struct FlakeGroupKeys
 {
 	int count;
 	int compared_count;		 /* the others are carried */
-	FlakeHashKey *hash_keys; /* for the normal forms */
+	FlakeHashKey *hash_keys; /* for the results of hashed_form() */
 	int row_count;
 	FlakeArena *arena;
 	Key keys[FLEXIBLE_ARRAY_MEMBER];
@@ -77,10 +95,8 @@ prepare_comparison(Key *key, FlakeHashKey *hash_key, bool hashes)
 			flake_hash_key_init(hash_key, key->spec.type, key->spec.equals_operator, false,
 								key->spec.collation);
 	}
-	else if (key->equality == FLAKE_EQUALITY_WORD || key->equality == FLAKE_EQUALITY_FLOAT)
-		hash_key->equality = FLAKE_EQUALITY_WORD;
 	else
-		hash_key->equality = FLAKE_EQUALITY_BYTES;
+		hash_key->equality = FLAKE_EQUALITY_WORD;
 }
 
 FlakeGroupKeys *
@@ -111,6 +127,39 @@ flake_group_keys_start_with_integer(const FlakeGroupKeys *keys)
 }
 
 void
+flake_group_keys_forget_strings(FlakeGroupKeys *keys)
+{
+	for (int index = 0; index < keys->count; index++)
+		keys->keys[index].noted_dictionary = 0;
+}
+
+static Note *
+notes_for(FlakeGroupKeys *keys, Key *key)
+{
+	const FlakeDictionary *dictionary = key->input.dictionary;
+	bool came_before;
+
+	if (dictionary == NULL || key->equality != FLAKE_EQUALITY_BYTES || key->bytes_offset > 0)
+		return NULL;
+	if (dictionary->id == key->noted_dictionary)
+		return key->all_notes;
+	came_before = dictionary->id == key->last_dictionary;
+	key->last_dictionary = dictionary->id;
+	if (!came_before && dictionary->count > SMALL_DICTIONARY)
+		return NULL;
+	if (dictionary->count > key->note_capacity)
+	{
+		if (key->all_notes != NULL)
+			pfree(key->all_notes);
+		key->note_capacity = pg_nextpower2_32(dictionary->count);
+		key->all_notes =
+			MemoryContextAllocHuge(GetMemoryChunkContext(keys), sizeof(Note) * key->note_capacity);
+	}
+	key->noted_dictionary = dictionary->id;
+	return memset(key->all_notes, 0, sizeof(Note) * dictionary->count);
+}
+
+void
 flake_group_keys_take(FlakeGroupKeys *keys, const FlakeVector *vectors, int count,
 					  FlakeArena *arena)
 {
@@ -122,12 +171,37 @@ flake_group_keys_take(FlakeGroupKeys *keys, const FlakeVector *vectors, int coun
 
 		key->input = key->normal = vectors[index];
 		key->had_nulls |= key->input.nulls != NULL;
-		if (index >= keys->compared_count)
+		key->notes = notes_for(keys, key);
+		if (index >= keys->compared_count || key->notes != NULL)
 			continue;
 		key->normal = flake_normal_form(key->equality, &key->input, count, arena);
 		if (!key->is_word)
 			flake_vector_to_numeric_bytes(&key->normal, count, arena);
 	}
+}
+
+/* A string is hashed by itself first, so that this can be done once for a dictionary's entry. */
+static FlakeVector
+hashed_form(const Key *key, int count, FlakeArena *arena)
+{
+	FlakeVector normal = key->normal;
+	Note *notes = key->notes;
+	int64 *words;
+
+	if (key->is_word || key->equality == FLAKE_EQUALITY_OTHER)
+		return normal;
+	words = flake_arena_array(arena, int64, count);
+	for (int row = 0; notes == NULL && row < count; row++)
+		words[row] = (int64) flake_hash_string(normal.strings[row], 0);
+	for (int row = 0; notes != NULL && row < count; row++)
+	{
+		Note *note = &notes[normal.codes[row]];
+
+		if (note->hash == 0)
+			note->hash = flake_hash_string(normal.dictionary->entries[normal.codes[row]], 0);
+		words[row] = (int64) note->hash;
+	}
+	return (FlakeVector){.kind = FLAKE_INT, .nulls = normal.nulls, .ints = words};
 }
 
 uint64 *
@@ -139,7 +213,7 @@ flake_group_keys_hash(FlakeGroupKeys *keys)
 	const uint64 *whole;
 
 	for (int index = 0; index < keys->compared_count; index++)
-		normal[index] = keys->keys[index].normal;
+		normal[index] = hashed_form(&keys->keys[index], count, keys->arena);
 	whole = flake_hash_keys(keys->hash_keys, normal, keys->compared_count, count, keys->arena);
 	for (int row = 0; row < count; row++)
 		hashes[row] = whole[row] >> (64 - FLAKE_GROUP_HASH_BITS);
@@ -212,6 +286,22 @@ store_strings(FlakeVector vector, Size offset, FlakeKeyRows rows, FlakeArena *st
 }
 
 static void
+store_noted(const Key *key, FlakeKeyRows rows, FlakeArena *strings)
+{
+	for (int index = 0; index < rows.count; index++)
+	{
+		int row = rows.positions[index];
+		FlakeString string = flake_vector_string(&key->input, row);
+		Note *note = &key->notes[key->input.codes[row]];
+
+		if (note->kept == NULL)
+			note->kept = flake_string_copy(string, strings).data;
+		*(FlakeString *) (rows.groups[row] + key->offset) =
+			(FlakeString){note->kept, string.length};
+	}
+}
+
+static void
 store_decimals(const FlakeVector *vector, Size offset, FlakeKeyRows rows, FlakeArena *strings)
 {
 	for (int index = 0; index < rows.count; index++)
@@ -230,6 +320,8 @@ store_key(const Key *key, FlakeKeyRows rows, FlakeArena *strings)
 {
 	if (key->is_word)
 		store_words(key->input.ints, key->first_offset, rows);
+	else if (key->notes != NULL)
+		store_noted(key, rows, strings);
 	else if (key->bytes_offset > 0)
 		store_inline(key, rows);
 	else if (key->input.kind == FLAKE_DECIMAL)
@@ -277,7 +369,8 @@ has_key(Key *key, FlakeGroup group, int row, FlakeArena *arena)
 	if (is_null || flake_group_flag(group, key->null_flag))
 		return is_null && flake_group_flag(group, key->null_flag);
 	if (key->is_word ? *(const int64 *) cell == key->normal.ints[row]
-					 : flake_string_equal(*(const FlakeString *) cell, key->normal.strings[row]))
+					 : flake_string_equal(*(const FlakeString *) cell,
+										  flake_vector_string(&key->normal, row)))
 		return true;
 	return key->equality == FLAKE_EQUALITY_OTHER && equal_by_function(key, group, row, arena);
 }
@@ -343,6 +436,34 @@ compare_others(Key *key, FlakeKeyRows rows, bool *differs, FlakeArena *arena)
 	return any;
 }
 
+/* A group whose bytes are found equal is pointed to the shared copy, to be quick the next time. */
+static bool
+compare_noted(Key *key, FlakeKeyRows rows, bool *differs, FlakeArena *arena)
+{
+	const FlakeVector normal = key->normal;
+	const FlakeString *entries = normal.dictionary->entries;
+	Note *notes = key->notes;
+	Size offset = key->offset;
+	bool any = false;
+
+	for (int index = 0; index < rows.count; index++)
+	{
+		int row = rows.positions[index];
+		FlakeString *cell = (FlakeString *) (rows.groups[row] + offset);
+		Note *note = &notes[normal.codes[row]];
+		bool is_null = flake_vector_is_null(&normal, row);
+
+		if (likely(cell->data == note->kept && cell->length == entries[normal.codes[row]].length &&
+				   note->kept != NULL && !is_null))
+			continue;
+		if (!has_key(key, rows.groups[row], row, arena))
+			any = differs[row] = true;
+		else if (!is_null)
+			cell->data = note->kept = note->kept != NULL ? note->kept : cell->data;
+	}
+	return any;
+}
+
 bool
 flake_group_keys_compare(FlakeGroupKeys *keys, FlakeKeyRows rows, bool prefetch, bool *differs)
 {
@@ -350,9 +471,11 @@ flake_group_keys_compare(FlakeGroupKeys *keys, FlakeKeyRows rows, bool prefetch,
 
 	for (Key *key = keys->keys; key < keys->keys + keys->compared_count; key++)
 	{
-		if (prefetch && !key->is_word && key->bytes_offset == 0)
+		if (prefetch && !key->is_word && key->bytes_offset == 0 && key->notes == NULL)
 			prefetch_strings(key->offset, rows);
-		if (!key->is_word || key->equality == FLAKE_EQUALITY_OTHER)
+		if (key->notes != NULL)
+			any |= compare_noted(key, rows, differs, keys->arena);
+		else if (!key->is_word || key->equality == FLAKE_EQUALITY_OTHER)
 			any |= compare_others(key, rows, differs, keys->arena);
 		else if (key->had_nulls)
 			any |= compare_words(key, rows, differs, true);

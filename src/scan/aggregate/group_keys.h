@@ -23,6 +23,9 @@ extern FlakeGroupKeys *flake_group_keys_create(const FlakeGroupKey *specs, int c
 
 extern bool flake_group_keys_start_with_integer(const FlakeGroupKeys *keys);
 
+/* When the memory that was given to flake_group_keys_store() is reset. */
+extern void flake_group_keys_forget_strings(FlakeGroupKeys *keys);
+
 /* Makes this the batch at hand. */
 extern void flake_group_keys_take(FlakeGroupKeys *keys, const FlakeVector *vectors, int count,
 								  FlakeArena *arena);

@@ -113,6 +113,7 @@ flake_group_table_reset(FlakeGroupTable *table, Size memory_limit)
 {
 	MemoryContextReset(table->context);
 	table->strings = flake_arena_create(table->context);
+	flake_group_keys_forget_strings(table->keys);
 	table->chunks = NIL;
 	table->used_chunks = 0;
 	table->last_chunk = NULL;
@@ -133,6 +134,7 @@ flake_group_table_clear(FlakeGroupTable *table)
 	for (int index = 0; index < table->used_chunks; index++)
 		((Chunk *) list_nth(table->chunks, index))->count = 0;
 	flake_arena_reset(table->strings);
+	flake_group_keys_forget_strings(table->keys);
 	table->used_chunks = 0;
 	table->last_chunk = NULL;
 	table->count = 0;

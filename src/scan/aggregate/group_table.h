@@ -93,8 +93,8 @@ extern const uint64 *flake_group_table_look_up(FlakeGroupTable *table, const Fla
 extern int flake_group_table_continuing(FlakeGroupTable *table, const FlakeVector *keys, int count,
 										FlakeArena *arena);
 
-/* Finds or makes each row's group. Returns the new ones, whose states are zeros. "hashes" may be
- * NULL. */
+/* Finds or makes each row's group. Returns the new ones, whose states are zeros, possibly in
+ * "groups" itself. "hashes" may be NULL. */
 extern FlakeRows flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys,
 										const uint64 *hashes, int count, FlakeGroup *groups,
 										FlakeArena *arena);

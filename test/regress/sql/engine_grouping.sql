@@ -101,4 +101,18 @@ SELECT query, same_trace(query) FROM unnest(ARRAY[
 	'SELECT sum(-(r * 0)), avg(-(r * 0)) FROM @ WHERE n = 1'
 ]) query;
 
+-- Averages and variances have heap's digits at every magnitude and scale.
+CALL create_twins('k int, i int8, n numeric, r float8');
+SELECT setseed(0.5);
+INSERT INTO h SELECT k, (random() - 0.3) * 10 ^ (k % 19), round((random() - 0.3)::numeric * 10::numeric ^ (k % 23 - 6), k % 11 + g % 2),
+	random() * 10 ^ (k % 30 - 15)
+FROM generate_series(1, 700) k, generate_series(0, k % 5) g ORDER BY k % 19, k % 23;
+INSERT INTO h VALUES (1, NULL, 'NaN', 'NaN'), (2, NULL, 'Infinity', 'Infinity'), (0, NULL, NULL, NULL), (-1, 7, 7, '-Infinity');
+INSERT INTO f TABLE h;
+SET flake.debug_batch_rows = 3;
+SELECT name, same(format('SELECT k, %1$s(i), %1$s(n), %1$s(i %% 999), %1$s(r), %1$s(r::float4) FROM @ GROUP BY k',
+	name)) AS grouped, same(format('SELECT %1$s(i), %1$s(n), %1$s(r) FROM @ WHERE k > 2', name)) AS whole
+FROM unnest(ARRAY['avg', 'var_pop', 'var_samp', 'stddev_pop', 'stddev_samp']) name;
+SELECT same_trace('SELECT variance(r * 1e150) FROM @ WHERE k > 2');
+
 DROP SCHEMA twins CASCADE;

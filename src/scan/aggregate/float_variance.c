@@ -78,8 +78,9 @@ combine_moments(FlakeAccumulator *self, FlakeRows rows, const FlakeGroup *others
 }
 
 static FlakeVector
-finish(FlakeAccumulator *self, FlakeRows rows, bool of_sample, bool takes_root)
+finish(FlakeAccumulator *self, FlakeRows rows)
 {
+	bool of_sample = (self->variant & FLAKE_OF_SAMPLE) != 0;
 	double *values = flake_arena_array(rows.arena, double, rows.count);
 	bool *nulls = flake_arena_array(rows.arena, bool, rows.count);
 
@@ -90,34 +91,10 @@ finish(FlakeAccumulator *self, FlakeRows rows, bool of_sample, bool takes_root)
 
 		nulls[row] = degrees <= 0;
 		values[row] = nulls[row] ? 0 : state->deviations / degrees;
-		if (takes_root)
+		if (self->variant & FLAKE_TAKES_ROOT)
 			values[row] = sqrt(values[row]);
 	}
 	return (FlakeVector){.kind = FLAKE_FLOAT, .nulls = nulls, .floats = values};
-}
-
-static FlakeVector
-finish_var_pop(FlakeAccumulator *self, FlakeRows rows)
-{
-	return finish(self, rows, false, false);
-}
-
-static FlakeVector
-finish_var_samp(FlakeAccumulator *self, FlakeRows rows)
-{
-	return finish(self, rows, true, false);
-}
-
-static FlakeVector
-finish_stddev_pop(FlakeAccumulator *self, FlakeRows rows)
-{
-	return finish(self, rows, false, true);
-}
-
-static FlakeVector
-finish_stddev_samp(FlakeAccumulator *self, FlakeRows rows)
-{
-	return finish(self, rows, true, true);
 }
 
 static const FlakeAccumulatorMethods moments = {
@@ -127,18 +104,18 @@ static const FlakeAccumulatorMethods moments = {
 	.combine = combine_moments,
 };
 
-const FlakeAggregateFunction flake_moment_functions[] = {
-	{F_VAR_POP_FLOAT4, &moments, 0, finish_var_pop},
-	{F_VAR_POP_FLOAT8, &moments, 0, finish_var_pop},
-	{F_VAR_SAMP_FLOAT4, &moments, 0, finish_var_samp},
-	{F_VAR_SAMP_FLOAT8, &moments, 0, finish_var_samp},
-	{F_VARIANCE_FLOAT4, &moments, 0, finish_var_samp},
-	{F_VARIANCE_FLOAT8, &moments, 0, finish_var_samp},
-	{F_STDDEV_POP_FLOAT4, &moments, 0, finish_stddev_pop},
-	{F_STDDEV_POP_FLOAT8, &moments, 0, finish_stddev_pop},
-	{F_STDDEV_SAMP_FLOAT4, &moments, 0, finish_stddev_samp},
-	{F_STDDEV_SAMP_FLOAT8, &moments, 0, finish_stddev_samp},
-	{F_STDDEV_FLOAT4, &moments, 0, finish_stddev_samp},
-	{F_STDDEV_FLOAT8, &moments, 0, finish_stddev_samp},
+const FlakeAggregateFunction flake_float_variance_functions[] = {
+	{F_VAR_POP_FLOAT4, &moments, 0, finish},
+	{F_VAR_POP_FLOAT8, &moments, 0, finish},
+	{F_VAR_SAMP_FLOAT4, &moments, FLAKE_OF_SAMPLE, finish},
+	{F_VAR_SAMP_FLOAT8, &moments, FLAKE_OF_SAMPLE, finish},
+	{F_VARIANCE_FLOAT4, &moments, FLAKE_OF_SAMPLE, finish},
+	{F_VARIANCE_FLOAT8, &moments, FLAKE_OF_SAMPLE, finish},
+	{F_STDDEV_POP_FLOAT4, &moments, FLAKE_TAKES_ROOT, finish},
+	{F_STDDEV_POP_FLOAT8, &moments, FLAKE_TAKES_ROOT, finish},
+	{F_STDDEV_SAMP_FLOAT4, &moments, FLAKE_OF_SAMPLE | FLAKE_TAKES_ROOT, finish},
+	{F_STDDEV_SAMP_FLOAT8, &moments, FLAKE_OF_SAMPLE | FLAKE_TAKES_ROOT, finish},
+	{F_STDDEV_FLOAT4, &moments, FLAKE_OF_SAMPLE | FLAKE_TAKES_ROOT, finish},
+	{F_STDDEV_FLOAT8, &moments, FLAKE_OF_SAMPLE | FLAKE_TAKES_ROOT, finish},
 	{InvalidOid},
 };

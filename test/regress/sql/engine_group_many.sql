@@ -1,0 +1,45 @@
+-- More groups than one table should hold: the ways in which their rows go round it.
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/engine.psql
+\set ECHO all
+CALL create_twins('id int, scattered int8, r float8, s text');
+SET flake.partition_rows = 9000;
+INSERT INTO h SELECT g, CASE WHEN g % 3 = 0 THEN g % 10 ELSE hashint4(g) END, 1.0 / g,
+	CASE WHEN g % 50000 = 0 THEN repeat('long', 20000) ELSE 's' || g % 7 END
+FROM generate_series(1, 120000) g;
+INSERT INTO f TABLE h;
+CREATE TABLE cases (shape text, groups text, answer text) USING heap;
+INSERT INTO cases VALUES
+	('ascending', 'SELECT id / 3 AS key, sum(id) AS value FROM @ GROUP BY 1'),
+	('runs', 'SELECT -id / 3 AS key, max(s) AS value FROM @ GROUP BY 1'),
+	('skewed', 'SELECT scattered AS key, count(*) AS value FROM @ GROUP BY scattered, s'),
+	('unique', 'SELECT -id AS key, min(scattered) AS value FROM @ GROUP BY 1'),
+	('collected', 'SELECT id % 5000 AS key, length(string_agg(s, '''')) AS value FROM @ GROUP BY 1');
+UPDATE cases SET groups = format('SELECT sum(hashtext(key || '' '' || value)) || '' '' || count(*) FROM (%s) q', groups);
+CREATE FUNCTION run(query text, OUT answer text) LANGUAGE plpgsql AS $$ BEGIN EXECUTE query INTO answer; END $$;
+UPDATE cases SET answer = run(replace(groups, '@', 'h'));
+
+CREATE FUNCTION total(plan jsonb, counter text) RETURNS numeric LANGUAGE sql AS $$
+	SELECT sum(value::numeric) FROM jsonb_path_query(plan, format('strict $.**."%s"', counter)::jsonpath) value
+$$;
+CREATE VIEW results AS
+	SELECT shape, run(replace(groups, '@', 'f')) = answer AS is_right,
+		total(plan, 'Rows Partitioned') > 1000 AS partitioned, total(plan, 'Rows Exchanged') > 1000 AS exchanged,
+		total(plan, 'Bytes Spilled') > 0 AS spilled
+	FROM cases, node(groups) plan;
+TABLE results;
+SET flake.query_memory = '512kB';
+TABLE results;
+
+-- In one process, a sum of floats keeps its digits even when it spills.
+SELECT same('SELECT id % 20000, sum(r) FROM @ WHERE id < 60000 GROUP BY 1');
+
+SET parallel_setup_cost = 0;
+SET max_parallel_workers_per_gather = 2;
+SET parallel_leader_participation = off;
+SELECT shape, is_right, exchanged, spilled FROM results;
+RESET flake.query_memory;
+SELECT shape, is_right, exchanged, spilled FROM results;
+
+DROP SCHEMA twins CASCADE;
