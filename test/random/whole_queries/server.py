@@ -121,6 +121,7 @@ class Side:
             self._connection.execute("ROLLBACK; DEALLOCATE ALL")
         except psycopg.OperationalError:
             outcome.state = LOST
+            time.sleep(1)  # Until the postmaster has ended all other sessions.
             self._connect()
         return outcome
 

@@ -23,6 +23,7 @@ class Case:
 
     steps: list[Step]
     failure: str = ""  # The SQLSTATE that a step may raise.
+    is_large: bool = False
 
     def script(self) -> str:
         return "".join(f"{step.sql};\n" for step in self.steps)
@@ -139,5 +140,6 @@ def outermost(dice: Dice, tables: list[Relation], limit: int) -> Context:
 
 
 def make_case(dice: Dice, tables: list[Relation]) -> Case:
-    limit = dice.pick([50] * 8 + [150] * 10 + [400] * 6 + [6000])
-    return dice.pick(MAKERS)(outermost(dice, tables, limit))
+    is_large = dice.chance(0.04)
+    limit = 6000 if is_large else dice.pick([50] * 4 + [150] * 5 + [400] * 3)
+    return replace(dice.pick(MAKERS)(outermost(dice, tables, limit)), is_large=is_large)
