@@ -13,6 +13,7 @@
 #include "src/base/settings.h"
 #include "src/scan/engine.h"
 #include "src/scan/operator/pipeline.h"
+#include "src/scan/prune/condition_order.h"
 #include "src/scan/prune/sieve.h"
 
 /* With more than one row in so many hidden, decoding only the visible ones costs less. */
@@ -24,7 +25,8 @@ struct FlakePipeline
 	FlakeSource *source;
 	FlakeProgram *program;
 	List *conditions;
-	List *computed_targets; /* plain columns cannot fail, so they wait until they are wanted */
+	FlakeConditionOrder *order; /* or NULL */
+	List *computed_targets;		/* plain columns cannot fail, so they wait until they are wanted */
 	FlakeSieves *sieves;
 	FlakeCounters *counters;
 	FlakeArena *arena;
@@ -73,6 +75,7 @@ flake_pipeline_create(FlakeStage *stage, FlakeSource *source, FlakeProgram *prog
 								.source = source,
 								.program = program,
 								.conditions = conditions,
+								.order = flake_condition_order_create(stage),
 								.sieves = sieves,
 								.counters = counters,
 								.arena = flake_arena_create(CurrentMemoryContext),
@@ -100,6 +103,12 @@ flake_pipeline_open(FlakePipeline *pipeline, bool may_stop)
 	/* A volatile program cannot redo a batch that turns out too large, so it feels its way. */
 	pipeline->batch_limit = program->has_volatile ? 1 : flake_batch_rows;
 	flake_program_reset(program);
+}
+
+int
+flake_pipeline_first_condition(const FlakePipeline *pipeline)
+{
+	return flake_condition_at(pipeline->order, 0);
 }
 
 void
@@ -221,14 +230,16 @@ evaluate(FlakePipeline *pipeline, FlakeBatch **batch, int *met)
 		charge(pipeline, &counters->filter);
 	for (; *met < list_length(pipeline->conditions); ++*met)
 	{
+		int number = flake_condition_at(pipeline->order, *met);
 		FlakePosition *positions;
 		int count;
 
-		if (*met < 64 && (pipeline->proven >> *met & 1))
+		if (number < 64 && (pipeline->proven >> number & 1))
 			continue;
-		count = flake_select(list_nth(pipeline->conditions, *met), *batch, &positions);
+		count = flake_select(list_nth(pipeline->conditions, number), *batch, &positions);
 		if (count < 0)
 			return false;
+		flake_condition_passed(pipeline->order, number, *batch, count);
 		*batch = count > 0 ? flake_batch_narrow(*batch, positions, count) : NULL;
 		if (count == 0)
 			return true;
@@ -302,6 +313,7 @@ try_next_batch(FlakePipeline *pipeline)
 
 	program->speculative = pipeline->speculative;
 	pipeline->conditions_met = 0;
+	flake_condition_order_review(pipeline->order, count);
 	if (batch->count == 0)
 		batch = NULL;
 	else if (sift(pipeline, &batch, true))

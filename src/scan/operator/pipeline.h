@@ -30,6 +30,9 @@ extern void flake_pipeline_open(FlakePipeline *pipeline, bool may_stop);
  */
 extern FlakeBatch *flake_pipeline_next(FlakePipeline *pipeline);
 
+/* The number of the condition that is tested first at present, from 0. */
+extern int flake_pipeline_first_condition(const FlakePipeline *pipeline);
+
 extern void flake_pipeline_close(FlakePipeline *pipeline);
 
 #endif

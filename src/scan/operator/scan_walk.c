@@ -10,9 +10,11 @@
 #include "src/am/reader.h"
 #include "src/format/layout.h"
 #include "src/scan/engine.h"
+#include "src/scan/operator/pipeline.h"
 #include "src/scan/operator/scan_walk.h"
 #include "src/scan/operator/system_columns.h"
 #include "src/scan/operator/table_scan.h"
+#include "src/scan/prune/condition_order.h"
 #include "src/scan/prune/skipping.h"
 
 /* A claimed morsel with its reader. */
@@ -34,8 +36,8 @@ struct FlakeScanWalk
 	FlakeStage *stage;
 	Relation relation;
 	FlakePruner *pruner;
-	FlakeSifter *top_n; /* or NULL */
-	Bitmapset *first_columns;
+	FlakeSifter *top_n;									/* or NULL */
+	Bitmapset *first_columns[FLAKE_ORDERED_CONDITIONS]; /* by the condition that goes first */
 	MemoryContext context;
 
 	FlakeScanList *list; /* NULL if there is nothing to claim */
@@ -47,12 +49,13 @@ struct FlakeScanWalk
 	bool awaits_bound;		/* the first morsel of a Top-N may be its last, and is hardly read */
 };
 
-/* The columns that the scan will surely read: the first condition's, or else all that are used. */
+/* The columns that the scan will surely read: those of the condition that goes first, or else all
+ * that are used. */
 static Bitmapset *
-first_columns(const FlakeStage *scan)
+first_columns(const FlakeStage *scan, int condition)
 {
 	const FlakePlan *plan = scan->plan;
-	Node *exprs = plan->conditions ? linitial(plan->conditions) : (Node *) plan->targets;
+	Node *exprs = plan->conditions ? list_nth(plan->conditions, condition) : (Node *) plan->targets;
 	Bitmapset *columns = NULL;
 	ListCell *cell;
 
@@ -75,10 +78,12 @@ flake_scan_walk_create(FlakeStage *scan, Relation relation, FlakePruner *pruner)
 	walk->relation = relation;
 	walk->pruner = pruner;
 	walk->top_n = flake_sieves_top_n(scan->sieves);
-	walk->first_columns = first_columns(scan);
 	walk->context = CurrentMemoryContext;
 	walk->current = &walk->lanes[0];
 	walk->ahead = &walk->lanes[1];
+	for (int number = 0;
+		 number < Min(Max(list_length(scan->conditions), 1), FLAKE_ORDERED_CONDITIONS); number++)
+		walk->first_columns[number] = first_columns(scan, number);
 	for (Lane *lane = walk->lanes; lane < walk->lanes + lengthof(walk->lanes); lane++)
 	{
 		lane->walk = walk;
@@ -282,12 +287,13 @@ claim_useful(Lane *lane)
 static const Bitmapset *
 columns_to_prefetch(const Lane *lane)
 {
-	const FlakeSieves *sieves = lane->walk->stage->sieves;
-	const FlakeSifter *first = sieves ? flake_sieves_first(sieves) : NULL;
+	const FlakeScanWalk *walk = lane->walk;
+	const FlakeSifter *first = walk->stage->sieves ? flake_sieves_first(walk->stage->sieves) : NULL;
+	int condition = flake_pipeline_first_condition(walk->stage->pipeline);
 
 	if (first != NULL)
 		return first->attributes;
-	return lane->morsel.item->proven & 1 ? NULL : lane->walk->first_columns;
+	return lane->morsel.item->proven >> condition & 1 ? NULL : walk->first_columns[condition];
 }
 
 /* Pruning blocks waits for the chunks' heads, so it goes ahead of the reads only while it pays. */

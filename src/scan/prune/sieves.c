@@ -1,19 +1,11 @@
 /*
  * A stage's sifters, and the order in which they and its conditions run.
- *
- * The step that costs least for each row that it drops goes first. Shares of rows are measured, and
- * costs are estimated and not timed, so that a query takes the same course each time.
  */
 #include "postgres.h"
-
-#include "miscadmin.h"
 
 #include "src/scan/explain.h"
 #include "src/scan/prune/sieve.h"
 #include "src/scan/prune/sifter.h"
-
-#define REVIEW_ROWS 8192
-#define ENOUGH_ROWS 256
 
 /* A sifter must drop this share of the rows, and more the more it costs. */
 #define LEAST_GAIN 0.1
@@ -23,12 +15,6 @@
 /* One that does not is tried again after a while, since the rows may change. */
 #define FIRST_SLEEP_ROWS (32 * 1024)
 #define LONGEST_SLEEP_ROWS (512 * 1024)
-
-/* For each row, in units of decoding an integer. */
-#define NODE_COST 0.7
-#define STRING_NODE_COST 6.0
-#define DICTIONARY_COST 1.5
-#define ROW_WISE_COST 40.0
 
 FlakeSieves *
 flake_sieves_create(FlakeStage *stage)
@@ -59,29 +45,6 @@ flake_sieves_create(FlakeStage *stage)
 	return sieves;
 }
 
-static double
-expression_cost(const FlakeExpr *expr, FlakeBatch *batch)
-{
-	double cost = expr->no_kernel ? ROW_WISE_COST : NODE_COST;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (expr->is_constant)
-		return 0;
-	if (expr->sole_column != NULL && expr->sole_column->type.kind == FLAKE_BYTES)
-	{
-		const FlakeVector *column = flake_batch_recall(batch, expr->sole_column->slot);
-
-		if (column != NULL && column->dictionary != NULL)
-			return DICTIONARY_COST;
-	}
-	if (expr->type.kind == FLAKE_BYTES)
-		cost += STRING_NODE_COST;
-	foreach(cell, expr->args)
-		cost += expression_cost(lfirst(cell), batch);
-	return cost;
-}
-
 /* "batch" has met them. Each is taken to see half the rows of the one before. */
 static double
 condition_cost(const FlakeStage *stage, FlakeBatch *batch)
@@ -89,20 +52,8 @@ condition_cost(const FlakeStage *stage, FlakeBatch *batch)
 	double cost = 0;
 
 	for (int index = list_length(stage->conditions) - 1; index >= 0; index--)
-		cost = cost / 2 + expression_cost(list_nth(stage->conditions, index), batch);
-	return Max(cost, NODE_COST);
-}
-
-/* The share of rows dropped, which is never quite 0. Lets the count decay. */
-static double
-take_gain(FlakeYield *yield)
-{
-	double gain = ((double) yield->rows - (double) Min(yield->passed, yield->rows) + 1) /
-				  ((double) yield->rows + 1);
-
-	yield->rows /= 2;
-	yield->passed /= 2;
-	return gain;
+		cost = cost / 2 + flake_condition_cost(list_nth(stage->conditions, index), batch);
+	return cost;
 }
 
 static void
@@ -112,9 +63,9 @@ review_sifter(FlakeSifter *sifter, int64 rows)
 
 	if (sifter->rows_to_sleep > 0)
 		sifter->rows_to_sleep -= rows;
-	if (sifter->yield.rows < ENOUGH_ROWS || sifter->site->role == FLAKE_SITE_GUARD)
+	if (sifter->yield.rows < FLAKE_ENOUGH_ROWS || sifter->site->role == FLAKE_SITE_GUARD)
 		return;
-	gain = take_gain(&sifter->yield);
+	gain = flake_take_gain(&sifter->yield);
 	sifter->rank = sifter->cost / gain;
 	if (gain >= Min(LEAST_GAIN + GAIN_PER_COST * sifter->cost, MOST_REQUIRED_GAIN))
 	{
@@ -139,10 +90,9 @@ static void
 review(FlakeSieves *sieves)
 {
 	bool knows_conditions =
-		sieves->stage->conditions != NIL && sieves->conditions.rows >= ENOUGH_ROWS;
+		sieves->stage->conditions != NIL && sieves->conditions.rows >= FLAKE_ENOUGH_ROWS;
 	double condition_rank =
-		knows_conditions ? Max(sieves->condition_cost, NODE_COST) / take_gain(&sieves->conditions)
-						 : 0;
+		knows_conditions ? sieves->condition_cost / flake_take_gain(&sieves->conditions) : 0;
 	ListCell *cell;
 
 	foreach(cell, sieves->sifters)
@@ -201,7 +151,7 @@ flake_sieves_apply(FlakeSieves *sieves, FlakeBatch *batch, bool before_condition
 
 	if (before_conditions)
 	{
-		if (sieves->rows_since_review >= REVIEW_ROWS)
+		if (sieves->rows_since_review >= FLAKE_REVIEW_ROWS)
 			review(sieves);
 		sieves->rows_since_review += batch->count;
 	}

@@ -6,14 +6,8 @@
 
 #include "src/scan/operator/stage.h"
 #include "src/scan/prune/bound.h"
+#include "src/scan/prune/gain.h"
 #include "src/scan/prune/key_filter.h"
-
-/* The rows that a step got and passed on; older ones count for less. */
-typedef struct FlakeYield
-{
-	uint64 rows;
-	uint64 passed;
-} FlakeYield;
 
 typedef struct FlakeSifter
 {
@@ -34,7 +28,7 @@ typedef struct FlakeSifter
 
 	/* For deciding when it runs. */
 	FlakeYield yield;
-	double cost; /* for each row, in units of decoding an integer */
+	double cost;
 	double rank;
 	bool is_early; /* it goes before the stage's conditions */
 	int64 rows_to_sleep;

@@ -68,6 +68,15 @@ CALL each('INSERT INTO @ SELECT generate_series(0, 20479)');
 SELECT plan -> 'Blocks Scanned' AS scanned, plan -> 'Blocks Pruned by Min-Max' AS pruned, same(query)
 FROM concat('SELECT id FROM @ WHERE id IN (5, 10000)') query, node(query) plan;
 
+-- A comparison that drops more rows goes ahead of a call, but a call never ahead of what guards it.
+CALL create_twins('id int, rare int, divisor int');
+CALL each('INSERT INTO @ SELECT g, g % 50, sign(g % 40) FROM generate_series(0, 40959) g');
+CREATE SEQUENCE seen;
+CREATE FUNCTION counted(int) RETURNS bool STABLE COST 0.001 LANGUAGE plpgsql AS
+	$$BEGIN RETURN nextval('seen') > 0; END$$;
+SELECT count(*), currval('seen') BETWEEN 8192 AND 10000 AS moved FROM f WHERE counted(id) AND rare = 7;
+SELECT same('SELECT id FROM @ WHERE divisor <> 0 AND id / divisor % 100 = 7 AND rare <> 3');
+
 -- A volatile condition sees every row that it would see on heap.
 CREATE SEQUENCE calls;
 SELECT count(*) FROM f WHERE nextval('calls') > 0 AND id + 0 + 0 >= 0 AND id IN (1, 2, 3, 4, 5, 6, 7);

@@ -56,7 +56,8 @@ FROM concat('SELECT a.id FROM @ a WHERE a.mixed / 1 IS NOT NULL AND a.label IN (
 -- It goes through other operators, where that changes no row of use.
 CREATE TABLE chosen USING heap AS SELECT 5000 AS id UNION ALL SELECT 5004;
 ANALYZE chosen;
-SELECT name, always_same(query) AS rows, (node(query) -> 'Partitions Pruned by Join Filter')::int AS pruned
+SELECT name, always_same(query) AS rows,
+	coalesce((node(query) -> 'Partitions Pruned by Join Filter')::int, 0) AS pruned
 FROM (VALUES
 	('grouping', 'SELECT id, count(*) FROM @ GROUP BY id'),
 	('distinct', 'SELECT DISTINCT id, label FROM @'),
@@ -65,10 +66,11 @@ FROM (VALUES
 	('union all', 'SELECT id, r FROM @ UNION ALL SELECT id, -r FROM @ OFFSET 0'),
 	('except', 'SELECT id FROM @ EXCEPT SELECT id FROM @ WHERE id <> 5004'),
 	('both sides', 'SELECT id, a.r, b.c FROM @ a JOIN @ b USING (id) OFFSET 0'),
-	('nullable side', 'SELECT b.id, a.r FROM @2 a LEFT JOIN @ b USING (id) OFFSET 0'),
 	('limit', 'SELECT id FROM @ ORDER BY mixed, id LIMIT 15000'),
 	('shared CTE', 'WITH w AS MATERIALIZED (SELECT id FROM @) SELECT id, (SELECT count(*) FROM w) FROM w')
 ) v (name, probe), format('SELECT * FROM (%s) p WHERE id IN (TABLE chosen)', probe) query;
+SELECT always_same('SELECT * FROM (SELECT b.id, 1 / (b.id IS NOT NULL)::int
+	FROM @2 a LEFT JOIN @ b USING (id) OFFSET 0) p WHERE id IN (TABLE chosen)');
 
 -- A group that lost some of its rows to a filter never reaches an expression.
 CREATE TABLE most USING heap AS SELECT 'l' || g AS label FROM generate_series(10, 185) g;
