@@ -26,7 +26,15 @@ flake_aggregate_check_privileges(const FlakeAggregatePlan *plan)
 	}
 }
 
-/* Equal keys can differ, as 1.0 and 1.00 do, and a join's operator may tell them apart. */
+static bool
+has_kernel(const FlakeAggregatePlan *plan, int key)
+{
+	return flake_equality_of(get_opcode(list_nth_oid(plan->operators, key)),
+							 exprCollation(list_nth(plan->base.columns, key))) !=
+		   FLAKE_EQUALITY_OTHER;
+}
+
+/* A join may tell keys apart that are equal here, such as those of a caseless collation. */
 int
 flake_aggregate_trace(const FlakePlan *plan, int column, int input)
 {
@@ -41,15 +49,7 @@ flake_aggregate_trace(const FlakePlan *plan, int column, int input)
 		if (!list_member_int(lfirst(cell), column))
 			return -1;
 	}
-	switch (flake_equality_of(get_opcode(list_nth_oid(self->operators, column)),
-							  exprCollation(list_nth(plan->columns, column))))
-	{
-		case FLAKE_EQUALITY_WORD:
-		case FLAKE_EQUALITY_BYTES:
-			return column;
-		default:
-			return -1;
-	}
+	return has_kernel(self, column) ? column : -1;
 }
 
 static List *
@@ -116,10 +116,7 @@ row_wise_parts(const FlakeAggregatePlan *plan)
 	}
 	foreach(cell, plan->operators)
 	{
-		Oid collation = exprCollation(list_nth(plan->base.columns, foreach_current_index(cell)));
-
-		if (OidIsValid(lfirst_oid(cell)) &&
-			flake_equality_of(get_opcode(lfirst_oid(cell)), collation) == FLAKE_EQUALITY_OTHER)
+		if (OidIsValid(lfirst_oid(cell)) && !has_kernel(plan, foreach_current_index(cell)))
 			parts = lappend(
 				parts, psprintf("grouping by %s has no kernel", format_operator(lfirst_oid(cell))));
 	}
