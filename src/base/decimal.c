@@ -70,53 +70,99 @@ cut_digit(uint32 digit, int decimals)
 	return decimals == 1 ? digit / 10 : decimals == 2 ? digit / 100 : digit / 1000;
 }
 
-bool
-flake_decimal_parse(FlakeString numeric, int64 *value, int *scale)
+/* The digits of a finite numeric, of which the last counts 10^shift units of its display scale. */
+typedef struct Digits
+{
+	const char *first;
+	int count;
+	int shift;
+	bool negative;
+} Digits;
+
+static inline bool
+find_digits(FlakeString numeric, Digits *digits, int *scale)
 {
 	int words = (int) (numeric.length / sizeof(uint16));
 	uint16 header = words > 0 ? flake_load16(numeric.data) : FORM_SPECIAL;
 	int first = (header & FORM_SHORT) ? 1 : 2;
 	int weight;
-	int shift;
-	bool negative;
-	int64 result = 0;
 
 	if ((header & FORM_MASK) == FORM_SPECIAL || words < first)
 		return false;
 	if (header & FORM_SHORT)
 	{
-		negative = (header & SHORT_NEGATIVE) != 0;
+		digits->negative = (header & SHORT_NEGATIVE) != 0;
 		*scale = (header >> SHORT_SCALE_SHIFT) & SHORT_SCALE_MASK;
 		weight = (header & SHORT_WEIGHT_MASK) - (header & SHORT_WEIGHT_NEGATIVE);
 	}
 	else
 	{
-		negative = (header & FORM_MASK) == FORM_LONG_NEGATIVE;
+		digits->negative = (header & FORM_MASK) == FORM_LONG_NEGATIVE;
 		*scale = header & LONG_SCALE_MASK;
 		weight = (int16) flake_load16(numeric.data + sizeof(uint16));
 	}
+	digits->first = numeric.data + first * sizeof(uint16);
+	digits->count = words - first;
+	digits->shift = words == first ? 0 : (weight - (digits->count - 1)) * DIGIT_DECIMALS + *scale;
+	return digits->shift > -DIGIT_DECIMALS;
+}
 
-	/* The last digit counts 10^shift units of the display scale. */
-	shift = words == first ? 0 : (weight - (words - first - 1)) * DIGIT_DECIMALS + *scale;
-	if (*scale > FLAKE_MAX_SCALE || shift > FLAKE_MAX_SCALE || shift <= -DIGIT_DECIMALS)
+/* Also sets what the digits before it must be multiplied by. */
+static inline uint32
+digit_at(const Digits *digits, int index, int64 *base)
+{
+	uint32 digit = flake_load16(digits->first + index * sizeof(uint16));
+
+	*base = DIGIT_BASE;
+	if (index < digits->count - 1 || digits->shift >= 0)
+		return digit;
+	*base = flake_powers_of_ten[DIGIT_DECIMALS + digits->shift];
+	return cut_digit(digit, -digits->shift);
+}
+
+bool
+flake_decimal_parse(FlakeString numeric, int64 *value, int *scale)
+{
+	Digits digits;
+	int64 result = 0;
+
+	if (!find_digits(numeric, &digits, scale) || *scale > FLAKE_MAX_SCALE ||
+		digits.shift > FLAKE_MAX_SCALE)
 		return false;
-	for (int word = first; word < words; word++)
+	for (int index = 0; index < digits.count; index++)
 	{
-		uint32 digit = flake_load16(numeric.data + word * sizeof(uint16));
-		int64 base = DIGIT_BASE;
+		int64 base;
+		int64 digit = digit_at(&digits, index, &base);
 
-		if (word == words - 1 && shift < 0)
-		{
-			digit = cut_digit(digit, -shift);
-			base = flake_powers_of_ten[DIGIT_DECIMALS + shift];
-		}
 		if (__builtin_mul_overflow(result, base, &result) ||
-			__builtin_add_overflow(result, (int64) digit, &result))
+			__builtin_add_overflow(result, digit, &result))
 			return false;
 	}
-	if (shift > 0 && !flake_decimal_rescale(result, shift, &result))
+	if (digits.shift > 0 && !flake_decimal_rescale(result, digits.shift, &result))
 		return false;
-	*value = negative ? -result : result;
+	*value = digits.negative ? -result : result;
+	return true;
+}
+
+bool
+flake_decimal_parse_wide(FlakeString numeric, int128 *value, int *scale)
+{
+	Digits digits;
+	int128 result = 0;
+
+	if (!find_digits(numeric, &digits, scale) || *scale > FLAKE_MAX_WIDE_SCALE ||
+		digits.count * DIGIT_DECIMALS > FLAKE_MAX_WIDE_SCALE)
+		return false;
+	for (int index = 0; index < digits.count; index++)
+	{
+		int64 base;
+		uint32 digit = digit_at(&digits, index, &base);
+
+		result = result * base + digit;
+	}
+	if (digits.shift > 0 && !flake_decimal_rescale_wide(&result, digits.shift))
+		return false;
+	*value = digits.negative ? -result : result;
 	return true;
 }
 
@@ -244,13 +290,8 @@ flake_vector_to_numeric_bytes(FlakeVector *vector, int count, FlakeArena *arena)
 		return;
 	strings = flake_arena_array(arena, FlakeString, count);
 	for (int row = 0; row < count; row++)
-	{
-		char *bytes = flake_arena_alloc(arena, FLAKE_NUMERIC_BYTES);
-
-		strings[row].data = bytes;
-		strings[row].length = flake_decimal_format(vector->ints[row], vector->scale,
-												   flake_vector_display_scale(vector, row), bytes);
-	}
+		strings[row] = flake_decimal_bytes(vector->ints[row], vector->scale,
+										   flake_vector_display_scale(vector, row), arena);
 	*vector = (FlakeVector){.kind = FLAKE_BYTES,
 							.constant = vector->constant,
 							.nulls = vector->nulls,

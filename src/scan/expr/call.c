@@ -19,6 +19,7 @@
 typedef struct Call
 {
 	const FlakeKernelEntry *entry; /* or NULL */
+	const FlakeKernelEntry *wide;  /* or NULL */
 	FlakeKernelCall kernel_call;
 	FmgrInfo function;
 	FunctionCallInfo arguments;
@@ -62,20 +63,38 @@ prepare_kernel_call(FlakeExpr *expr, FlakeBatch *batch)
 	Call *call = expr->state;
 	FlakeKernelCall *kernel_call = &call->kernel_call;
 	const bool *nulls = NULL;
+	bool fits = true;
 
 	for (int index = 0; index < list_length(expr->args); index++)
 	{
 		FlakeVector *arg = &kernel_call->args[index];
 
 		*arg = flake_vector_flatten(call->inputs[index], batch->count, batch->arena);
-		if (flake_arg(expr, index)->type.kind == FLAKE_DECIMAL &&
-			!flake_vector_to_decimal(arg, batch->count, batch->arena))
-			return false;
+		if (flake_arg(expr, index)->type.kind == FLAKE_DECIMAL)
+			fits &= flake_vector_to_decimal(arg, batch->count, batch->arena);
 		nulls = either_null(nulls, arg->nulls, batch->count, batch->arena);
 	}
 	kernel_call->count = batch->count;
 	kernel_call->arena = batch->arena;
 	kernel_call->result = (FlakeVector){.kind = expr->type.kind, .nulls = nulls};
+	return fits;
+}
+
+static bool
+run_kernels(FlakeExpr *expr, FlakeBatch *batch)
+{
+	Call *call = expr->state;
+	bool fits = prepare_kernel_call(expr, batch);
+	FlakeKernelCall wide_call = call->kernel_call;
+
+	if (fits && call->entry != NULL && call->entry->kernel(&call->kernel_call))
+		return true;
+	if (call->wide == NULL)
+		return false;
+	wide_call.variant = call->wide->variant;
+	if (!call->wide->kernel(&wide_call))
+		return false;
+	call->kernel_call.result = wide_call.result;
 	return true;
 }
 
@@ -154,11 +173,11 @@ evaluate_call(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 {
 	Call *call = expr->state;
 	bool may_call = call->harmless || !expr->program->speculative;
+	bool has_kernel = call->entry != NULL || call->wide != NULL;
 
-	if ((call->entry == NULL && !may_call) || !evaluate_inputs(expr, batch))
+	if ((!has_kernel && !may_call) || !evaluate_inputs(expr, batch))
 		return false;
-	if (call->entry != NULL && prepare_kernel_call(expr, batch) &&
-		call->entry->kernel(&call->kernel_call))
+	if (has_kernel && run_kernels(expr, batch))
 	{
 		*result = call->kernel_call.result;
 		return true;
@@ -190,11 +209,12 @@ flake_init_call(FlakeExpr *expr, Oid function, Oid collation)
 	call->harmless =
 		get_func_leakproof(function) && func_volatile(function) != PROVOLATILE_VOLATILE;
 	call->entry = flake_kernel_find(function, collation);
+	call->wide = flake_wide_kernel_find(function);
 	if (call->entry != NULL)
 		call->kernel_call = (FlakeKernelCall){.variant = call->entry->variant,
 											  .collation = collation,
 											  .context = CurrentMemoryContext};
-	else
+	else if (call->wide == NULL)
 		expr->no_kernel = psprintf("%s has no kernel", format_procedure(function));
 	expr->state = call;
 	expr->evaluate = evaluate_call;

@@ -353,6 +353,7 @@ FlakeExpr *
 flake_compile(FlakeProgram *program, Expr *source)
 {
 	FlakeExpr *expr;
+	Expr *equivalent;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
@@ -365,6 +366,8 @@ flake_compile(FlakeProgram *program, Expr *source)
 
 	if (is_constant((Node *) source))
 		return compile_parent(program, source, NIL, flake_init_constant);
+	if ((equivalent = flake_equivalent(source)) != NULL && !is_volatile((Node *) source))
+		return flake_compile(program, equivalent);
 	if ((expr = compile_vectorized(program, source)) == NULL)
 	{
 		expr = make_node(program, source, flake_compile_columns(program, (Node *) source));

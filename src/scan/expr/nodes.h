@@ -18,6 +18,9 @@ extern void flake_init_distinct(FlakeExpr *expr); /* args: both values, their eq
 extern void flake_init_case(FlakeExpr *expr);	  /* args: condition, result, ..., default */
 extern void flake_init_coalesce(FlakeExpr *expr);
 
+/* An expression with the same results that has kernels, or NULL. It may repeat an operand. */
+extern Expr *flake_equivalent(const Expr *source);
+
 /* GREATEST and LEAST, of types whose comparisons cannot fail. */
 extern bool flake_extreme_supported(const MinMaxExpr *source);
 extern void flake_init_extreme(FlakeExpr *expr);

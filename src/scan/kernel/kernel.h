@@ -57,6 +57,10 @@ typedef struct FlakeKernelEntry
 /* NULL if the function has no kernel under this collation and the database's encoding. */
 extern const FlakeKernelEntry *flake_kernel_find(Oid function, Oid collation);
 
+/* A slower one, for when that is missing or declines, whose numerics may be FLAKE_BYTES. Or NULL.
+ */
+extern const FlakeKernelEntry *flake_wide_kernel_find(Oid function);
+
 /* The positions of the rows of a boolean vector that are true; room is needed for count + 16. */
 extern int flake_select_true(const FlakeVector *vector, int count, FlakePosition *positions);
 

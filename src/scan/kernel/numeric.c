@@ -17,9 +17,6 @@
 #define DIGIT_DECIMALS 4
 #define QUOTIENT_DECIMALS 16
 
-/* The largest power of ten that is a product of two in flake_powers_of_ten. */
-#define MAX_WIDE_EXPONENT (2 * FLAKE_MAX_SCALE)
-
 /* A product prints the digits of both factors, any other result those of the longer operand. */
 static void
 combine_scales(FlakeKernelCall *call, bool product)
@@ -66,14 +63,6 @@ FLAKE_KERNEL(add, at_common_scale(call, flake_lanes_add))
 FLAKE_KERNEL(subtract, at_common_scale(call, flake_lanes_subtract))
 FLAKE_KERNEL(modulo, at_common_scale(call, flake_lanes_remainder))
 
-static FlakeString
-format_wide(int128 value, int scale, int display_scale, FlakeArena *arena)
-{
-	char *bytes = flake_arena_alloc(arena, FLAKE_NUMERIC_BYTES);
-
-	return (FlakeString){bytes, flake_decimal_format(value, scale, display_scale, bytes)};
-}
-
 static void
 set_wide_result(FlakeKernelCall *call, const FlakeString *strings)
 {
@@ -101,9 +90,9 @@ multiply(FlakeKernelCall *call)
 		return true;
 	strings = flake_arena_array(call->arena, FlakeString, call->count);
 	for (int row = 0; row < call->count; row++)
-		strings[row] = format_wide((int128) call->args[0].ints[row] * call->args[1].ints[row],
-								   call->result.scale,
-								   flake_vector_display_scale(&call->result, row), call->arena);
+		strings[row] = flake_decimal_bytes(
+			(int128) call->args[0].ints[row] * call->args[1].ints[row], call->result.scale,
+			flake_vector_display_scale(&call->result, row), call->arena);
 	set_wide_result(call, strings);
 	return true;
 }
@@ -148,17 +137,6 @@ quotient_scale(const FlakeVector *left, const FlakeVector *right, int row)
 	return Max(QUOTIENT_DECIMALS - weight * DIGIT_DECIMALS, operand_scale);
 }
 
-/* Multiplies by 10^exponent. False if the product does not fit. */
-static bool
-rescale_wide(int128 *value, int exponent)
-{
-	return exponent <= MAX_WIDE_EXPONENT &&
-		   !__builtin_mul_overflow(*value,
-								   (int128) flake_powers_of_ten[exponent / 2] *
-									   flake_powers_of_ten[exponent - exponent / 2],
-								   value);
-}
-
 bool
 flake_divide_decimals(const FlakeVector *left, const FlakeVector *right, int row, int128 *quotient,
 					  int *scale)
@@ -169,8 +147,8 @@ flake_divide_decimals(const FlakeVector *left, const FlakeVector *right, int row
 
 	*scale = quotient_scale(left, right, row);
 	exponent = *scale + right->scale - left->scale;
-	if (divisor == 0 || *scale > MAX_WIDE_EXPONENT ||
-		!rescale_wide(exponent >= 0 ? &dividend : &divisor, abs(exponent)))
+	if (divisor == 0 || *scale > FLAKE_MAX_WIDE_SCALE ||
+		!flake_decimal_rescale_wide(exponent >= 0 ? &dividend : &divisor, abs(exponent)))
 		return false;
 	*quotient = (int128) (((uint128) dividend + (uint128) divisor / 2) / (uint128) divisor);
 	if ((left->ints[row] < 0) != (right->ints[row] < 0))
@@ -182,7 +160,7 @@ static bool
 divide(FlakeKernelCall *call)
 {
 	FlakeString *strings = flake_arena_array(call->arena, FlakeString, call->count);
-	FlakeString zero = format_wide(0, 0, 0, call->arena);
+	FlakeString zero = flake_decimal_bytes(0, 0, 0, call->arena);
 
 	for (int row = 0; row < call->count; row++)
 	{
@@ -192,7 +170,7 @@ divide(FlakeKernelCall *call)
 		if (flake_vector_is_null(&call->result, row))
 			strings[row] = zero;
 		else if (flake_divide_decimals(&call->args[0], &call->args[1], row, &quotient, &scale))
-			strings[row] = format_wide(quotient, scale, scale, call->arena);
+			strings[row] = flake_decimal_bytes(quotient, scale, scale, call->arena);
 		else
 			return false;
 	}

@@ -75,16 +75,15 @@ result_within(const FlakeKernelCall *call, FlakeBounds bounds)
 	return flake_lanes_within(flake_flat_operand(call->result.ints), call->count, bounds);
 }
 
-/* Past its offset, the type modifier holds the precision and then an 11-bit signed scale. */
 static FLAKE_INLINE bool
 apply_type_modifier(FlakeKernelCall *call)
 {
-	int64 modifier = call->args[1].ints[0] - VARHDRSZ;
-	int scale = (int) ((modifier & 0x7ff) ^ 0x400) - 0x400;
-	int digits = (int) (modifier >> 16) + Max(-scale, 0);
+	int64 modifier = call->args[1].ints[0];
+	int scale = flake_numeric_scale(modifier);
+	int digits = flake_numeric_precision(modifier) + Max(-scale, 0);
 	int64 largest;
 
-	if (modifier < 0)
+	if (modifier < VARHDRSZ)
 		return flake_kernel_identity(call);
 	largest = digits > FLAKE_MAX_SCALE ? PG_INT64_MAX : flake_powers_of_ten[digits] - 1;
 	return round_to(call, scale, HALF_AWAY_FROM_ZERO) &&

@@ -25,7 +25,9 @@ SELECT expression, same(query) AS groups, row_by_row(query) FROM unnest(ARRAY[
 	'z IN (SELECT generate_series(1, 2))', 'length(t::text)', 'tableoid = ''@''::regclass',
 	'least(m, n, 600)', 'greatest(s, w, c)', 'least(r, z)', 'greatest(a, ARRAY[1])', '''#'' || z', '(-id)::text::int2',
 	'('' '' || id)::int', 'encode(w::bytea, ''hex'')', 'tz - d > interval ''7800 days''', 'extract(epoch FROM tz - d)',
-	'regexp_replace(w, ''([a-f]+?)(\d)?'', ''<\2\1>'', ''g'')', 'substring(w FROM ''^é(\d+)'')', 'w ~* ''É(.)\1'''
+	'regexp_replace(w, ''([a-f]+?)(\d)?'', ''<\2\1>'', ''g'')', 'substring(w FROM ''^é(\d+)'')', 'w ~* ''É(.)\1''',
+	'(regexp_match(w, ''(a+)|b''))[1]', '(regexp_match(w, ''(a)(.)''))[2]', 'concat(s, ''|'', c, z)', 'concat(s, ok)',
+	's LIKE ANY (''{1%,%2,NULL}'')', 'w !~ ALL (''{aa,bb}'')', 'z > ALL (''{0}'')', 'z < ANY (''{}'')'
 ]) expression, format('SELECT %s, count(*) FROM @ t GROUP BY 1', expression) query;
 
 -- An expression over a dictionary runs once for each entry that a surviving row uses.
@@ -51,6 +53,15 @@ SELECT same($$SELECT id FROM @ WHERE translate(w, '0123456', 'aaaaaaa') ~ 'a.{14
 SELECT same('SELECT z, sum(length(repeat(w, 3000))), count(*) FROM @ WHERE id < 3000 GROUP BY z');
 SELECT same('SELECT sum(length(repeat(w, 3000))), count(random()) FROM @ WHERE id < 1000');
 SELECT same('SELECT s, sum(length(repeat(s, 300000))) FROM @ WHERE id < 120 GROUP BY s');
+
+-- Values too long for a lane, such as quotients, are worked out in 128 bits.
+SELECT count(*), sum(same(query)) FROM unnest(ARRAY[
+	'q + n', 'm - q', 'q * 100.0', 'q * q * q', '-q', 'abs(q)', 'q < n', 'q >= id / 7.0', 'round(q)', 'round(q, id % 25)',
+	'round(q, -1)', 'q::numeric(12,3)', 'n * 1e16 + 0.001', 'x::numeric', '(x / 1000)::real::numeric',
+	'(r * 1e-3)::numeric', '(1e14::float8 + r)::numeric', '(x * 1e20)::numeric'
+]) expression, format('SELECT id, %s FROM (SELECT *, hashint4(id) %% 9999 / nullif(n, 0) AS q,
+	hashint4(id) / 10::float8 ^ (id %% 9 + 1) AS x FROM @) t WHERE id < 1000', expression) query;
+SELECT max((id / 7.0)::numeric(5,2)) FROM f;
 
 -- A very long CASE is left to PostgreSQL.
 SELECT same(query), row_by_row(query) FROM (
