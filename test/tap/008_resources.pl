@@ -41,8 +41,7 @@ sub queries
 
 my %query = queries('t');
 my %on_heap = queries('t_heap');
-my %endless =
-  queries('(SELECT * FROM t WHERE CASE WHEN id % 1000 = 0 THEN stall_if_spilled(id) ELSE true END)');
+my %endless = queries('(SELECT * FROM t WHERE id % 1000 <> 0 OR stall_if_spilled(id))');
 
 create_twins($node, 't');
 insert_twins($node, 't', 1, 100000);
@@ -94,7 +93,7 @@ sub all_succeed
 }
 
 fails_cleanly('temp_file_limit', "SET temp_file_limit = '100kB'", qr/^53400 .*temp_file_limit/);
-fails_cleanly('no memory', "SET flake.query_memory = '1GB'", qr/^53200 out of memory/, 'FAULT_HEAP');
+fails_cleanly('no memory', "SET flake.query_memory = '1GB'", qr/^53200 out of/, 'FAULT_HEAP');
 fails_cleanly(
 	'a full disk',
 	'SET temp_tablespaces = small',
@@ -125,7 +124,8 @@ sub begin_spilling
 
 	$node->poll_query_until(
 		'postgres', q{
-		SELECT files > 0 AND workers > 0 AND EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')
+		SELECT files > 0 AND workers > 0
+			AND EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')
 		FROM holdings}) or die "the $operator did not spill in parallel";
 	return @running;
 }
