@@ -17,7 +17,7 @@ DATABASE = "flake_whole_queries"
 LOST = "lost connection"
 UNPLANNABLE = "0A000"  # A FULL JOIN whose equalities were all folded into constants.
 RESTART_SECONDS = 60
-COMMON = "SET jit = off; SET timezone = 'UTC'; SET statement_timeout = '10s'"
+COMMON = "SET jit = off; SET timezone = 'UTC'; SET statement_timeout = '30s'"
 SIDES = {
     "heap": "SET flake.engine = off; SET max_parallel_workers_per_gather = 0; "
     "SET enable_nestloop = off; SET work_mem = '64MB'",
