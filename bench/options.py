@@ -40,7 +40,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--seconds", type=int, default=600, help="of pgbench with one client (default: 600)")
     add("--timeout", type=float, default=60, help="seconds for a whole query (default: 60)")
     add("--no-heap", action="store_true", help="compare with DuckDB only")
-    add("--explain", action="store_true", help="print flake's EXPLAIN ANALYZE of each hot query")
+    add("--explain", action="store_true", help="print flake's EXPLAIN ANALYZE of each query")
     add("--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings for PostgreSQL")
     # tools/bench acts on these two.
     add("--keep", action="store_true", help="leave the loaded cluster running, and use it again")
