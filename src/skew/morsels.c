@@ -25,13 +25,12 @@ typedef struct SharedItem
 
 struct FlakeSharedList
 {
-	FlakeBlockCursor cursor;
 	int count;
 	SharedItem items[FLEXIBLE_ARRAY_MEMBER];
 };
 
-static void
-start_cursor(FlakeBlockCursor *cursor, int processes)
+void
+flake_block_cursor_start(FlakeBlockCursor *cursor, int processes)
 {
 	cursor->processes = processes;
 	pg_atomic_init_u64(&cursor->next_block, 0);
@@ -45,7 +44,7 @@ flake_scan_list_create(void)
 	list->capacity = 16;
 	list->items = palloc(sizeof(FlakeScanItem) * list->capacity);
 	list->cursor = palloc(sizeof(FlakeBlockCursor));
-	start_cursor(list->cursor, 1);
+	flake_block_cursor_start(list->cursor, 1);
 	return list;
 }
 
@@ -115,17 +114,10 @@ flake_shared_list_size(const FlakeScanList *list)
 }
 
 void
-flake_shared_list_fill(FlakeSharedList *shared, const FlakeScanList *list, int processes)
+flake_shared_list_fill(FlakeSharedList *shared, const FlakeScanList *list)
 {
-	start_cursor(&shared->cursor, processes);
 	shared->count = list->count;
 	lay_out(shared, list);
-}
-
-void
-flake_shared_list_join(FlakeSharedList *shared, FlakeScanList *list)
-{
-	list->cursor = &shared->cursor;
 }
 
 static void *
@@ -156,7 +148,6 @@ flake_shared_list_attach(FlakeSharedList *shared)
 		}
 		flake_scan_list_add(list, (FlakeScanItem){partition, item->proven, item->blocks});
 	}
-	flake_shared_list_join(shared, list);
 	return list;
 }
 

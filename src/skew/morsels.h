@@ -39,20 +39,18 @@ typedef struct FlakeMorsel
 	uint64 blocks; /* a bit each */
 } FlakeMorsel;
 
-/* A copy of a list that holds no pointer, with a cursor for all processes. */
+/* A copy of a list that holds no pointer. */
 typedef struct FlakeSharedList FlakeSharedList;
 
+/* A new list has a cursor of its own. Processes that share it out replace that by one for all. */
 extern FlakeScanList *flake_scan_list_create(void);
+extern void flake_block_cursor_start(FlakeBlockCursor *cursor, int processes);
 
 /* The partition must stay as long as the list. */
 extern void flake_scan_list_add(FlakeScanList *list, FlakeScanItem item);
 
 extern Size flake_shared_list_size(const FlakeScanList *list);
-extern void flake_shared_list_fill(FlakeSharedList *shared, const FlakeScanList *list,
-								   int processes);
-
-/* For the leader: makes its own list claim from the shared cursor. */
-extern void flake_shared_list_join(FlakeSharedList *shared, FlakeScanList *list);
+extern void flake_shared_list_fill(FlakeSharedList *shared, const FlakeScanList *list);
 
 /* For a worker: a list that points into the shared one. */
 extern FlakeScanList *flake_shared_list_attach(FlakeSharedList *shared);

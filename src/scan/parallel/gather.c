@@ -13,6 +13,7 @@
 #include "src/scan/operator/table_scan.h"
 #include "src/scan/parallel/channel.h"
 #include "src/scan/parallel/gather.h"
+#include "src/scan/parallel/scan_lists.h"
 #include "src/scan/parallel/team.h"
 
 /* The leader works while a worker starts, but then waits for it to exit. */

@@ -5,11 +5,10 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
 #include "utils/memutils.h"
 
 #include "src/scan/engine.h"
-#include "src/scan/operator/table_scan.h"
+#include "src/scan/parallel/scan_lists.h"
 #include "src/scan/parallel/team.h"
 
 typedef struct Part
@@ -37,13 +36,6 @@ List *
 flake_team_stages(FlakeStage *gather)
 {
 	return add_stages(NIL, gather);
-}
-
-bool
-flake_is_shared_scan(const FlakeStage *stage)
-{
-	return stage->plan->kind == &flake_scan_kind && !stage->plan->replicated &&
-		   stage->state != FLAKE_STAGE_CLOSED;
 }
 
 FlakeTeam *
@@ -89,18 +81,6 @@ share_parts(ParallelContext *context, const Part *parts, int count)
 	}
 }
 
-static bool
-has_list(const FlakeStage *stage)
-{
-	return stage->plan->kind == &flake_scan_kind && stage->state != FLAKE_STAGE_CLOSED;
-}
-
-static Size
-counters_bytes(List *stages, int workers)
-{
-	return sizeof(FlakeCounters) * list_length(stages) * workers;
-}
-
 /* Only a grouping of a scan into one row is sure to send next to nothing. */
 static bool
 sends_much(List *stages)
@@ -116,56 +96,25 @@ create_segment(ParallelContext *context, List *stages, const char *plan)
 	const char *text = source ? source : "";
 	int workers = context->nworkers;
 	Size shared_bytes = offsetof(FlakeShared, usage) + sizeof(FlakeWorkerUsage) * workers;
+	Size counters_bytes = sizeof(FlakeCounters) * list_length(stages) * workers;
 	FlakeShared *shared = palloc0(shared_bytes);
-	Part *parts = palloc(sizeof(Part) * (FLAKE_KEY_SCAN_LISTS + list_length(stages)));
-	int count = 0;
-	ListCell *cell;
+	Part parts[] = {
+		{FLAKE_KEY_SHARED, shared_bytes, shared},
+		{FLAKE_KEY_PLAN, strlen(plan) + 1, plan},
+		{FLAKE_KEY_QUERY_TEXT, strlen(text) + 1, text},
+		{FLAKE_KEY_MESH, flake_mesh_size(workers + 1, sends_much(stages)), NULL},
+		{FLAKE_KEY_COUNTERS, counters_bytes, NULL},
+		{FLAKE_KEY_SCANS, flake_shared_scans_size(stages), NULL},
+	};
 
 	shared->memory = engine->budget->limit;
 	shared->timed = engine->clock.timed;
-	parts[count++] = (Part){FLAKE_KEY_SHARED, shared_bytes, shared};
-	parts[count++] = (Part){FLAKE_KEY_PLAN, strlen(plan) + 1, plan};
-	parts[count++] = (Part){FLAKE_KEY_QUERY_TEXT, strlen(text) + 1, text};
-	parts[count++] = (Part){FLAKE_KEY_MESH, flake_mesh_size(workers + 1, sends_much(stages))};
-	parts[count++] = (Part){FLAKE_KEY_COUNTERS, counters_bytes(stages, workers)};
-	foreach(cell, stages)
-	{
-		if (has_list(lfirst(cell)))
-			parts[count++] = (Part){FLAKE_KEY_SCAN_LISTS + foreach_current_index(cell),
-									flake_shared_list_size(flake_scan_list(lfirst(cell)))};
-	}
-	share_parts(context, parts, count);
+	share_parts(context, parts, lengthof(parts));
 	flake_mesh_initialize(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false), workers + 1,
 						  sends_much(stages));
-	memset(shm_toc_lookup(context->toc, FLAKE_KEY_COUNTERS, false), 0,
-		   counters_bytes(stages, workers));
-	foreach(cell, stages)
-	{
-		if (has_list(lfirst(cell)))
-			flake_shared_list_fill(
-				shm_toc_lookup(context->toc, FLAKE_KEY_SCAN_LISTS + foreach_current_index(cell),
-							   false),
-				flake_scan_list(lfirst(cell)), workers + 1);
-	}
-}
-
-static void
-share_scans(FlakeTeam *team)
-{
-	ListCell *cell;
-
-	foreach(cell, team->stages)
-	{
-		FlakeStage *stage = lfirst(cell);
-
-		if (!flake_is_shared_scan(stage))
-			continue;
-		flake_shared_list_join(
-			shm_toc_lookup(team->parallel->toc, FLAKE_KEY_SCAN_LISTS + stage->number, false),
-			flake_scan_list(stage));
-		if (!parallel_leader_participation)
-			flake_scan_set_list(stage, NULL);
-	}
+	memset(shm_toc_lookup(context->toc, FLAKE_KEY_COUNTERS, false), 0, counters_bytes);
+	flake_shared_scans_fill(shm_toc_lookup(context->toc, FLAKE_KEY_SCANS, false), stages,
+							workers + 1, context->seg);
 }
 
 FlakeTeam *
@@ -202,7 +151,7 @@ flake_team_launch(List *stages, int workers)
 	team->parallel = context;
 	team->memory_given = budget->limit - budget->limit / processes;
 	budget->limit -= team->memory_given;
-	share_scans(team);
+	flake_shared_scans_join(shm_toc_lookup(context->toc, FLAKE_KEY_SCANS, false), stages);
 	return team;
 }
 

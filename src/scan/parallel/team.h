@@ -12,13 +12,13 @@
 #include "src/scan/operator/stage.h"
 #include "src/scan/parallel/mesh.h"
 
-/* In the table of contents. Each scan's list follows, by its stage's number. */
+/* In the table of contents. */
 #define FLAKE_KEY_SHARED 1
 #define FLAKE_KEY_PLAN 2
 #define FLAKE_KEY_QUERY_TEXT 3
 #define FLAKE_KEY_MESH 4
 #define FLAKE_KEY_COUNTERS 5
-#define FLAKE_KEY_SCAN_LISTS 6
+#define FLAKE_KEY_SCANS 6
 
 /* Written by a worker before it exits, like its counters. */
 typedef struct FlakeWorkerUsage
@@ -55,9 +55,6 @@ struct FlakeTeam
 
 /* The stages that a team would run: the Gather and those below, down to each Leader. */
 extern List *flake_team_stages(FlakeStage *gather);
-
-/* Does the team share this stage's rows out? */
-extern bool flake_is_shared_scan(const FlakeStage *stage);
 
 /* Makes the process a member, in the current memory context. */
 extern FlakeTeam *flake_team_join(List *stages, int self, int processes, FlakePeer *peers);

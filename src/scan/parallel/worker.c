@@ -8,8 +8,8 @@
 #include "tcop/tcopprot.h"
 
 #include "src/scan/engine.h"
-#include "src/scan/operator/table_scan.h"
 #include "src/scan/parallel/channel.h"
+#include "src/scan/parallel/scan_lists.h"
 #include "src/scan/parallel/team.h"
 
 #define LAUNCH_POLL_MICROSECONDS 100
@@ -26,28 +26,6 @@ process_count(FlakeShared *shared)
 		pg_usleep(LAUNCH_POLL_MICROSECONDS);
 	}
 	return (int) pg_atomic_read_u32(&shared->processes);
-}
-
-/* A scan below a gate that stayed shut has no list, and is never opened. */
-static void
-attach_scans(FlakeTeam *team, shm_toc *toc)
-{
-	ListCell *cell;
-
-	foreach(cell, team->stages)
-	{
-		FlakeStage *stage = lfirst(cell);
-		FlakeSharedList *shared;
-		FlakeScanList *list;
-
-		if (stage->plan->kind != &flake_scan_kind ||
-			(shared = shm_toc_lookup(toc, FLAKE_KEY_SCAN_LISTS + stage->number, true)) == NULL)
-			continue;
-		list = flake_shared_list_attach(shared);
-		if (stage->plan->replicated)
-			list->cursor = flake_scan_list_create()->cursor;
-		flake_scan_set_list(stage, list);
-	}
 }
 
 static void
@@ -111,7 +89,7 @@ flake_worker_main(dsm_segment *segment, shm_toc *toc)
 	team = flake_team_join(flake_team_stages(gather), self, processes,
 						   flake_mesh_attach(shm_toc_lookup(toc, FLAKE_KEY_MESH, false), self,
 											 processes, segment, NULL));
-	attach_scans(team, toc);
+	flake_shared_scans_attach(shm_toc_lookup(toc, FLAKE_KEY_SCANS, false), team->stages, segment);
 	run_until_done_or_lost(team);
 
 	flake_mesh_detach(team->peers, processes);

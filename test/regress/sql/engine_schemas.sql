@@ -80,6 +80,20 @@ SELECT node(query) -> 'Workers Launched' AS workers, query FROM unnest(ARRAY[
 	'SELECT count(*) FROM f1 JOIN plain p ON f1.k = unsafe(p.k) WHERE unsafe(p.k) > 1',
 	'SELECT count(*) FROM f1 WHERE unsafe(k) = 1', 'SELECT count(*) FROM f_temp']) query;
 
+-- A long list of partitions reaches the workers through a file.
+CALL each('CREATE TABLE @_pieces (id int)');
+ALTER TABLE f_pieces SET ACCESS METHOD flake, SET (autovacuum_enabled = off);
+SET flake.partition_rows = 100;
+CALL each('INSERT INTO @_pieces SELECT generate_series(1, 6000)');
+CALL each('DELETE FROM @_pieces WHERE id % 7 = 0');
+SET flake.partition_rows = 3000;
+SELECT same_everywhere('SELECT id % 3, sum(id) FROM @_pieces GROUP BY 1');
+SET flake.query_memory = '64kB';
+SET temp_file_limit = 1;
+SELECT sum(id) FROM f_pieces;
+RESET temp_file_limit;
+RESET flake.query_memory;
+
 -- Changes find their rows in the engine.
 SET flake.engine = require;
 CALL each('CREATE TABLE @_sums USING heap AS SELECT name, k, sum(m) FROM @ JOIN @_dim USING (k) GROUP BY 1, 2');
