@@ -50,8 +50,8 @@ typedef enum FlakeScanCounter
 } FlakeScanCounter;
 
 /* Opens the table, if that has not been done. flake_scan_end() closes it. */
-extern Relation flake_scan_relation(FlakeStage *scan);
-extern void flake_scan_end(FlakeStage *scan);
+extern Relation flake_scan_relation(FlakeStage *stage);
+extern void flake_scan_end(FlakeStage *stage);
 
 /*
  * Gets the partitions whose visible rows all meet the scan's conditions, and returns those of them
@@ -60,11 +60,11 @@ extern void flake_scan_end(FlakeStage *scan);
 typedef List *(*FlakeSummarizer)(void *state, Relation relation, List *partitions);
 
 /* From the consumer's init(). The summarizer runs in the leader, after the consumer's prepare(). */
-extern void flake_scan_set_summarizer(FlakeStage *scan, FlakeSummarizer summarizer, void *state);
+extern void flake_scan_set_summarizer(FlakeStage *stage, FlakeSummarizer summarizer, void *state);
 
 /* What prepare() has listed. A worker, which does not prepare, is given the leader's. */
-extern FlakeScanList *flake_scan_list(FlakeStage *scan);
-extern void flake_scan_set_list(FlakeStage *scan, FlakeScanList *list);
+extern FlakeScanList *flake_scan_list(FlakeStage *stage);
+extern void flake_scan_set_list(FlakeStage *stage, FlakeScanList *list);
 
 /* The counts of partitions and blocks, summed over these scans. */
 extern void flake_explain_partitions(FlakeExplain *explain, List *scans);

@@ -47,14 +47,12 @@ flake_place_of_zone(const FlakeSiteOrder *order, uint64 fingerprint, const Flake
 
 	if (!zone->has_values || (zone->has_nulls && order->nulls_first))
 		return null_place(order);
-	if (!zone->has_bounds)
-		place.rank = FLAKE_PLACE_UNKNOWN;
-	else if (!OidIsValid(order->collation))
+	if (zone->has_bounds && !OidIsValid(order->collation))
 	{
 		place.value = order->descending ? zone->max : zone->min;
 		place.is_prefix = order->descending && zone->max_is_prefix;
 	}
-	else if (fingerprint != 0 && zone->collation == fingerprint)
+	else if (zone->has_bounds && fingerprint != 0 && zone->collation == fingerprint)
 		place.value.bytes = order->descending ? zone->collated_max : zone->collated_min;
 	else
 		place.rank = FLAKE_PLACE_UNKNOWN;

@@ -130,7 +130,7 @@ flake_key_sieve_begin(FlakeStage *join, int id, const FlakeType *types)
 
 		if (keys != NULL)
 			sieve->sets[filter] = flake_key_set_create(
-				(FlakeKeySetLimits){.bytes = Min(bytes, MOST_BYTES) / filters,
+				(FlakeKeySetLimits){.bytes = Min(bytes, MOST_BYTES) / Max(filters, 1),
 									.sieved_rows = (uint64) Min(rows[filter], PG_UINT32_MAX)},
 				keys->count == 1 && types[keys->numbers[0]].kind == FLAKE_BYTES);
 	}

@@ -14,6 +14,7 @@
 
 #include "src/base/collation.h"
 #include "src/scan/join/join.h"
+#include "src/scan/prune/branches.h"
 #include "src/scan/prune/sieve.h"
 #include "src/scan/prune/site.h"
 
@@ -158,6 +159,9 @@ place_in_inputs(const Trace *trace, FlakePlan *plan, List *columns)
 		placed += place_in_input(trace, plan, columns, input);
 	if (placed > 0 && !only_loses_rows(plan))
 		add_site(plan, trace->site, FLAKE_SITE_GUARD, columns);
+	if (placed > 1 && trace->site.is_bound && plan->kind == &flake_append_kind && !plan->ordered &&
+		!has_volatile_part(plan))
+		plan->inputs = flake_order_branches(plan->inputs, &trace->site);
 	return placed > 0 && (plan->kind != &flake_append_kind || placed == list_length(plan->inputs));
 }
 

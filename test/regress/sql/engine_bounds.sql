@@ -28,6 +28,16 @@ SELECT query, pruned.*, always_same(query) FROM unnest(ARRAY[
 	'SELECT id, sum(id) OVER () FROM @ ORDER BY id DESC LIMIT 3'
 ]) query, pruned(query);
 
+-- The table that promises most is read first.
+CALL each('CREATE TABLE @_parts (id int) PARTITION BY RANGE (id)');
+SELECT format('CREATE TABLE %s_%s PARTITION OF %1$s_parts FOR VALUES FROM (%2$s) TO (%2$s + 1000) USING %s',
+	twin, low, CASE twin WHEN 'f' THEN 'flake' ELSE 'heap' END)
+FROM unnest('{f,h}'::text[]) twin, generate_series(0, 2000, 1000) low \gexec
+CALL each('INSERT INTO @_parts SELECT generate_series(0, 2999)');
+SELECT keys, pruned.*, always_same(query) FROM unnest(ARRAY['id', 'id DESC']) keys,
+	format('SELECT id FROM (SELECT id FROM @_parts UNION ALL SELECT id FROM @_1000) u ORDER BY %s LIMIT 3', keys) query,
+	pruned(query);
+
 -- Where zones tell nothing, rows are dropped.
 SELECT dropped(query) > 12000 AS drops, always_same(query)
 FROM concat('SELECT id FROM @ WHERE name LIKE ''%1%'' ORDER BY mixed LIMIT 100') query;
