@@ -154,10 +154,22 @@ $$;
 SELECT check_first_rows();
 SELECT same_trace('SELECT DISTINCT ON (p) p, t FROM @ ORDER BY p DESC, id LIMIT 4');
 SELECT same('SELECT DISTINCT ON (p) p, p + 1 FROM @');
-EXPLAIN (COSTS OFF) SELECT sum(n) FROM (
-	SELECT n, row_number() OVER (PARTITION BY t ORDER BY ts DESC) FROM f) q WHERE row_number = 1;
-EXPLAIN (COSTS OFF) SELECT sum(s) FROM (
-	SELECT sum(n) OVER w s, rank() OVER w FROM f WINDOW w AS (PARTITION BY t ORDER BY ts)) q WHERE rank < 3;
+
+-- PostgreSQL names windows from version 18.
+CREATE FUNCTION plan(query text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+	line text;
+BEGIN
+	FOR line IN EXECUTE 'EXPLAIN (COSTS OFF) ' || query LOOP
+		RETURN NEXT replace(line, 'OVER (?)', 'OVER w');
+	END LOOP;
+END $$;
+SELECT plan('SELECT sum(n) FROM (
+	SELECT n, row_number() OVER (PARTITION BY t ORDER BY ts DESC) FROM f) q WHERE row_number = 1');
+SELECT plan('SELECT sum(s) FROM (SELECT sum(n) OVER w s, rank() OVER w FROM f
+	WINDOW w AS (PARTITION BY t ORDER BY ts)) q WHERE rank < 3');
+SELECT plan('SELECT id FROM (SELECT id, row_number() OVER w FROM f WINDOW w AS (ORDER BY ts)) q
+	WHERE row_number < 3');
 
 -- Tiny batches, with colliding hashes and little memory.
 SET flake.debug_batch_rows = 3;
