@@ -41,7 +41,7 @@ extern FlakeSample *flake_sample(Relation relation);
 
 /* A store of that one column, which is read when first asked for. NULL if its values are long. */
 extern const FlakeRowStore *flake_sample_column(FlakeSample *sample, Relation relation,
-												AttrNumber attribute);
+												AttrNumber number);
 
 /* Mixes a column's values into the hashes of their rows. */
 extern void flake_sample_hash(const FlakeVector *vector, int count, uint64 *hashes);

@@ -163,11 +163,11 @@ flake_trial_narrow(FlakeTrial *trial, FlakeExpr *condition)
 		int count = trial->selection.counts[batch];
 		Size bytes;
 
-		if (count > 0 &&
-			(count = flake_select(condition, selected_batch(trial, batch), &selected)) < 0)
-			return false;
 		if (count == 0)
 			continue;
+		count = flake_select(condition, selected_batch(trial, batch), &selected);
+		if (count < 0)
+			return false;
 		bytes = sizeof(FlakePosition) * count;
 		kept.positions[batch] = memcpy(palloc(bytes + FLAKE_PADDING),
 									   flake_positions_compose(trial->selection.positions[batch],
