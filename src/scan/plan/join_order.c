@@ -21,6 +21,10 @@
 
 #define EXHAUSTIVE_UNITS 11
 
+/* Fewer where each can be joined to many, as on one key, since few splits are then ruled out. */
+#define DENSE_EXHAUSTIVE_UNITS 8
+#define DENSE_PARTNERS 4
+
 /* Up to so many relations, an order that an index gives is worth PostgreSQL's own search. */
 #define ORDERED_SEARCH_UNITS 6
 
@@ -166,6 +170,22 @@ join_exhaustively(const FlakeJoinGraph *graph, List *trees)
 	return best[all].units != 0 ? &best[all] : NULL;
 }
 
+static bool
+can_join_exhaustively(List *trees)
+{
+	int count = list_length(trees);
+	int pairs = 0;
+
+	if (count <= DENSE_EXHAUSTIVE_UNITS || count > EXHAUSTIVE_UNITS)
+		return count <= DENSE_EXHAUSTIVE_UNITS;
+	for (int first = 1; first < count; first++)
+	{
+		for (int second = 0; second < first; second++)
+			pairs += belong_together(list_nth(trees, first), list_nth(trees, second));
+	}
+	return 2 * pairs <= count * DENSE_PARTNERS;
+}
+
 static const Tree *
 choose_order(const FlakeJoinGraph *graph)
 {
@@ -173,7 +193,7 @@ choose_order(const FlakeJoinGraph *graph)
 
 	for (int index = 0; index < list_length(graph->rels); index++)
 		trees = lappend(trees, make_leaf(graph, index));
-	while (list_length(trees) > EXHAUSTIVE_UNITS)
+	while (!can_join_exhaustively(trees))
 		trees = join_smallest(graph, trees);
 	return trees != NIL ? join_exhaustively(graph, trees) : NULL;
 }

@@ -46,6 +46,8 @@ most_in_a_piece(const FlakeSelection *passed)
 }
 
 /*
+ * The statistics' estimate stands if the sample allows for it.
+ *
  * Rows that pass may lie together in blocks that were not drawn. That is ruled out if the drawn
  * blocks agree with each other, and suspected if none has any.
  */
@@ -58,7 +60,9 @@ reconcile(const FlakeSelection *passed, Selectivity expected)
 
 	if (sample->block_share < 1)
 		error += count > 0 ? most_in_a_piece(passed) : sample->pieces[0].count;
-	return Max(Min(expected, (count + error) / sample->rows), (count - error) / sample->rows);
+	if (fabs(expected * sample->rows - count) <= error)
+		return expected;
+	return (count > 0 ? count : error) / sample->rows;
 }
 
 /* With the values of operands like now() - interval '1 day', which the planner evaluates anyway. */
