@@ -27,6 +27,9 @@
 /* A run that is being read holds about two batches, and buffers of this size. */
 #define READER_BYTES ((Size) 96 * 1024)
 
+/* A spool cuts a batch that is larger. */
+#define LARGE_BATCH_BYTES ((Size) 4 * 1024 * 1024)
+
 typedef struct Run
 {
 	FlakeLoadedSource loaded;
@@ -243,7 +246,9 @@ write_run(FlakeSorter *sorter, FlakeSource *sorted, int generation)
 static Size
 reader_bytes(const FlakeSorter *sorter)
 {
-	return READER_BYTES + sorter->widest_row * 2 * FLAKE_BATCH_ROWS;
+	Size width = sorter->widest_row;
+
+	return READER_BYTES + 2 * Min(width * FLAKE_BATCH_ROWS, Max(width, LARGE_BATCH_BYTES));
 }
 
 static int

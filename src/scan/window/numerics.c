@@ -25,21 +25,14 @@ flake_numerics_set_bytes(FlakeNumerics *numerics, int index, FlakeString bytes)
 	flake_numerics_set(numerics, index, 0, 0, 0);
 }
 
-static FlakeString
-format(int128 value, int scale, int display_scale, FlakeArena *arena)
-{
-	char *bytes = flake_arena_alloc(arena, FLAKE_NUMERIC_BYTES);
-
-	return (FlakeString){bytes, flake_decimal_format(value, scale, display_scale, bytes)};
-}
-
 void
 flake_numerics_set_wide(FlakeNumerics *numerics, int index, int128 value, int scale)
 {
 	if (scale <= FLAKE_MAX_SCALE && value > PG_INT64_MIN && value <= PG_INT64_MAX)
 		flake_numerics_set(numerics, index, (int64) value, scale, scale);
 	else
-		flake_numerics_set_bytes(numerics, index, format(value, scale, scale, numerics->arena));
+		flake_numerics_set_bytes(numerics, index,
+								 flake_decimal_bytes(value, scale, scale, numerics->arena));
 }
 
 static FlakeVector
@@ -51,8 +44,8 @@ as_strings(const FlakeNumerics *numerics, const bool *nulls)
 	for (int i = 0; i < numerics->count; i++)
 		strings[i] = numerics->strings != NULL && numerics->strings[i].data != NULL
 						 ? numerics->strings[i]
-						 : format(numerics->values[i], numerics->scales[i],
-								  numerics->display_scales[i], numerics->arena);
+						 : flake_decimal_bytes(numerics->values[i], numerics->scales[i],
+											   numerics->display_scales[i], numerics->arena);
 	flake_vector_to_decimal(&result, numerics->count, numerics->arena);
 	return result;
 }
