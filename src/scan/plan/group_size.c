@@ -93,7 +93,7 @@ flake_estimate_groups(PlannerInfo *root, List *keys, double rows)
 		if (!equals_constant(root, lfirst(cell)))
 			waiting = lappend(waiting, lfirst(cell));
 	}
-	while (waiting != NIL)
+	while (waiting != NIL && groups < rows)
 	{
 		RelOptInfo *rel = sole_table(root, linitial(waiting));
 		List *own = NIL;
