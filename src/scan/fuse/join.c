@@ -6,7 +6,6 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 
@@ -15,6 +14,7 @@
 #include "src/scan/fuse/tree.h"
 #include "src/scan/parallel/exchange.h"
 #include "src/scan/prune/sieve.h"
+#include "src/scan/rewrite/scope.h"
 
 /* What a table takes for each row besides its columns. */
 #define INDEX_BYTES 24
@@ -243,8 +243,8 @@ bind_conditions(FlakeJoinPlan *plan, const Plan *node, const FlakeJoinClauses *c
 		plan->base.conditions = list_concat(others, plan->base.conditions);
 	else
 		plan->residuals = others;
-	plan->residuals_may_fail = contain_leaked_vars((Node *) plan->residuals) ||
-							   contain_volatile_functions((Node *) plan->residuals);
+	plan->residuals_may_fail =
+		flake_may_fail(&(FlakeScope){.rewrite = &(FlakeRewrite){0}}, (Node *) plan->residuals);
 }
 
 /* Adds the sieve, and says how the sides meet when there are workers. */
