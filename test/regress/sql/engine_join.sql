@@ -22,6 +22,8 @@ CALL add_joins('few', 'a.few = b.few AND a.dense > b.id * 2');
 CALL add_joins('loop', 'b.id BETWEEN a.dense AND a.few * 3');
 SELECT FROM unnest(ARRAY['a.r = b.r', 'a.r::float4 = b.r', 'a.few = b.dense::int8', 'a.c = b.c::char(9)',
 	'a.t::varchar = b.t', 'a.t::name = b.t', 'a.list = b.list', 'a.j = b.j', 'a.p = b.p', 'a.u = b.u',
+	'a.d = (b.dense / 4.0)::numeric(9, 2)', 'a.d = b.dense', 'a.mode = b.mode AND a.id = b.id % 50 + a.few',
+	'a.mode = b.mode AND b.id < 4', 'a.mode = b.mode AND b.id < 30',
 	'a.dense = b.d', 'b.id + 1 = a.id * 2', 'a.wide = b.wide AND a.sparse = b.sparse']) condition,
 	add_case(condition, 'SELECT a.id, b.id FROM @ a LEFT JOIN @2 b ON ' || condition);
 
@@ -57,7 +59,7 @@ SELECT FROM unnest(ARRAY[
 
 SELECT * FROM check_cases();
 SELECT name, case_joins(name, 'Join Type') AS type, case_joins(name, 'Lookup') AS lookup FROM cases
-WHERE name ~ '^(dense|sparse inner|wide inner|packed inner|loop.*semi|not in 4)';
+WHERE name ~ '^(residual|sparse inner|wide inner|packed inner|loop.*semi|not in 4)';
 
 -- Small batches, one hash for all keys, and the portable loops.
 SET flake.debug_batch_rows = 7;

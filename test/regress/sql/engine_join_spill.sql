@@ -46,16 +46,18 @@ SELECT * FROM check_cases('text full');
 \set VERBOSITY default
 RESET temp_file_limit;
 
--- Too large to hold, too large to broadcast, and small enough.
+-- Workers partition a build side that they cannot hold, and broadcast one that they can.
 CALL use_workers(2);
 SELECT * FROM check_cases('^(text|skewed (full|anti)|not in [23])');
+SELECT case_joins('text full', 'Distribution');
 RESET flake.query_memory;
-CALL use_workers(3);
 SELECT * FROM check_cases('^(text|not in 3)');
 SELECT case_joins('text full', 'Distribution');
-CALL use_workers(1);
-SELECT * FROM check_cases('^(text|not in 3)');
-SELECT case_joins('text full', 'Distribution');
+
+-- Among more of them, moving the probe rows costs less than copying the build rows to all.
+CALL use_workers(5);
+SELECT add_case('even', 'SELECT a.id, b.id FROM @ a FULL JOIN @ b ON a.dense = b.id');
+SELECT * FROM check_cases('even'), case_joins('even', 'Distribution');
 
 -- Nested loops have nothing to partition by.
 CALL use_workers(0);
