@@ -128,10 +128,13 @@ advance(FlakeStage *stage)
 	FlakeGroups *groups = self->groups;
 	FlakeGroupCursor cursor = {0};
 
+	/* A later group's rows could raise an error that nobody would have met. */
+	int most = stage->may_stop ? 1 : Min(MOST_NEW_GROUPS, flake_batch_rows);
+
 	if (self->block.count > 0)
 		flake_groups_clear(groups, true);
 	if (!groups->is_single && has_pending_rows(self))
-		take_rows(self, Min(Min(self->pending.count, MOST_NEW_GROUPS), flake_batch_rows));
+		take_rows(self, Min(self->pending.count, most));
 	complete_last_group(self);
 	drain_sorters(groups);
 	flake_account_set(&stage->account, flake_groups_memory(groups));
@@ -198,5 +201,4 @@ const FlakePlanKind flake_clustered_aggregate_kind = {
 	.load = load,
 	.close = close_stage,
 	.explain = explain_stage,
-	.trace = flake_aggregate_trace,
 };

@@ -7,6 +7,7 @@
 #include "src/scan/aggregate/aggregation.h"
 
 #define FLAKE_AGGREGATE_MEMBERS                                                                    \
+	.trace = flake_aggregate_trace,                                                                \
 	.expression_members = {offsetof(FlakeAggregatePlan, aggregates)},                              \
 	.node_members = {                                                                              \
 		offsetof(FlakeAggregatePlan, operators), offsetof(FlakeAggregatePlan, set_keys),           \

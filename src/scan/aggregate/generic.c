@@ -272,7 +272,7 @@ prepare_functions(FlakeAccumulator *self, Form_pg_aggregate form)
 	for (int index = 0; index < direct; index++)
 		generic->direct_types[index] = flake_type(types[index]);
 	generic->final_spoils_state =
-		form->aggfinalmodify == AGGMODIFY_READ_WRITE || AGGKIND_IS_ORDERED_SET(source->aggkind);
+		form->aggfinalmodify != AGGMODIFY_READ_ONLY || AGGKIND_IS_ORDERED_SET(source->aggkind);
 	build_aggregate_transfn_expr(types, count, direct, source->aggvariadic, state_type,
 								 source->inputcollid, form->aggtransfn, InvalidOid, &call, NULL);
 	generic->transition = prepare_function(self, form->aggtransfn, call);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "src/scan/aggregate/common.h"
 #include "src/scan/aggregate/grouping.h"
 #include "src/scan/aggregate/metadata.h"
@@ -81,9 +83,14 @@ static bool
 can_roll_up(const FlakeGroups *finer, const FlakeGroups *coarser)
 {
 	const List *aggregates = finer->plan->set_aggregates;
+	ListCell *cell;
 
-	return list_difference_int(coarser->keys, finer->keys) == NIL &&
-		   equal(list_nth(aggregates, finer->set), list_nth(aggregates, coarser->set));
+	foreach(cell, coarser->keys)
+	{
+		if (!list_member_int(finer->keys, lfirst_int(cell)))
+			return false;
+	}
+	return equal(list_nth(aggregates, finer->set), list_nth(aggregates, coarser->set));
 }
 
 /* The one with the fewest keys. */
@@ -92,6 +99,7 @@ choose_source(HashAggregate *self, int index)
 {
 	Set *set = list_nth(self->sets, index);
 
+	CHECK_FOR_INTERRUPTS();
 	while (set->source == NULL && --index >= 0)
 	{
 		Set *finer = list_nth(self->sets, index);
@@ -231,5 +239,4 @@ const FlakePlanKind flake_aggregate_kind = {
 	.load = load,
 	.close = close_stage,
 	.explain = explain_stage,
-	.trace = flake_aggregate_trace,
 };
