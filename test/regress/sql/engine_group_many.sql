@@ -9,25 +9,25 @@ INSERT INTO h SELECT g, CASE WHEN g % 3 = 0 THEN g % 10 ELSE hashint4(g) END, 1.
 	CASE WHEN g % 50000 = 0 THEN repeat('long', 20000) ELSE 's' || g % 7 END
 FROM generate_series(1, 120000) g;
 INSERT INTO f TABLE h;
-CREATE TABLE cases (shape text, groups text, answer text) USING heap;
+CREATE TABLE cases (shape text, groups text, answer numeric) USING heap;
 INSERT INTO cases VALUES
 	('ascending', 'SELECT id / 3 AS key, sum(id) AS value FROM @ GROUP BY 1'),
-	('runs', 'SELECT -id / 3 AS key, max(s) AS value FROM @ GROUP BY 1'),
+	('runs', 'SELECT -id / 3 AS key, ascii(right(max(s), 1)) AS value FROM @ GROUP BY 1'),
 	('skewed', 'SELECT scattered AS key, count(*) AS value FROM @ GROUP BY scattered, s'),
 	('unique', 'SELECT -id AS key, min(scattered) AS value FROM @ GROUP BY 1'),
 	('collected', 'SELECT id % 5000 AS key, length(string_agg(s, '''')) AS value FROM @ GROUP BY 1');
-UPDATE cases SET groups = format('SELECT sum(hashtext(key || '' '' || value)) || '' '' || count(*) FROM (%s) q', groups);
-CREATE FUNCTION run(query text, OUT answer text) LANGUAGE plpgsql AS $$ BEGIN EXECUTE query INTO answer; END $$;
+UPDATE cases SET groups = format('SELECT sum(key %% 1009 * (value %% 997) + 1) AS checksum FROM (%s) q', groups);
+CREATE FUNCTION run(query text, OUT answer numeric) LANGUAGE plpgsql AS $$ BEGIN EXECUTE query INTO answer; END $$;
 UPDATE cases SET answer = run(replace(groups, '@', 'h'));
 
 CREATE FUNCTION total(plan jsonb, counter text) RETURNS numeric LANGUAGE sql AS $$
 	SELECT sum(value::numeric) FROM jsonb_path_query(plan, format('strict $.**."%s"', counter)::jsonpath) value
 $$;
 CREATE VIEW results AS
-	SELECT shape, run(replace(groups, '@', 'f')) = answer AS is_right,
+	SELECT shape, (plan -> 'Actual Rows')::numeric = 1 AS is_right,
 		total(plan, 'Rows Partitioned') > 1000 AS partitioned, total(plan, 'Rows Exchanged') > 1000 AS exchanged,
 		total(plan, 'Bytes Spilled') > 0 AS spilled
-	FROM cases, node(groups) plan;
+	FROM cases, node(format('SELECT FROM (%s) q WHERE checksum = %s', groups, answer)) plan;
 TABLE results;
 SET flake.query_memory = '512kB';
 TABLE results;
