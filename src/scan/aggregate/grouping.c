@@ -299,22 +299,33 @@ route_parcel(FlakeGrouping *grouping, FlakeParcel parcel)
 	flake_partitions_add(grouping->partitions, parcel);
 }
 
+/* What cannot be combined must reach its owner as rows, and growing states a table that has room.
+ */
+static Phase
+first_phase(const FlakeStage *stage, const FlakeGroups *groups)
+{
+	if (groups->plan->combines)
+		return GROWING;
+	if (groups->is_single)
+		return flake_own_process(stage) == 0 ? GROWING : ROUTING;
+	return stage->team != NULL || groups->states_grow ? ROUTING : GROWING;
+}
+
 FlakeGrouping *
 flake_grouping_create(FlakeStage *stage, FlakeGroups *groups)
 {
 	FlakeGrouping *grouping = palloc(sizeof(FlakeGrouping));
-	bool is_leader = flake_own_process(stage) == 0;
 
-	*grouping = (FlakeGrouping){
-		.stage = stage,
-		.groups = groups,
-		.partitions = flake_partitions_create(stage, groups->layouts),
-		.phase = groups->plan->combines || (groups->is_single && is_leader) ? GROWING : ROUTING,
-		.merges = groups->is_single,
-		.expected_rows = flake_plan_input(stage->plan, 0)->rows / flake_processes(stage),
-		.batch = palloc(sizeof(FlakeGroup) * FLAKE_BATCH_ROWS),
-		.outgoing = flake_arena_create(CurrentMemoryContext),
-		.incoming = flake_arena_create(CurrentMemoryContext)};
+	*grouping = (FlakeGrouping){.stage = stage,
+								.groups = groups,
+								.partitions = flake_partitions_create(stage, groups->layouts),
+								.phase = first_phase(stage, groups),
+								.merges = groups->is_single,
+								.expected_rows =
+									flake_plan_input(stage->plan, 0)->rows / flake_processes(stage),
+								.batch = palloc(sizeof(FlakeGroup) * FLAKE_BATCH_ROWS),
+								.outgoing = flake_arena_create(CurrentMemoryContext),
+								.incoming = flake_arena_create(CurrentMemoryContext)};
 	report_memory(grouping);
 	return grouping;
 }
@@ -431,7 +442,7 @@ flake_grouping_finish(FlakeGrouping *grouping)
 static bool
 must_split(const FlakeGrouping *grouping, FlakePartitionSize size)
 {
-	return !grouping->groups->plan->combines && !size.resisted && size.rows > FEWEST_GROUPS &&
+	return grouping->groups->states_grow && !size.resisted && size.rows > FEWEST_GROUPS &&
 		   size.bytes * STATE_BYTES_PER_ROW_BYTE > memory_limit(grouping);
 }
 

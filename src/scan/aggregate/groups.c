@@ -6,6 +6,7 @@
 #include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "src/base/datum.h"
@@ -68,6 +69,13 @@ share_accumulator(FlakeGroups *groups, FlakeAccumulator *accumulator)
 	return accumulator;
 }
 
+static bool
+may_keep_rows(const Aggref *aggregate)
+{
+	return (aggregate->aggtranstype == INTERNALOID || get_typlen(aggregate->aggtranstype) < 0) &&
+		   !flake_aggregate_combines(aggregate);
+}
+
 static FlakeAggregateResult
 add_aggregate(FlakeGroups *groups, const FlakeStage *input, Expr *aggregate)
 {
@@ -97,7 +105,10 @@ add_aggregate(FlakeGroups *groups, const FlakeStage *input, Expr *aggregate)
 	accumulator->export_type =
 		function->methods->combine != NULL ? bytes_type : accumulator->arg_types[0];
 	if (function == &flake_generic_function)
+	{
 		flake_generic_prepare(accumulator);
+		groups->states_grow |= may_keep_rows(aggref);
+	}
 	if (aggref != NULL && flake_aggregate_sorts(aggref))
 		accumulator->sorter = flake_arg_sorter_create(accumulator);
 	return (FlakeAggregateResult){share_accumulator(groups, accumulator), function->finish};

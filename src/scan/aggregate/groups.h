@@ -45,6 +45,7 @@ typedef struct FlakeGroups
 	List *accumulators;
 	struct FlakeAggregateResult *results; /* for each of the plan's aggregates */
 	bool rounds;						  /* some result depends on the order of the rows */
+	bool states_grow; /* some state may keep all its rows, as that of array_agg does */
 
 	FlakeGroupTable *table;
 	FlakeGroupCache *cache; /* NULL for clustered rows */

@@ -5,6 +5,8 @@
 \set ECHO all
 CREATE AGGREGATE glue(text) (sfunc = textcat, stype = text, initcond = '');
 CREATE AGGREGATE safe_glue(text) (sfunc = textcat, stype = text, initcond = '', parallel = safe);
+CREATE FUNCTION add_digit(int, int2) RETURNS int STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT $1 * 10 + $2';
+CREATE AGGREGATE digits(int2) (sfunc = add_digit, stype = int, initcond = 0, parallel = safe);
 CREATE AGGREGATE spoiling(int) (sfunc = array_append, stype = int[], finalfunc = cardinality,
 	finalfunc_modify = read_write);
 
@@ -47,7 +49,8 @@ SELECT always_same(query) FROM unnest(ARRAY[
 	'SELECT s, array_agg(id), string_agg(c, ''-''), json_agg(m) FROM (SELECT * FROM @ ORDER BY s, id DESC) q GROUP BY s',
 	'SELECT k, array_agg(id), count(DISTINCT s) FROM (SELECT * FROM @ ORDER BY k, id DESC) q GROUP BY k',
 	'SELECT s, jsonb_object_agg(id, m), length(glue(c)), cardinality(array_agg(a)), spoiling(id) FROM @ GROUP BY s',
-	'SELECT id, string_agg(s, ''''), jsonb_agg(ok), safe_glue(c) FROM @ GROUP BY id'
+	'SELECT id, string_agg(s, ''''), jsonb_agg(ok), safe_glue(c) FROM @ GROUP BY id',
+	'SELECT id % 900, digits(k), sum(m / 7::float8) FROM (SELECT * FROM @ ORDER BY id DESC) q GROUP BY 1'
 ]) query;
 
 -- Grouping sets.
