@@ -248,7 +248,7 @@
 #if PG_VERSION_NUM >= 160000
 #define flake_aggregate_is_presorted(aggregate) ((aggregate)->aggpresorted)
 #else
-#define flake_aggregate_is_presorted(aggregate) false
+#define flake_aggregate_is_presorted(aggregate) ((void) (aggregate), false)
 #endif
 
 /* Types of join that older versions lack. */

@@ -42,6 +42,12 @@ typedef struct FlakeAggregatePlan
 	bool combines;
 } FlakeAggregatePlan;
 
+static inline int
+flake_set_count(const FlakeAggregatePlan *plan)
+{
+	return plan->set_keys->length;
+}
+
 /* How an aggregate's result depends on the order of its rows. */
 typedef enum FlakeOrderEffect
 {

@@ -84,7 +84,7 @@ explain_keys(FlakeExplain *explain, const FlakeAggregatePlan *plan)
 	List *sets = NIL;
 	ListCell *cell;
 
-	if (list_length(plan->set_keys) == 1)
+	if (flake_set_count(plan) == 1)
 		flake_explain_list(explain, "Group Key",
 						   key_names(explain, plan, linitial(plan->set_keys), true));
 	else

@@ -367,9 +367,13 @@ probe(FlakeGroupTable *table, Search *search, bool inserts)
 static FlakeGroup
 last_group(const FlakeGroupTable *table)
 {
-	const Chunk *chunk = table->last_chunk;
+	return table->last_chunk->rows + (table->last_chunk->count - 1) * table->row_bytes;
+}
 
-	return chunk ? chunk->rows + (chunk->count - 1) * table->row_bytes : NULL;
+static bool
+is_in_last_group(const FlakeGroupTable *table, int row)
+{
+	return table->last_chunk != NULL && flake_group_keys_match(table->keys, last_group(table), row);
 }
 
 static void
@@ -386,14 +390,13 @@ prepare_slots(FlakeGroupTable *table, int more_groups)
 static bool
 follow_ascent(FlakeGroupTable *table, Search *search, const FlakeVector *key)
 {
-	FlakeGroup last = last_group(table);
-	int first = search->count > 0 && last != NULL && flake_group_keys_match(table->keys, last, 0);
+	int first = search->count > 0 && is_in_last_group(table, 0);
 
 	if (key->nulls != NULL || !flake_ascent_extend(&table->ascent, key->ints + first,
 												   search->count - first, table->context))
 		return false;
 	if (first > 0)
-		search->groups[0] = last;
+		search->groups[0] = last_group(table);
 	for (int row = first; row < search->count; row++)
 	{
 		search->groups[row] = make_group(table, search->hashes[row]);
@@ -409,13 +412,12 @@ follow_ascent(FlakeGroupTable *table, Search *search, const FlakeVector *key)
 static void
 follow_clusters(FlakeGroupTable *table, Search *search)
 {
-	FlakeGroup group = last_group(table);
-
 	for (int row = 0; row < search->count; row++)
 	{
-		if (group == NULL || !flake_group_keys_match(table->keys, group, row))
-			group = make_group_with_keys(table, search, row, 0);
-		search->groups[row] = group;
+		if (is_in_last_group(table, row))
+			search->groups[row] = last_group(table);
+		else
+			make_group_with_keys(table, search, row, 0);
 	}
 }
 
@@ -423,11 +425,10 @@ int
 flake_group_table_continuing(FlakeGroupTable *table, const FlakeVector *keys, int count,
 							 FlakeArena *arena)
 {
-	FlakeGroup group = last_group(table);
 	int row = 0;
 
 	flake_group_keys_take(table->keys, keys, count, arena);
-	while (group != NULL && row < count && flake_group_keys_match(table->keys, group, row))
+	while (row < count && is_in_last_group(table, row))
 		row++;
 	return row;
 }

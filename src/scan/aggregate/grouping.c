@@ -91,7 +91,7 @@ memory_limit(const FlakeGrouping *grouping)
 	Size others = account->used - grouping->reported_bytes;
 
 	return Max(allowance - Min(others, allowance),
-			   allowance / list_length(grouping->groups->plan->set_keys));
+			   allowance / flake_set_count(grouping->groups->plan));
 }
 
 /* Partitions get most of what the table leaves. The rest is for the table that aggregates them. */

@@ -199,7 +199,7 @@ flake_groups_create(FlakeStage *stage, int set)
 	groups->key_count = list_length(groups->keys);
 	groups->is_single = groups->keys == NIL;
 	groups->inputs = list_copy(groups->keys);
-	groups->memory_limit = flake_account_allowance(&stage->account) / list_length(plan->set_keys);
+	groups->memory_limit = flake_account_allowance(&stage->account) / flake_set_count(plan);
 	groups->memory = CreateStandaloneExprContext();
 	groups->scratch = AllocSetContextCreate(CurrentMemoryContext, "flake aggregate scratch",
 											ALLOCSET_DEFAULT_SIZES);

@@ -45,7 +45,7 @@ create_sets(HashAggregate *self)
 	const FlakeAggregatePlan *plan = (const FlakeAggregatePlan *) self->stage.plan;
 	MemoryContext caller = MemoryContextSwitchTo(self->stage.context);
 
-	for (int index = list_length(self->sets); index < list_length(plan->set_keys); index++)
+	for (int index = list_length(self->sets); index < flake_set_count(plan); index++)
 	{
 		Set *set = palloc0(sizeof(Set));
 
@@ -74,7 +74,7 @@ init(FlakeStage *stage)
 	FlakeStage *input = flake_stage_input(stage, 0);
 
 	flake_aggregate_check_privileges(plan);
-	if (plan->operators == NIL && list_length(plan->set_keys) == 1 && !plan->base.replicated &&
+	if (plan->operators == NIL && flake_set_count(plan) == 1 && !plan->base.replicated &&
 		input->plan->kind == &flake_scan_kind)
 		flake_scan_set_summarizer(input, summarize, stage);
 }

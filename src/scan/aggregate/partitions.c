@@ -71,8 +71,8 @@ flake_partitions_create(FlakeStage *stage, const FlakeLayout *layouts)
 	const FlakeAggregatePlan *plan = (const FlakeAggregatePlan *) stage->plan;
 	FlakePartitions *partitions = palloc(sizeof(FlakePartitions));
 	int owners = flake_processes(stage);
-	Size open_bytes = (Size) flake_query_memory_kb * 1024 / owners / list_length(plan->set_keys) /
-					  OPEN_BLOCKS_PART;
+	Size open_bytes =
+		(Size) flake_query_memory_kb * 1024 / owners / flake_set_count(plan) / OPEN_BLOCKS_PART;
 	bool is_large = flake_plan_input(stage->plan, 0)->rows > MOST_PARTITIONS * ROWS_PER_PARTITION;
 	Size most = Min(open_bytes / (4 * SMALLEST_BLOCK_BYTES),
 					(Size) (is_large ? MOST_PARTITIONS : USUAL_PARTITIONS));

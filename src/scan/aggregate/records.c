@@ -295,7 +295,7 @@ read_numerics(Reading reading, Size offset, FlakeVector *column)
 		const char *cell = reading.records[row] + offset;
 		bool is_value = *cell == HAS_VALUE;
 
-		are_alike &= is_value ? cell[SCALE_AT] == column->scale : *cell == HAS_NULL;
+		are_alike &= is_value ? (uint8) cell[SCALE_AT] == column->scale : *cell == HAS_NULL;
 		values[row] = is_value ? (int64) flake_load64(cell + VALUE_AT) : 0;
 		display_scales[row] = is_value ? cell[DISPLAY_SCALE_AT] : column->scale;
 		if (display_scales[row] != column->scale)
