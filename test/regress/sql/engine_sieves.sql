@@ -34,7 +34,7 @@ SELECT keys, build, pruned.* FROM (VALUES
 SELECT keys, build, always_same(query) AS rows, round(dropped(query), -3) AS dropped
 FROM unnest(ARRAY['mixed', 'sparse', 'wide', 'part', 'r', 'label', 'c', 'mixed, c', 'mixed, r, c, wide, sparse']) keys,
 	unnest(ARRAY['id < 60', 'id % 12 = 0']) build, joined(keys, build) query
-WHERE (keys, build) <> ('label', 'id % 12 = 0');
+WHERE (keys, build) <> ('label', 'id % 12 = 0') ORDER BY keys COLLATE "C", build COLLATE "C";
 SET flake.debug_colliding_hashes = on;
 SELECT same(joined('name', 'id IN (0, 9000, 20476)'));
 RESET flake.debug_colliding_hashes;
