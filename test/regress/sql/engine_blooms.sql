@@ -6,6 +6,7 @@
 CREATE FUNCTION key(int) RETURNS uuid IMMUTABLE RETURN md5($1::text)::uuid;
 CREATE FUNCTION number(int) RETURNS int8 IMMUTABLE RETURN ('x' || left(md5($1::text), 16))::bit(64)::int8;
 CALL create_twins('id int, u uuid, b bytea, c char(36), n int8');
+ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 SET flake.partition_rows = 16384;
 CALL each($$
 	INSERT INTO @ SELECT g, nullif(key(g), key(9)), uuid_send(key(g)) || ' ', md5(g::text), number(g)

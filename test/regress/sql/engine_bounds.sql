@@ -5,6 +5,7 @@
 \set ECHO all
 CALL create_twins('id int, late int8, m numeric, r float8, name text COLLATE "C", long bytea,
 	icu text COLLATE "en-x-icu", mixed int');
+ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 SET flake.partition_rows = 4096;
 CALL each($$
 	INSERT INTO @ SELECT g, CASE WHEN g % 500 <> 7 OR g / 2048 <> 4 THEN g / 3 END,

@@ -5,6 +5,7 @@
 \set ECHO all
 CALL create_twins('id int, big int8, m numeric(9,2), r float8, d date, ts timestamp, tz timestamptz,
 	v varchar(12), icu text COLLATE "en-x-icu", c char(6), u uuid, ok bool, late int');
+ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 SET flake.partition_rows = 1000;
 CALL each($$
 	INSERT INTO @ SELECT g, g * 1000000000::int8, g / 100.0, g / 8.0, date '2021-01-01' + g / 100,
@@ -44,6 +45,7 @@ SET timezone = 'UTC';
 
 -- Parameters prune at each start, and runs of partitions are tested together.
 CALL create_twins('id int');
+ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 SET flake.partition_rows = 10;
 CALL each('INSERT INTO @ SELECT generate_series(0, 2999)');
 SET plan_cache_mode = force_generic_plan;

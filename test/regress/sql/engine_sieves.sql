@@ -14,6 +14,7 @@ CREATE FUNCTION keyed(id int, k int) RETURNS h LANGUAGE sql AS $$
 		CASE k WHEN 5 THEN 'NaN' WHEN 0 THEN '-0' ELSE k / 4.0::float8 END,
 		'n' || lpad(id::text, 5, '0'), repeat('x', 62) || lpad(id::text, 5, '0'), nullif('l' || k % 200, 'l9'), k::text
 $$;
+ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 SET flake.partition_rows = 4096;
 CALL each('INSERT INTO @ SELECT k.* FROM generate_series(0, 20479) g, keyed(g, g * 7919 % 20480) k');
 CALL each('INSERT INTO @2 SELECT k.* FROM generate_series(0, 20479, 4) g, keyed(g, g / 4) k');
