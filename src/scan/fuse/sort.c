@@ -8,6 +8,7 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 
 #include "src/scan/prune/sieve.h"
 #include "src/scan/sort/plan.h"
@@ -157,7 +158,8 @@ collated_keys(const Plan *node, List **exprs)
 
 	for (int index = 0; index < sort.count; index++)
 	{
-		Node *expr = list_nth(*exprs, sort.columns[index] - 1);
+		Node *expr = (Node *) makeVarFromTargetEntry(
+			OUTER_VAR, get_tle_by_resno(node->targetlist, sort.columns[index]));
 
 		if (exprCollation(expr) == sort.collations[index])
 			continue;
