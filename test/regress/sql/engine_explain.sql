@@ -3,7 +3,7 @@
 \getenv tests PG_ABS_SRCDIR
 \i :tests/engine.psql
 \set ECHO all
-CREATE TABLE f (id int, k int, m numeric(9,2), s text) USING flake;
+CREATE TABLE f (id int, k int, m numeric(9,2), s text) USING flake WITH (autovacuum_enabled = off);
 SET flake.partition_rows = 10000;
 INSERT INTO f SELECT g, g % 3, g / 4.0, 'w' || g % 10 FROM generate_series(1, 40000) g;
 

@@ -6,8 +6,8 @@
 \set ECHO all
 SET flake.partition_rows = 3000;
 CALL each('CREATE TABLE @ (id int, k int, m numeric(9,2), s text) PARTITION BY RANGE (id)');
-CREATE TABLE f1 PARTITION OF f FOR VALUES FROM (0) TO (5000) USING flake;
-CREATE TABLE f2 (s text, gone int, m numeric(9,2), k int, id int) USING flake;
+CREATE TABLE f1 PARTITION OF f FOR VALUES FROM (0) TO (5000) USING flake WITH (autovacuum_enabled = off);
+CREATE TABLE f2 (s text, gone int, m numeric(9,2), k int, id int) USING flake WITH (autovacuum_enabled = off);
 ALTER TABLE f2 DROP gone;
 ALTER TABLE f ATTACH PARTITION f2 FOR VALUES FROM (5000) TO (9900);
 CREATE TABLE f3 PARTITION OF f DEFAULT USING heap;
