@@ -19,7 +19,7 @@ typedef struct Finishing
 {
 	FlakeFusion fusion;
 	List *with_init_plans; /* the nodes that have some */
-	Cost flake_cost;
+	Cost postgres_cost;	   /* of the nodes that stay PostgreSQL's */
 } Finishing;
 
 static void finish_node(Finishing *finishing, Plan **link, FlakeDemand demand);
@@ -68,6 +68,20 @@ reads_flake(const Finishing *finishing, Plan *plan)
 	return flake_entry_is_table(finishing->fusion.statement, ((Scan *) plan)->scanrelid);
 }
 
+static Cost
+own_cost(Plan *plan)
+{
+	Cost cost = plan->total_cost;
+	ListCell *cell;
+
+	foreach(cell, flake_child_links(plan))
+		cost -= (*(Plan **) lfirst(cell))->total_cost;
+	foreach(cell, plan->initPlan)
+		cost -=
+			lfirst_node(SubPlan, cell)->startup_cost + lfirst_node(SubPlan, cell)->per_call_cost;
+	return Max(cost, 0);
+}
+
 static void
 keep_in_postgres(Finishing *finishing, Plan *plan, FlakeDemand demand)
 {
@@ -83,6 +97,7 @@ keep_in_postgres(Finishing *finishing, Plan *plan, FlakeDemand demand)
 						errmsg("%s of flake data would run outside the engine", engine_work(plan)),
 						obstacle ? errdetail("The engine cannot run it: %s.", obstacle) : 0,
 						errhint("Set flake.engine to \"auto\" to let PostgreSQL run it.")));
+	finishing->postgres_cost += own_cost(plan);
 	foreach(cell, flake_child_links(plan))
 	{
 		FlakeDemand below = flake_child_demand(finishing->fusion.statement, plan, demand,
@@ -106,7 +121,6 @@ finish_flake_node(Finishing *finishing, CustomScan *scan, FlakePlan *root, List 
 	flake_leaf_finish(
 		scan, flake_place(root, demand.drain, &finishing->fusion.statement->parallelModeNeeded),
 		extra_trees, demand.obstacle);
-	finishing->flake_cost += scan->scan.plan.total_cost;
 }
 
 /* The range table entries that EXPLAIN must have names for. */
@@ -207,7 +221,6 @@ fuse_region(Finishing *finishing, Plan *top, FlakeDemand demand)
 		FlakeFeeder *feeder = lfirst(cell);
 		FlakeDrain drain = demand.drain == FLAKE_DRAIN_UNKNOWN ? FLAKE_DRAIN_ALWAYS : demand.drain;
 
-		finishing->flake_cost -= feeder->node->total_cost;
 		finishing->with_init_plans = lappend(finishing->with_init_plans, feeder->node);
 		keep_in_postgres(
 			finishing, feeder->node,
@@ -331,6 +344,6 @@ flake_finish_plan(PlannedStmt *statement)
 	drop_absorbed_ctes(&finishing);
 
 	/* JIT compilation does nothing for the engine's share of the work. */
-	if (statement->planTree->total_cost - finishing.flake_cost < jit_above_cost)
+	if (finishing.postgres_cost < jit_above_cost)
 		statement->jitFlags = PGJIT_NONE;
 }
