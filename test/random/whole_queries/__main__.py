@@ -14,7 +14,7 @@ from itertools import count
 import server
 from dice import Dice, Record, simplify
 from model import Relation, TooLargeError
-from profiles import COLLISIONS, PROFILES, Settings, mixed_settings
+from profiles import PROFILES, Settings, affordable, mixed_settings
 from schema import make_schema
 from statements import Case, Step, make_case
 
@@ -66,9 +66,8 @@ class Round:
         case, record = self.make(number)
         mixed = mixed_settings(Dice(Record(), f"settings {self.seed} {number}"))
         expected = self.heap.run(case, {})
-        for settings in [mixed, *PROFILES] if self.options.rerun else [mixed]:
-            if case.is_large:  # Colliding hashes take time with the square of the rows.
-                settings = settings | dict.fromkeys(COLLISIONS, "off")
+        for wanted in [mixed, *PROFILES] if self.options.rerun else [mixed]:
+            settings = affordable(wanted, case)
             if problem := server.difference(case, expected, self.flake.run(case, settings)):
                 if self.options.only is not None:
                     case, settings, problem = self.reduce(case, record, settings, problem)

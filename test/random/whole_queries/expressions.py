@@ -188,6 +188,7 @@ def subquery_context(scope: Scope, chance_of_correlation: float) -> Context:
     if scope.referable and scope.dice.chance(chance_of_correlation):
         context = correlated(scope.context, scope.referable, scope.rows)
         if context.limit >= 8:
+            context.rescans.append(context.loops)
             return context
     return scope.context.deeper()
 

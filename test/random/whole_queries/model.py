@@ -60,6 +60,7 @@ class Context:
     dice: Dice
     names: Iterator[int]
     tables: list[Relation]
+    rescans: list[int]  # How often each correlated query of the statement may be run.
     # Makes a query. Expressions and FROM items hold queries, as queries hold them.
     query: Callable[..., Relation]
     depth: int  # How many more levels of queries may follow.

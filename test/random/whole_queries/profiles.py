@@ -1,6 +1,7 @@
 """The settings under which flake runs a case."""
 
 from dice import Dice
+from statements import MOST_PARALLEL_RESCANS, Case
 
 Settings = dict[str, str]
 
@@ -46,3 +47,10 @@ def mixed_settings(dice: Dice) -> Settings:
         if dice.chance(chance):
             settings = settings | variation
     return settings
+
+
+def affordable(settings: Settings, case: Case) -> Settings:
+    """Colliding hashes take time with the square of the rows, and each rescan starts workers."""
+    if case.is_large:
+        settings = {name: value for name, value in settings.items() if name not in COLLISIONS}
+    return settings | ALONE if case.rescans > MOST_PARALLEL_RESCANS else settings

@@ -9,7 +9,7 @@ from dice import Dice, Record
 from functions import DEFINITIONS
 from model import Relation, TooLargeError, Value
 from queries import query
-from statements import outermost
+from statements import MOST_PARALLEL_RESCANS, outermost
 from values import TYPES, column_values, some_value
 
 ENGLISH = "en_US.UTF-8"
@@ -131,8 +131,10 @@ def make_schema(seed: int, has_english: bool) -> Schema:
         twin += lines
     for number in range(5):
         with suppress(TooLargeError):
-            view_dice = Dice(Record(), f"view {seed} {number}")
-            view = query(outermost(view_dice, tables, 100).deeper())
+            context = outermost(Dice(Record(), f"view {seed} {number}"), tables, 100)
+            view = query(context.deeper())
+            if max(context.rescans) > MOST_PARALLEL_RESCANS:
+                continue
             twin.append(f"CREATE VIEW v{number} AS {view.sql}")
             tables.append(replace(view, sql=f"v{number}"))
     for method in ("heap", "flake"):

@@ -66,6 +66,7 @@ def joined(sql: str, left: Relation, right: Relation, fanouts: tuple[int, int]) 
 
 def lateral_join(context: Context, left: Relation) -> Relation:
     inner = correlated(context, left.columns, left.rows)
+    context.rescans.append(inner.loops)
     right = derived(context, context.query(inner), "LATERAL ")
     kind = context.dice.pick(["JOIN", "LEFT JOIN"])
     return joined(f"{left.sql} {kind} {right.sql} ON true", left, right, (right.rows, left.rows))

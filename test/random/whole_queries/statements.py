@@ -10,6 +10,8 @@ from queries import query
 from sources import derived, equalities
 from values import TYPES, some_value
 
+MOST_PARALLEL_RESCANS = 45
+
 
 @dataclass(frozen=True)
 class Step:
@@ -24,6 +26,7 @@ class Case:
     steps: list[Step]
     failure: str = ""  # The SQLSTATE that a step may raise.
     is_large: bool = False
+    rescans: int = 1
 
     def script(self) -> str:
         return "".join(f"{step.sql};\n" for step in self.steps)
@@ -136,10 +139,12 @@ MAKERS += [insert, create_table_as]
 
 
 def outermost(dice: Dice, tables: list[Relation], limit: int) -> Context:
-    return Context(dice, count(1), tables, query, depth=OUTERMOST, limit=limit)
+    return Context(dice, count(1), tables, [1], query, depth=OUTERMOST, limit=limit)
 
 
 def make_case(dice: Dice, tables: list[Relation]) -> Case:
     is_large = dice.chance(0.04)
     limit = 6000 if is_large else dice.pick([50] * 4 + [150] * 5 + [400] * 3)
-    return replace(dice.pick(MAKERS)(outermost(dice, tables, limit)), is_large=is_large)
+    context = outermost(dice, tables, limit)
+    case = dice.pick(MAKERS)(context)
+    return replace(case, is_large=is_large, rescans=max(context.rescans))
