@@ -47,7 +47,7 @@ SELECT always_same(query) FROM unnest(ARRAY[
 	 FROM @ GROUP BY k HAVING mode() WITHIN GROUP (ORDER BY c) > ''''',
 	'SELECT array_agg(id), safe_glue(s) FROM (SELECT * FROM @ ORDER BY m, id) q',
 	'SELECT s, array_agg(id), string_agg(c, ''-''), json_agg(m) FROM (SELECT * FROM @ ORDER BY s, id DESC) q GROUP BY s',
-	'SELECT k, array_agg(id), count(DISTINCT s) FROM (SELECT * FROM @ ORDER BY k, id DESC) q GROUP BY k',
+	'SELECT k, array_agg(id), mode() WITHIN GROUP (ORDER BY s) FROM (SELECT * FROM @ ORDER BY k, id DESC) q GROUP BY k',
 	'SELECT s, jsonb_object_agg(id, m), length(glue(c)), cardinality(array_agg(a)), spoiling(id) FROM @ GROUP BY s',
 	'SELECT id, string_agg(s, ''''), jsonb_agg(ok), safe_glue(c) FROM @ GROUP BY id',
 	'SELECT id % 900, digits(k), sum(m / 7::float8) FROM (SELECT * FROM @ ORDER BY id DESC) q GROUP BY 1'
