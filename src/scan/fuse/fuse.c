@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 
@@ -221,6 +222,14 @@ fuse_projection(FlakeRegion *region, Plan *node, FlakeNeeds needs)
 	return plan;
 }
 
+/* Calls such as nextval() show the order of the rows, even if the parent does not need it. */
+static FlakeNeeds
+needs_of_calls(FlakeNeeds needs, List *exprs)
+{
+	needs.order = needs.order || contain_volatile_functions((Node *) exprs);
+	return needs;
+}
+
 FlakePlan *
 flake_translate(FlakeRegion *region, Plan *node, FlakeNeeds needs)
 {
@@ -230,6 +239,7 @@ flake_translate(FlakeRegion *region, Plan *node, FlakeNeeds needs)
 		return flake_leaf_plan(
 			(CustomScan *) node,
 			rt_fetch(((Scan *) node)->scanrelid, region->fuser.statement->rtable)->relid);
+	needs = needs_of_calls(needs, list_make2(node->targetlist, node->qual));
 	if (IsA(node, Hash) || IsA(node, Material) ||
 		(is_unneeded_sort(node, needs) && !IsA(node, MergeAppend)))
 		return flake_translate(region, outerPlan(node), needs);
@@ -251,5 +261,6 @@ flake_translate(FlakeRegion *region, Plan *node, FlakeNeeds needs)
 FlakePlan *
 flake_fuse_input(FlakeFuser *fuser, Plan *child, List *exprs, FlakeNeeds needs)
 {
-	return flake_plan_project(flake_translate((FlakeRegion *) fuser, child, needs), exprs);
+	return flake_plan_project(
+		flake_translate((FlakeRegion *) fuser, child, needs_of_calls(needs, exprs)), exprs);
 }

@@ -40,6 +40,12 @@ SELECT sum((SELECT nextval('calls') + id * 0) * id), sum((SELECT nextval('calls'
 ALTER SEQUENCE calls RESTART;
 SELECT sum((SELECT nextval('calls') + id * 0) * id), sum((SELECT nextval('calls') + id * 0)) FROM h;
 
+-- They see sorted rows in order, also where nothing else needs the sort.
+SELECT same($$SELECT q.id, q.n - min(q.n) OVER () FROM
+	(SELECT id, nextval('calls') n FROM @ WHERE id <= 50 ORDER BY id DESC) q JOIN @ USING (id)$$);
+ALTER SEQUENCE calls RESTART;
+SELECT sum(nextval('calls') * id) FROM (SELECT id FROM f WHERE id <= 3 ORDER BY id DESC) q;
+
 -- A cursor goes backwards without SCROLL, as on heap.
 BEGIN;
 DECLARE c CURSOR FOR SELECT id FROM f WHERE id % 1000 = 0;
