@@ -435,7 +435,7 @@ flake_join_matcher_next(FlakeJoinMatcher *matcher)
 		return NULL;
 	if (matcher->goal == FLAKE_FIRST_MATCHES && matcher->index->members != NULL)
 		for (int pair = 0; pair < matches->count; pair++)
-			matcher->answered[matches->positions[pair]] = true;
+			matcher->answered[flake_position(matches->positions, pair)] = true;
 	return matches;
 }
 

@@ -56,13 +56,15 @@ flake_join_trace(const FlakePlan *plan, int column, int input)
 }
 
 static List *
-key_conditions(FlakeExplain *explain, const FlakeJoinPlan *plan, int first, int end)
+key_conditions(FlakeExplain *explain, const FlakeJoinPlan *plan, bool strict)
 {
 	List *conditions = NIL;
+	ListCell *cell;
 
-	for (int key = first; key < end; key++)
-		conditions = lappend(conditions,
-							 flake_explain_expr(explain, &plan->base, list_nth(plan->keys, key)));
+	foreach(cell, plan->keys)
+		if ((foreach_current_index(cell) < plan->strict_keys) == strict)
+			conditions =
+				lappend(conditions, flake_explain_expr(explain, &plan->base, lfirst(cell)));
 	return conditions;
 }
 
@@ -90,9 +92,8 @@ flake_join_explain(FlakeExplain *explain, FlakeStage *stage)
 	flake_explain_operator(explain, plan->keys != NIL ? "Hash Join" : "Nested Loop",
 						   &stage->counters.source);
 	ExplainPropertyText("Join Type", type_names[plan->type], explain->es);
-	flake_explain_list(explain, "Join Keys", key_conditions(explain, plan, 0, plan->strict_keys));
-	flake_explain_list(explain, "Null-Aware Keys",
-					   key_conditions(explain, plan, plan->strict_keys, list_length(plan->keys)));
+	flake_explain_list(explain, "Join Keys", key_conditions(explain, plan, true));
+	flake_explain_list(explain, "Null-Aware Keys", key_conditions(explain, plan, false));
 	flake_explain_conditions(explain, "Join Filter", &plan->base, plan->residuals);
 	flake_explain_count(explain, "Build Rows", counters[FLAKE_JOIN_BUILD_ROWS]);
 	if (plan->keys != NIL)

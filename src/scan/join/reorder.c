@@ -153,7 +153,7 @@ static void
 fill_window(FlakeReorder *reorder)
 {
 	int64 bound = refill_cursors(reorder);
-	uint32 window_rows[MOST_MERGED_RUNS];
+	uint32 window_rows[MOST_MERGED_RUNS] = {0};
 	int ends[MOST_MERGED_RUNS];
 
 	CHECK_FOR_INTERRUPTS();

@@ -336,7 +336,7 @@ distribute(Share *share)
 	if (outcome.is_empty && !flake_join_keeps_unmatched(share->plan->type, FLAKE_PROBE))
 		return outcome;
 	share->channel = flake_channel_create(share->stage);
-	if (prefers_broadcast(share, votes))
+	if (share->held != NULL && prefers_broadcast(share, votes))
 	{
 		count_once(share, FLAKE_JOIN_BROADCASTS, 1);
 		outcome.origins = broadcast(share);
