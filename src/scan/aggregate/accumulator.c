@@ -8,6 +8,7 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type_d.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -34,10 +35,23 @@ flake_aggregate_function(Oid function)
 	return &flake_generic_function;
 }
 
-bool
-flake_aggregate_has_kernel(Oid function)
+/* The square of a numeric without a precision may have more digits than that type can hold. */
+const FlakeAggregateFunction *
+flake_aggregate_implementation(const Aggref *aggregate)
 {
-	return flake_aggregate_function(function) != &flake_generic_function;
+	const FlakeAggregateFunction *function = flake_aggregate_function(aggregate->aggfnoid);
+
+	if (function->methods == flake_exact_variance_functions->methods &&
+		linitial_oid(aggregate->aggargtypes) == NUMERICOID &&
+		exprTypmod((Node *) linitial_node(TargetEntry, aggregate->args)->expr) < 0)
+		return &flake_generic_function;
+	return function;
+}
+
+bool
+flake_aggregate_has_kernel(const Aggref *aggregate)
+{
+	return flake_aggregate_implementation(aggregate) != &flake_generic_function;
 }
 
 /* From 16 on these have combine functions, but their states are no smaller than their rows. */
@@ -56,7 +70,7 @@ flake_aggregate_combines(const Aggref *aggregate)
 	Form_pg_aggregate form;
 	bool combines;
 
-	if (flake_aggregate_has_kernel(aggregate->aggfnoid))
+	if (flake_aggregate_has_kernel(aggregate))
 		return true;
 	if (collects_rows(aggregate->aggfnoid) ||
 		func_parallel(aggregate->aggfnoid) != PROPARALLEL_SAFE)
@@ -75,7 +89,7 @@ flake_aggregate_combines(const Aggref *aggregate)
 FlakeOrderEffect
 flake_aggregate_order_effect(const Aggref *aggregate)
 {
-	const FlakeAggregateFunction *function = flake_aggregate_function(aggregate->aggfnoid);
+	const FlakeAggregateFunction *function = flake_aggregate_implementation(aggregate);
 
 	if (function != &flake_generic_function)
 		return function->methods->rounds ? FLAKE_ORDER_ROUNDS : FLAKE_ORDER_IS_IMMATERIAL;

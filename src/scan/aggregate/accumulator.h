@@ -122,6 +122,7 @@ extern const FlakeAggregateFunction flake_generic_function;
 extern void flake_generic_prepare(FlakeAccumulator *self);
 
 extern const FlakeAggregateFunction *flake_aggregate_function(Oid function);
+extern const FlakeAggregateFunction *flake_aggregate_implementation(const Aggref *aggregate);
 
 /* The rows at "positions". */
 extern FlakeRows flake_rows_narrow(FlakeRows rows, const FlakePosition *positions, int count);

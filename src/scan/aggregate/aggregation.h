@@ -61,7 +61,7 @@ extern FlakeOrderEffect flake_aggregate_order_effect(const Aggref *aggregate);
 /* Can its partial states be combined, and is that better than moving its rows? */
 extern bool flake_aggregate_combines(const Aggref *aggregate);
 
-extern bool flake_aggregate_has_kernel(Oid function);
+extern bool flake_aggregate_has_kernel(const Aggref *aggregate);
 
 /* The first test for the planner, of a list of Aggrefs without GROUP BY. */
 extern bool flake_metadata_may_answer(List *aggregates, const FlakePartition *partition);

@@ -107,7 +107,7 @@ row_wise_parts(const FlakeAggregatePlan *plan)
 	{
 		const Aggref *aggregate = lfirst(cell);
 
-		if (IsA(aggregate, Aggref) && !flake_aggregate_has_kernel(aggregate->aggfnoid))
+		if (IsA(aggregate, Aggref) && !flake_aggregate_has_kernel(aggregate))
 			parts =
 				lappend(parts, psprintf("%s has no kernel", format_procedure(aggregate->aggfnoid)));
 		if (IsA(aggregate, Aggref) && flake_aggregate_sorts(aggregate))

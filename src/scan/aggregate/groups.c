@@ -98,7 +98,7 @@ add_aggregate(FlakeGroups *groups, const FlakeStage *input, Expr *aggregate)
 		accumulator->args[index] = input_column(groups, arg);
 		accumulator->arg_types[index] = input->target_types[((Var *) arg)->varattno - 1];
 	}
-	function = aggref ? flake_aggregate_function(aggref->aggfnoid)
+	function = aggref ? flake_aggregate_implementation(aggref)
 					  : flake_only_value_function(accumulator->arg_types[0].kind);
 	accumulator->methods = function->methods;
 	accumulator->variant = function->variant;

@@ -24,7 +24,7 @@ typedef struct Exchange
 	FlakeRelay relay;
 	FlakeHashKey *keys;
 	int key_count;
-	bool skips_next;
+	bool is_skipped;
 	FlakeChannel *channel; /* NULL if rows stay where they are */
 	bool input_ended;
 	FlakeArena *arena;
@@ -43,7 +43,8 @@ flake_plan_exchange(FlakePlan *input, List *operators, List *collations)
 void
 flake_exchange_skip(FlakeStage *exchange)
 {
-	((Exchange *) exchange)->skips_next = true;
+	flake_stage_prepare(exchange);
+	((Exchange *) exchange)->is_skipped = true;
 }
 
 static void
@@ -62,12 +63,18 @@ init_exchange(FlakeStage *stage)
 }
 
 static void
+prepare_exchange(FlakeStage *stage)
+{
+	((Exchange *) stage)->is_skipped = false;
+}
+
+static void
 open_exchange(FlakeStage *stage)
 {
 	Exchange *exchange = (Exchange *) stage;
 
-	exchange->channel = stage->team && !exchange->skips_next ? flake_channel_create(stage) : NULL;
-	exchange->skips_next = exchange->input_ended = false;
+	exchange->channel = stage->team && !exchange->is_skipped ? flake_channel_create(stage) : NULL;
+	exchange->input_ended = false;
 	exchange->arena = flake_arena_create(CurrentMemoryContext);
 	flake_stage_open(linitial(stage->inputs), stage->may_stop);
 }
@@ -160,6 +167,7 @@ const FlakePlanKind flake_exchange_kind = {
 	.streaming = FLAKE_STREAMS_ALL,
 	.stage_size = sizeof(Exchange),
 	.init = init_exchange,
+	.prepare = prepare_exchange,
 	.open = open_exchange,
 	.advance = advance_exchange,
 	.load = flake_relay_load,

@@ -110,9 +110,11 @@ FROM generate_series(1, 700) k, generate_series(0, k % 5) g ORDER BY k % 19, k %
 INSERT INTO h VALUES (1, NULL, 'NaN', 'NaN'), (2, NULL, 'Infinity', 'Infinity'), (0, NULL, NULL, NULL), (-1, 7, 7, '-Infinity');
 INSERT INTO f TABLE h;
 SET flake.debug_batch_rows = 3;
-SELECT name, same(format('SELECT k, %1$s(i), %1$s(n), %1$s(i %% 999), %1$s(r), %1$s(r::float4) FROM @ GROUP BY k',
+SELECT name, same(format('SELECT k, %1$s(i), %1$s(n), %1$s(i %% 999),
+	%1$s(CASE WHEN k <> 2 THEN n END::numeric(40, 12)), %1$s(CASE WHEN k %% 23 < 12 AND k <> 2 THEN n END::numeric(12, 3)), %1$s(r), %1$s(r::float4) FROM @ GROUP BY k',
 	name)) AS grouped, same(format('SELECT %1$s(i), %1$s(n), %1$s(r) FROM @ WHERE k > 2', name)) AS whole
 FROM unnest(ARRAY['avg', 'var_pop', 'var_samp', 'stddev_pop', 'stddev_samp']) name;
 SELECT same_trace('SELECT variance(r * 1e150) FROM @ WHERE k > 2');
+SELECT same('SELECT variance(9e131071 + k), variance(4e-500 * k + 1e-16383) FROM @ WHERE k = 3 OR k = 4');
 
 DROP SCHEMA twins CASCADE;
