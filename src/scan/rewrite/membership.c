@@ -17,6 +17,9 @@
 
 #include "src/scan/rewrite/join.h"
 
+/* A subquery that is repeated may hold others that were, which doubles it at each level. */
+#define MOST_REPEATED_QUERIES 16
+
 /* An IN, with its comparisons as conditions of the subquery, the outer value on their left. */
 typedef struct Membership
 {
@@ -150,6 +153,15 @@ find_nulls(FlakeSite *site, Query *subquery, Expr *value)
 	return joined ? joined : (Expr *) link;
 }
 
+static bool
+has_too_many_queries(Node *node, int *count)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, has_too_many_queries, count);
+	return ++*count > MOST_REPEATED_QUERIES ||
+		   query_tree_walker((Query *) node, has_too_many_queries, count, 0);
+}
+
 /*
  * Without a match, IN is NULL if the subquery has a NULL, or has any row while the outer value is
  * NULL. That takes a second look at the subquery, which must return the same rows again.
@@ -166,7 +178,8 @@ flake_rewrite_in(FlakeSite *site, SubLink *link, bool null_is_false)
 		return NULL;
 	needs_nulls = membership.nullable != NIL && (negated || !null_is_false);
 	if (needs_nulls && (list_length(membership.comparisons) > 1 ||
-						((Query *) link->subselect)->limitCount != NULL))
+						((Query *) link->subselect)->limitCount != NULL ||
+						has_too_many_queries(link->subselect, &(int){0})))
 		return NULL;
 	result = join_distinct_keys(site, with_conditions(membership.subquery, membership.comparisons));
 	if (result != NULL && needs_nulls)

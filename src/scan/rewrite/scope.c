@@ -3,13 +3,16 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
+#include "catalog/pg_am_d.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "src/am/table.h"
 #include "src/scan/plan/plan.h"
@@ -64,13 +67,27 @@ reads_table(const FlakeScope *scope, TableTest test, List **seen_ctes)
 	return false;
 }
 
-/* Looks at no more partitions than it takes to reach "enough". An empty table counts for one. */
-static uint64
-count_flake_rows(Oid table, bool with_children, uint64 enough)
+/* Without opening it, since that would lock a partition that the planner may prune. */
+static bool
+may_be_flake_table(Oid table)
 {
-	Relation relation = try_relation_open(table, AccessShareLock);
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	Oid method;
+
+	if (!HeapTupleIsValid(row))
+		return false;
+	method = ((Form_pg_class) GETSTRUCT(row))->relam;
+	ReleaseSysCache(row);
+	return OidIsValid(method) && method != HEAP_TABLE_AM_OID;
+}
+
+/* An empty flake table counts for one. */
+static uint64
+count_own_rows(Oid table)
+{
+	Relation relation =
+		may_be_flake_table(table) ? try_relation_open(table, AccessShareLock) : NULL;
 	uint64 rows = 0;
-	ListCell *cell;
 
 	if (relation == NULL)
 		return 0;
@@ -82,6 +99,16 @@ count_flake_rows(Oid table, bool with_children, uint64 enough)
 		rows = Max(rows + other_rows, 1);
 	}
 	relation_close(relation, NoLock);
+	return rows;
+}
+
+/* Looks at no more partitions than it takes to reach "enough". */
+static uint64
+count_flake_rows(Oid table, bool with_children, uint64 enough)
+{
+	uint64 rows = count_own_rows(table);
+	ListCell *cell;
+
 	foreach(cell, with_children ? find_inheritance_children(table, NoLock) : NIL)
 	{
 		if (rows >= enough)

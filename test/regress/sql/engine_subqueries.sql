@@ -277,6 +277,19 @@ CALL each('INSERT INTO @p SELECT i, i FROM generate_series(1, 5) i');
 SELECT selected('(SELECT 10 / min(v) FROM @v WHERE k = o.v)'),
 	selected('(SELECT id FROM @p WHERE k = o.k)'), filtered('id NOT IN (SELECT k FROM @p)');
 
+-- Looking for flake tables does not lock the heap partitions that are pruned.
+CREATE TABLE heap_parts (k int) PARTITION BY LIST (k);
+CREATE TABLE heap_part1 PARTITION OF heap_parts FOR VALUES IN (1) USING heap;
+CREATE TABLE heap_part2 PARTITION OF heap_parts FOR VALUES IN (2) USING heap;
+BEGIN;
+SELECT count((SELECT max(v) FROM hi WHERE k = p.k)) FROM heap_parts p WHERE k = 1;
+SELECT relation::regclass FROM pg_locks
+WHERE pid = pg_backend_pid() AND relation IN ('heap_part1'::regclass, 'heap_part2'::regclass);
+COMMIT;
+
+-- The second look for NULLs does not double the query at each level.
+SELECT try(repeat('SELECT k FROM @o WHERE (k IN (', 20) || 'SELECT k FROM @i' || repeat(')) IS NOT NULL', 20));
+
 -- Privileges and row security
 CREATE ROLE regress_flake_subqueries;
 GRANT USAGE ON SCHEMA twins TO regress_flake_subqueries;
