@@ -16,6 +16,12 @@
 #include "src/scan/operator/subquery.h"
 #include "src/scan/plan/leaf.h"
 
+/* Each takes some microseconds to find that it has no rows. */
+#define MOST_RESCANNED_PARTITIONS 64
+
+/* In the expression that names a column. */
+#define MOST_NAME_NODES 256
+
 typedef struct Translator
 {
 	const char *(*obstacle)(const Plan *node, FlakeNeeds needs);
@@ -118,10 +124,19 @@ prunes_other_scans(const Append *append)
 }
 
 static bool
-only_passes_rows(const Plan *node)
+prunes_many_for_each_rescan(const FlakeFusion *fusion, const Append *append)
+{
+	return flake_append_prunes(append) &&
+		   list_length(append->appendplans) > MOST_RESCANNED_PARTITIONS &&
+		   flake_may_change(fusion->statement, &append->plan);
+}
+
+static bool
+only_passes_rows(const FlakeFusion *fusion, const Plan *node)
 {
 	if (IsA(node, Append))
-		return !prunes_other_scans((const Append *) node);
+		return !prunes_other_scans((const Append *) node) &&
+			   !prunes_many_for_each_rescan(fusion, (const Append *) node);
 	if (IsA(node, SubqueryScan) || IsA(node, CteScan))
 		return !has_whole_row((Node *) list_make2(node->targetlist, node->qual), NULL);
 	return IsA(node, Result) && outerPlan(node) != NULL;
@@ -135,7 +150,7 @@ flake_starts_region(const FlakeFusion *fusion, Plan *node, FlakeNeeds needs)
 	check_stack_depth();
 	if (translator_for(node).fuse != NULL)
 		return flake_reads_engine(fusion, node) && flake_obstacle(node, needs) == NULL;
-	if (!only_passes_rows(node) || flake_obstacle(node, needs) != NULL)
+	if (!only_passes_rows(fusion, node) || flake_obstacle(node, needs) != NULL)
 		return false;
 	foreach(cell, flake_child_links(node))
 	{
@@ -199,6 +214,40 @@ refer_to_outer(Node *node, void *unused)
 							0);
 }
 
+static bool
+has_too_many_nodes(Node *node, int *count)
+{
+	return ++*count > MOST_NAME_NODES || expression_tree_walker(node, has_too_many_nodes, count);
+}
+
+static bool
+has_long_names(const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->targets)
+	{
+		if (has_too_many_nodes(flake_plan_original(plan, lfirst(cell)), &(int){0}))
+			return true;
+	}
+	return false;
+}
+
+/* A column is named by its expression, which could double with each subquery that it passes. */
+static FlakePlan *
+name_by_subquery(FlakePlan *input, const SubqueryScan *scan)
+{
+	FlakePlan *plan = flake_plan_stack(input);
+	ListCell *cell;
+
+	plan->origin = scan->scan.plan.plan_node_id;
+	plan->columns = NIL;
+	foreach(cell, scan->subplan->targetlist)
+		plan->columns = lappend(plan->columns,
+								makeVarFromTargetEntry((int) scan->scan.scanrelid, lfirst(cell)));
+	return plan;
+}
+
 /* A Result or a SubqueryScan. */
 static FlakePlan *
 fuse_projection(FlakeRegion *region, Plan *node, FlakeNeeds needs)
@@ -210,6 +259,8 @@ fuse_projection(FlakeRegion *region, Plan *node, FlakeNeeds needs)
 	if (node->qual != NIL)
 		needs.limit = NULL;
 	plan = flake_translate(region, child, needs);
+	if (IsA(node, SubqueryScan) && has_long_names(plan))
+		plan = name_by_subquery(plan, (SubqueryScan *) node);
 	if (gates != NIL)
 	{
 		plan = flake_plan_stack(plan);
@@ -249,7 +300,7 @@ flake_translate(FlakeRegion *region, Plan *node, FlakeNeeds needs)
 		return flake_fuse_append(&region->fuser, node, needs);
 	if (translator_for(node).fuse != NULL)
 		return translator_for(node).fuse(&region->fuser, node, needs);
-	if (!only_passes_rows(node))
+	if (!only_passes_rows(region->fusion, node))
 		return flake_row_source(region, node, needs);
 	if (IsA(node, Append))
 		return flake_fuse_append(&region->fuser, node, needs);

@@ -85,36 +85,6 @@ flake_join_obstacle(const Plan *node, FlakeNeeds needs)
 	return NULL;
 }
 
-/* Parameters are steady if an uncorrelated subquery sets them, which it does only once. */
-static bool
-may_change(const FlakeFuser *fuser, const Plan *child)
-{
-	List *subplans = fuser->statement->subplans;
-	Bitmapset *changing = bms_copy(child->extParam);
-	List *trees = list_make1(fuser->statement->planTree);
-	ListCell *cell;
-	ListCell *init;
-
-	if (bms_is_empty(changing))
-		return false;
-	foreach(cell, subplans)
-		if (lfirst(cell) != NULL)
-			trees = lappend(trees, lfirst(cell));
-	foreach(cell, flake_list_nodes(trees))
-		foreach(init, ((Plan *) lfirst(cell))->initPlan)
-		{
-			SubPlan *setter = lfirst(init);
-			Plan *subplan = list_nth(subplans, setter->plan_id - 1);
-			ListCell *param;
-
-			if (subplan == NULL || !bms_is_empty(subplan->extParam))
-				continue;
-			foreach(param, setter->setParam)
-				changing = bms_del_member(changing, lfirst_int(param));
-		}
-	return !bms_is_empty(changing);
-}
-
 /* Is the join run again and again for this side's sake, with a table that could stay? */
 static bool
 can_keep_table(const FlakeFuser *fuser, const Plan *node, const FlakeJoinClauses *clauses)
@@ -123,8 +93,8 @@ can_keep_table(const FlakeFuser *fuser, const Plan *node, const FlakeJoinClauses
 
 	return !flake_join_marks(clauses->type) &&
 		   build->plan_rows * (build->plan_width + INDEX_BYTES) < flake_query_memory_kb * 512.0 &&
-		   may_change(fuser, child_of(node, clauses->varnos[FLAKE_PROBE])) &&
-		   !may_change(fuser, build);
+		   flake_may_change(fuser->statement, child_of(node, clauses->varnos[FLAKE_PROBE])) &&
+		   !flake_may_change(fuser->statement, build);
 }
 
 static bool

@@ -106,3 +106,33 @@ flake_passing_targets(const Plan *child)
 	}
 	return targets;
 }
+
+/* Parameters are steady if an uncorrelated subquery sets them, which it does only once. */
+bool
+flake_may_change(const PlannedStmt *statement, const Plan *node)
+{
+	List *subplans = statement->subplans;
+	Bitmapset *changing = bms_copy(node->extParam);
+	List *trees = list_make1(statement->planTree);
+	ListCell *cell;
+	ListCell *init;
+
+	if (bms_is_empty(changing))
+		return false;
+	foreach(cell, subplans)
+		if (lfirst(cell) != NULL)
+			trees = lappend(trees, lfirst(cell));
+	foreach(cell, flake_list_nodes(trees))
+		foreach(init, ((Plan *) lfirst(cell))->initPlan)
+		{
+			SubPlan *setter = lfirst(init);
+			Plan *subplan = list_nth(subplans, setter->plan_id - 1);
+			ListCell *param;
+
+			if (subplan == NULL || !bms_is_empty(subplan->extParam))
+				continue;
+			foreach(param, setter->setParam)
+				changing = bms_del_member(changing, lfirst_int(param));
+		}
+	return !bms_is_empty(changing);
+}

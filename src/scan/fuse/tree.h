@@ -18,4 +18,7 @@ extern Plan **flake_index_nodes(List *trees);
 /* A target list of OUTER_VARs, for a node that returns its child's rows as they are. */
 extern List *flake_passing_targets(const Plan *child);
 
+/* Does the node use a parameter that can differ from one of its executions to the next? */
+extern bool flake_may_change(const PlannedStmt *statement, const Plan *node);
+
 #endif

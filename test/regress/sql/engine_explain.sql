@@ -60,4 +60,21 @@ SELECT node('SELECT * FROM tiny, LATERAL (SELECT k FROM @ WHERE id > tiny.id LIM
 SELECT count(*) > 0 AS explained FROM analyzed('SELECT (SELECT g FROM generate_series(a.id, b.k) g LIMIT 1), a
 	FROM f a JOIN f b USING (id) WHERE id < 3 AND (SELECT generate_series(a.k, a.k)) > 0');
 
+-- The names of columns do not double with each subquery that they pass.
+SELECT length(node(repeat('SELECT x + x AS x, random() FROM (', 30) ||
+	'SELECT max(m) AS x FROM @' || repeat(') q', 30))::text) < 100000 AS is_short;
+
+-- Many partitions that are pruned anew for each outer row stay with PostgreSQL's Append.
+CREATE TABLE parts (k int) PARTITION BY LIST (k);
+DO $$
+BEGIN
+	FOR k IN 1..70 LOOP
+		EXECUTE format('CREATE TABLE part%s PARTITION OF parts FOR VALUES IN (%1$s) USING flake', k);
+	END LOOP;
+END $$;
+INSERT INTO parts SELECT generate_series(1, 70);
+SELECT count(*) FILTER (WHERE line ~ 'never executed') AS never_run FROM analyzed(
+	'SELECT (SELECT sum(k) FROM parts WHERE k < g) FROM generate_series(2, 4) g') line;
+SELECT (SELECT sum(k) FROM parts WHERE k < g) FROM generate_series(2, 4) g;
+
 DROP SCHEMA twins CASCADE;
