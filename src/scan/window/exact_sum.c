@@ -1,10 +1,12 @@
 /*
  * sum and avg of integers and numeric over frames: a scaled 128-bit integer, with a numeric beside
- * it for NaN and what is longer. A sum prints as many digits as the longest value in its frame.
+ * it for what is longer. NaN and the infinities are only counted, so that they can leave again. A
+ * sum prints as many digits as the longest value in its frame.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
@@ -25,6 +27,15 @@ typedef enum Outcome
 	AVERAGE
 } Outcome;
 
+typedef enum Special
+{
+	NOT_A_NUMBER,
+	POSITIVE_INFINITY,
+	NEGATIVE_INFINITY
+} Special;
+
+#define SPECIALS 3
+
 typedef struct Sum
 {
 	FlakeWindowAggregate base;
@@ -35,6 +46,8 @@ typedef struct Sum
 	int scale;
 	Numeric rest; /* or NULL */
 	int64 count;
+	int64 special_count; /* included in "count" */
+	int64 specials[SPECIALS];
 	int display_scale;
 	int64 longest_count; /* of the values that print that many digits */
 
@@ -50,7 +63,8 @@ restart_sum(FlakeWindowAggregate *aggregate)
 		pfree(self->rest);
 	self->rest = NULL;
 	self->sum = 0;
-	self->count = self->longest_count = 0;
+	self->count = self->special_count = self->longest_count = 0;
+	memset(self->specials, 0, sizeof(self->specials));
 	self->scale = self->display_scale = 0;
 }
 
@@ -111,21 +125,34 @@ tally(Sum *self, int64 count, int display_scale)
 	return self->longest_count > 0 || self->display_scale == 0;
 }
 
+static Special
+special_of(Numeric value)
+{
+	Datum zero = NumericGetDatum(int64_to_numeric(0));
+
+	if (numeric_is_nan(value))
+		return NOT_A_NUMBER;
+	return DatumGetBool(DirectFunctionCall2(numeric_gt, NumericGetDatum(value), zero))
+			   ? POSITIVE_INFINITY
+			   : NEGATIVE_INFINITY;
+}
+
 static bool
 fold_long_numeric(Sum *self, FlakeString bytes, int sign)
 {
 	Numeric value = palloc(VARHDRSZ + bytes.length);
-	bool is_finite;
-	int display_scale = 0;
+	Datum datum = NumericGetDatum(value);
 
 	SET_VARSIZE(value, VARHDRSZ + bytes.length);
 	memcpy(VARDATA(value), bytes.data, bytes.length);
-	is_finite = !numeric_is_nan(value) && !numeric_is_inf(value);
-	if (is_finite)
-		display_scale = DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value)));
-	add_to_rest(self, sign > 0 ? NumericGetDatum(value)
-							   : DirectFunctionCall1(numeric_uminus, NumericGetDatum(value)));
-	return tally(self, sign, display_scale) && (is_finite || sign > 0);
+	if (numeric_is_nan(value) || numeric_is_inf(value))
+	{
+		self->specials[special_of(value)] += sign;
+		self->special_count += sign;
+		return tally(self, sign, 0);
+	}
+	add_to_rest(self, sign > 0 ? datum : DirectFunctionCall1(numeric_uminus, datum));
+	return tally(self, sign, DatumGetInt32(DirectFunctionCall1(numeric_scale, datum)));
 }
 
 static pg_noinline bool
@@ -171,7 +198,7 @@ fold(Sum *self, FlakeArguments *arguments, int64 first, int64 end, int sign)
 		int128 sum = 0;
 		int64 count = 0;
 
-		if (self->count == 0)
+		if (self->count == 0 && self->sum == 0)
 			self->scale = vector->scale;
 		if (unlikely(vector->kind == FLAKE_BYTES || vector->scale != self->scale ||
 					 vector->display_scales != NULL))
@@ -206,6 +233,18 @@ remove_from_sum(FlakeWindowAggregate *aggregate, int64 first, int64 end)
 	return fold((Sum *) aggregate, &aggregate->leaving, first, end, -1);
 }
 
+static Datum
+special_sum(const Sum *self)
+{
+	double sum = get_float8_nan();
+
+	if (self->specials[POSITIVE_INFINITY] == self->special_count)
+		sum = get_float8_infinity();
+	else if (self->specials[NEGATIVE_INFINITY] == self->special_count)
+		sum = -get_float8_infinity();
+	return DirectFunctionCall1(float8_numeric, Float8GetDatum(sum));
+}
+
 static pg_noinline void
 finish_through_numeric(Sum *self, int index)
 {
@@ -213,7 +252,9 @@ finish_through_numeric(Sum *self, int index)
 	Datum result =
 		flake_decimal_datum(self->sum, self->scale, Min(self->display_scale, self->scale), arena);
 
-	if (self->rest != NULL)
+	if (self->special_count > 0)
+		result = special_sum(self);
+	else if (self->rest != NULL)
 		result = DirectFunctionCall2(numeric_add, result, NumericGetDatum(self->rest));
 	if (self->outcome == AVERAGE)
 		result =
@@ -226,7 +267,8 @@ finish_through_numeric(Sum *self, int index)
 static inline bool
 is_short(const Sum *self)
 {
-	return self->rest == NULL && self->sum > PG_INT64_MIN && self->sum <= PG_INT64_MAX;
+	return self->rest == NULL && self->special_count == 0 && self->sum > PG_INT64_MIN &&
+		   self->sum <= PG_INT64_MAX;
 }
 
 static bool

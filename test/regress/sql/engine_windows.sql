@@ -214,6 +214,14 @@ CALL each($$INSERT INTO @ SELECT id, id::bigint << (id / 20000 * 20),
 SELECT same('SELECT sum(hashtext(q::text)) FROM (SELECT DISTINCT ON (id % 20500) * FROM @
 	ORDER BY id % 20500, id DESC) q');
 
+-- A frame has only NULLs left after its sum was set aside, and then the scale changes.
+CALL create_twins('n numeric, id int');
+CALL each('INSERT INTO @ VALUES (9e18), (9e18), (9e18)');
+CALL each('INSERT INTO @ SELECT CASE g WHEN 1 THEN 1 END FROM generate_series(1, 8) g
+	UNION ALL VALUES (1e-18)');
+CALL each('INSERT INTO @ VALUES (2), (''-Infinity''), (''Infinity''), (3), (4), (5), (6), (7)');
+SELECT same('SELECT sum(n) OVER (ROWS 4 PRECEDING) FROM @ WHERE n IS DISTINCT FROM 1e-18');
+
 -- The function's privilege is checked even where nothing calls it.
 CREATE ROLE regress_window_reader;
 GRANT USAGE ON SCHEMA twins TO regress_window_reader;
