@@ -11,6 +11,7 @@
 #include "src/scan/aggregate/metadata.h"
 #include "src/scan/aggregate/partitions.h"
 #include "src/scan/explain.h"
+#include "src/scan/memory/parts.h"
 #include "src/scan/operator/table_scan.h"
 
 typedef struct Set
@@ -113,6 +114,17 @@ choose_source(HashAggregate *self, int index)
 }
 
 static void
+add_input(const Set *set, FlakeParcel parcel)
+{
+	FlakeParts parts = {parcel.columns, set->groups->layouts[parcel.form].column_count,
+						parcel.count, parcel.arena};
+
+	while (flake_parts_next(&parts))
+		flake_grouping_add(set->grouping,
+						   (FlakeParcel){parcel.form, parts.columns, parts.count, parcel.arena});
+}
+
+static void
 open_stage(FlakeStage *stage)
 {
 	HashAggregate *self = (HashAggregate *) stage;
@@ -137,7 +149,7 @@ open_stage(FlakeStage *stage)
 			Set *set = lfirst(cell);
 
 			if (set->source == NULL)
-				flake_grouping_add(set->grouping, flake_groups_input(set->groups, input, batch));
+				add_input(set, flake_groups_input(set->groups, input, batch));
 		}
 	}
 	flake_stage_close(input);

@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 
 #include "src/scan/join/share.h"
+#include "src/scan/memory/parts.h"
 #include "src/scan/operator/wire.h"
 #include "src/scan/parallel/channel.h"
 #include "src/scan/parallel/exchange.h"
@@ -189,7 +190,7 @@ static void
 take_batch(Share *share, FlakeStage *build, FlakeBatch *batch, FlakeKeySieve *sieve)
 {
 	FlakeBatch *matchable = rows_that_can_match(share, build, batch);
-	const FlakeVector *columns;
+	FlakeParts parts;
 
 	if (sieve != NULL && matchable != NULL)
 		flake_key_sieve_add(sieve,
@@ -199,14 +200,19 @@ take_batch(Share *share, FlakeStage *build, FlakeBatch *batch, FlakeKeySieve *si
 		batch = matchable;
 	if (batch == NULL)
 		return;
-	columns = flake_stage_targets(build, batch, 0, share->column_count);
+	parts = (FlakeParts){flake_stage_targets(build, batch, 0, share->column_count),
+						 share->column_count, batch->count, batch->arena};
 	share->rows += batch->count;
-	if (share->channel == NULL)
-		flake_passes_add_build(share->passes, columns, batch->count);
-	else if (share->held == NULL)
-		route(share, columns, batch->count);
-	else
-		hold(share, columns, batch->count);
+	while (flake_parts_next(&parts))
+	{
+		flake_arena_reset(share->arena);
+		if (share->channel == NULL)
+			flake_passes_add_build(share->passes, parts.columns, parts.count);
+		else if (share->held == NULL)
+			route(share, parts.columns, parts.count);
+		else
+			hold(share, parts.columns, parts.count);
+	}
 }
 
 static void

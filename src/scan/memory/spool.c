@@ -58,13 +58,16 @@ flake_spool_create(FlakeAccount *account, const FlakeType *types, int column_cou
 static void
 write_rows(FlakeSpool *spool, const FlakeVector *columns, int count)
 {
+	FlakeArena later = {.context = spool->context}; /* so that large messages do not pile up */
+
 	for (int done = 0; done < count;)
 	{
 		FlakeString message;
 
-		done = flake_wire_pack_compact(columns, spool->column_count, done, count, spool->scratch,
-									   &message);
+		done = flake_wire_pack_compact(columns, spool->column_count, done, count,
+									   done == 0 ? spool->scratch : &later, &message);
 		flake_tape_write(spool->tape, message);
+		flake_arena_free(&later);
 	}
 }
 

@@ -234,12 +234,16 @@ void
 flake_channel_send_rows(FlakeChannel *channel, int recipient, const FlakeVector *columns,
 						int column_count, int count, FlakeArena *arena)
 {
+	FlakeArena later = {.context = arena->context}; /* so that large messages do not pile up */
+
 	for (int first = 0; first < count;)
 	{
 		FlakeString message;
 
-		first = flake_wire_pack(columns, column_count, first, count, arena, &message);
+		first = flake_wire_pack(columns, column_count, first, count, first == 0 ? arena : &later,
+								&message);
 		flake_channel_send(channel, recipient, message);
+		flake_arena_free(&later);
 	}
 }
 

@@ -10,6 +10,7 @@
 
 #include "src/scan/engine.h"
 #include "src/scan/expr/hash.h"
+#include "src/scan/memory/parts.h"
 #include "src/scan/operator/wire.h"
 #include "src/scan/parallel/channel.h"
 #include "src/scan/prune/sieve.h"
@@ -159,27 +160,38 @@ stored_columns(const SortStage *sort, FlakeStage *input, FlakeBatch *batch)
 }
 
 static void
+add_batch(SortStage *sort, FlakeTopN *top, FlakeBatch *batch)
+{
+	FlakeParts parts = {stored_columns(sort, top->input, batch), sort->column_count, batch->count,
+						batch->arena};
+	int sieve = plan_of(sort)->bound_sieve;
+
+	while (flake_parts_next(&parts))
+	{
+		const FlakeVector *bound = flake_sorter_add(sort->sorter, parts.columns, parts.count);
+
+		if (bound == NULL)
+			continue;
+		top->bound = bound;
+		if (sieve != 0)
+			flake_bound_sieve_tighten(&sort->base, sieve, bound, 0);
+	}
+}
+
+static void
 read_input(SortStage *sort, FlakeStage *input, FlakeSortLimit limit)
 {
 	FlakeTopN top = {.input = input, .keys = sort->keys, .limit = limit};
-	int sieve = plan_of(sort)->bound_sieve;
 	FlakeBatch *batch;
 
 	flake_stage_open(input, false);
 	while ((batch = flake_stage_next(input)) != NULL)
 	{
 		FlakeBatch *kept = flake_top_n_filter(&top, batch);
-		const FlakeVector *bound;
 
 		sort->base.counters.own[FLAKE_SORT_ROWS_DROPPED] += batch->count - (kept ? kept->count : 0);
-		if (kept == NULL)
-			continue;
-		bound = flake_sorter_add(sort->sorter, stored_columns(sort, input, kept), kept->count);
-		if (bound == NULL)
-			continue;
-		top.bound = bound;
-		if (sieve != 0)
-			flake_bound_sieve_tighten(&sort->base, sieve, bound, 0);
+		if (kept != NULL)
+			add_batch(sort, &top, kept);
 	}
 	flake_stage_close(input);
 }

@@ -1,0 +1,23 @@
+/*
+ * A join or a dictionary can repeat one long string in every row of a batch. A stage that copies
+ * its rows takes such a batch in parts, so that it can spill between them.
+ */
+#ifndef FLAKE_PARTS_H
+#define FLAKE_PARTS_H
+
+#include "src/base/vector.h"
+
+/* The caller sets all but "count". Then "columns" and "count" are those of the current part. */
+typedef struct FlakeParts
+{
+	const FlakeVector *columns;
+	int column_count;
+	int rows_left;
+	FlakeArena *arena;
+	int count;
+} FlakeParts;
+
+/* False at the end. Most batches are one part. */
+extern bool flake_parts_next(FlakeParts *parts);
+
+#endif
