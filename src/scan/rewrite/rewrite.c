@@ -17,6 +17,7 @@
 #include "src/scan/rewrite/cte_filter.h"
 #include "src/scan/rewrite/join.h"
 #include "src/scan/rewrite/rewrite.h"
+#include "src/scan/rewrite/row_order.h"
 
 static void rewrite_query(const FlakeScope *scope, bool is_cursor);
 
@@ -37,18 +38,6 @@ may_recheck_rows(const Query *query)
 	return rechecks;
 }
 
-/* The entry that is all of FROM, if the query returns its rows in the order in which they come. */
-static RangeTblEntry *
-streamed_entry(const Query *query)
-{
-	List *from = query->jointree->fromlist;
-
-	if (query->sortClause != NIL || query->groupClause != NIL || query->distinctClause != NIL ||
-		list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
-		return NULL;
-	return rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
-}
-
 static bool
 is_positioned(const Query *query)
 {
@@ -62,20 +51,17 @@ is_positioned(const Query *query)
 	return false;
 }
 
-/* A join would lose the order of a sorted subquery, and a cursor its use for WHERE CURRENT OF. */
+/* A join would lose the order of FROM, and a cursor its use for WHERE CURRENT OF. */
 static bool
-takes_joins(const Query *query, bool is_cursor)
+takes_joins(const FlakeScope *scope, bool is_cursor)
 {
-	RangeTblEntry *streamed = streamed_entry(query);
+	const Query *query = scope->query;
 
 	if (query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE)
 		return !is_positioned(query);
-	if (query->commandType != CMD_SELECT)
+	if (query->commandType != CMD_SELECT || flake_shows_row_order(scope))
 		return false;
-	if (streamed == NULL)
-		return true;
-	return !(is_cursor && !query->hasAggs) &&
-		   !(streamed->rtekind == RTE_SUBQUERY && streamed->subquery->sortClause != NIL);
+	return !is_cursor || query->hasAggs || flake_streamed_entry(query) == NULL;
 }
 
 static bool
@@ -113,12 +99,12 @@ rewrite_query(const FlakeScope *scope, bool is_cursor)
 		FlakeScope below = flake_scope_below(scope, entry->subquery);
 
 		if (entry->rtekind == RTE_SUBQUERY)
-			rewrite_query(&below, is_cursor && entry == streamed_entry(query));
+			rewrite_query(&below, is_cursor && entry == flake_streamed_entry(query));
 	}
 	if (!query->hasSubLinks)
 		return;
 	query_tree_walker(query, rewrite_below, &own, QTW_IGNORE_RC_SUBQUERIES);
-	if (takes_joins(query, is_cursor))
+	if (takes_joins(scope, is_cursor))
 		flake_rewrite_clauses(scope);
 }
 

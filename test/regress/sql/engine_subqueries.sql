@@ -277,6 +277,16 @@ CALL each('INSERT INTO @p SELECT i, i FROM generate_series(1, 5) i');
 SELECT selected('(SELECT 10 / min(v) FROM @v WHERE k = o.v)'),
 	selected('(SELECT id FROM @p WHERE k = o.k)'), filtered('id NOT IN (SELECT k FROM @p)');
 
+-- The order of a sorted CTE, a function or a list of values stays where the result shows it.
+SELECT try(replace(q, '#', '(SELECT max(id) FROM @i WHERE k = o.k)')) FROM unnest(ARRAY[
+	'WITH o AS (SELECT * FROM @o ORDER BY v, id) SELECT id, # FROM o LIMIT 4',
+	'SELECT id, # FROM (SELECT * FROM (SELECT * FROM @o ORDER BY v, id) s WHERE id > 2) o LIMIT 4',
+	'SELECT row_number() OVER (), # FROM (VALUES (5), (3), (9)) o (k) ORDER BY 1',
+	'SELECT ARRAY(SELECT # FROM unnest(ARRAY[5, 3, 9, 1]) o (k))',
+	'SELECT array_agg(#) FROM generate_series(9, 1, -1) o (k)',
+	'SELECT sum(#) FROM generate_series(9, 1, -1) o (k)',
+	'SELECT k, # FROM generate_series(9, 1, -1) o (k) ORDER BY k']) q;
+
 -- Looking for flake tables does not lock the heap partitions that are pruned.
 CREATE TABLE heap_parts (k int) PARTITION BY LIST (k);
 CREATE TABLE heap_part1 PARTITION OF heap_parts FOR VALUES IN (1) USING heap;
