@@ -108,6 +108,14 @@ keep_in_postgres(Finishing *finishing, Plan *plan, FlakeDemand demand)
 	}
 }
 
+/* The node below it would not be told. */
+static bool
+limit_may_change(const Limit *limit)
+{
+	return limit != NULL && ((limit->limitCount != NULL && !IsA(limit->limitCount, Const)) ||
+							 (limit->limitOffset != NULL && !IsA(limit->limitOffset, Const)));
+}
+
 static void
 finish_flake_node(Finishing *finishing, CustomScan *scan, FlakePlan *root, List *extra_trees,
 				  FlakeDemand demand)
@@ -115,9 +123,7 @@ finish_flake_node(Finishing *finishing, CustomScan *scan, FlakePlan *root, List 
 	FlakeNodePlace *place = flake_leaf_place(scan);
 
 	place->drain = demand.drain;
-
-	/* A limit may change without the node's being told. */
-	place->is_repeatable = flake_plan_reads_all_first(root) && demand.limit == NULL;
+	place->is_repeatable = flake_plan_reads_all_first(root) && !limit_may_change(demand.limit);
 	flake_leaf_finish(
 		scan, flake_place(root, demand.drain, &finishing->fusion.statement->parallelModeNeeded),
 		extra_trees, demand.obstacle);

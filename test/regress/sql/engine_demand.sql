@@ -66,6 +66,10 @@ DECLARE counting SCROLL CURSOR FOR SELECT id, nextval('calls') FROM f;
 MOVE 100 IN counting;
 FETCH PRIOR FROM counting;
 SELECT currval('calls');
+DECLARE top SCROLL CURSOR FOR SELECT nextval('calls') FROM f WHERE id <= 5 ORDER BY 1 LIMIT 2;
+FETCH ALL FROM top;
+MOVE ABSOLUTE 0 IN top;
+FETCH ALL FROM top;
 COMMIT;
 
 DROP SCHEMA twins CASCADE;
