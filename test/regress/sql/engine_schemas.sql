@@ -90,7 +90,9 @@ SET flake.partition_rows = 3000;
 SELECT same_everywhere('SELECT id % 3, sum(id) FROM @_pieces GROUP BY 1');
 SET flake.query_memory = '64kB';
 SET temp_file_limit = 1;
+\set VERBOSITY sqlstate
 SELECT sum(id) FROM f_pieces;
+\set VERBOSITY default
 RESET temp_file_limit;
 RESET flake.query_memory;
 
