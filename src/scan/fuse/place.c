@@ -47,6 +47,7 @@ typedef struct Work
 	double scanned_rows;
 	int most_workers;
 	bool plan_is_safe;
+	bool has_join;
 	bool calls_user_code;
 } Work;
 
@@ -149,6 +150,7 @@ add_work(Work *work, const FlakePlan *plan)
 	check_stack_depth();
 	if (plan->kind == &flake_leader_kind)
 		return;
+	work->has_join |= plan->kind == &flake_join_kind;
 	work->calls_user_code |= calls_user_code((Node *) flake_plan_expressions(plan), NULL);
 	if (facts != NULL && !plan->replicated)
 	{
@@ -193,6 +195,7 @@ gather(Placing *placing, FlakePlan *input)
 		work.cost -= input->rows * parallel_tuple_cost * BATCHED_TRANSFER_SHARE;
 	plan->most_workers = work.most_workers;
 	plan->cost_per_row = work.cost / Max(work.scanned_rows, 1);
+	plan->has_join = work.has_join;
 	plan->planned_workers = flake_workers_for(plan, work.scanned_rows);
 	plan->calls_user_code = work.calls_user_code;
 	plan->may_run_ahead = flake_plan_reads_all_first(input) && has_plain_results(input);

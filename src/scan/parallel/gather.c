@@ -16,8 +16,12 @@
 #include "src/scan/parallel/scan_lists.h"
 #include "src/scan/parallel/team.h"
 
-/* The leader works while a worker starts, but then waits for it to exit. */
-#define SETUP_COSTS_PER_WORKER 1.5
+/*
+ * A worker starts with cold caches, and the leader waits for it to exit. With a join, the leader
+ * also waits for it to start, and each builds a table.
+ */
+#define SETUP_COSTS_PER_WORKER 4
+#define SETUP_COSTS_WITH_JOIN 9
 
 typedef struct Gathering
 {
@@ -32,7 +36,8 @@ int
 flake_workers_for(const FlakeGatherPlan *plan, double rows)
 {
 	double work = rows * plan->cost_per_row;
-	double worker_cost = parallel_setup_cost * SETUP_COSTS_PER_WORKER;
+	double worker_cost =
+		parallel_setup_cost * (plan->has_join ? SETUP_COSTS_WITH_JOIN : SETUP_COSTS_PER_WORKER);
 
 	if (work <= 0)
 		return 0;
