@@ -22,6 +22,10 @@
 #define ROUTE_COST 4.0
 #define COLUMN_COST 2.5
 
+/* Beyond this, nearly every row that is indexed or fetched misses the CPU's caches. */
+#define LARGE_TABLE_ROWS 2000000
+#define LARGE_INDEX_COST 30.0
+
 /* Up to this many rows, keeping the probe side evenly spread is worth more than any saving. */
 #define ALWAYS_BROADCAST_ROWS 4096
 
@@ -258,6 +262,7 @@ prefers_broadcast(const Share *share, const uint64 *votes)
 {
 	int processes = flake_processes(share->stage);
 	double rows = (double) votes[VOTE_ROWS];
+	double index_cost = rows > LARGE_TABLE_ROWS ? LARGE_INDEX_COST : INDEX_COST;
 	double build_cost = COLUMN_COST * share->column_count;
 	double probe_cost = COLUMN_COST * share->plan->probe_columns;
 
@@ -266,7 +271,7 @@ prefers_broadcast(const Share *share, const uint64 *votes)
 		return false;
 	if (rows <= ALWAYS_BROADCAST_ROWS || share->plan->strict_keys == 0)
 		return true;
-	return rows * (processes - 1) * (INDEX_COST + build_cost) <=
+	return rows * (processes - 1) * (index_cost + build_cost) <=
 		   rows * (ROUTE_COST + 2 * build_cost) +
 			   probe_rows(share->plan, rows) * (ROUTE_COST + 2 * probe_cost);
 }
