@@ -86,6 +86,9 @@ def add_heap(
     dataset: Dataset, heap: Postgres, query: Query, answer: Rows, result: Result, report: Report
 ) -> None:
     limit = max(HEAP_PATIENCE * result.flake, HEAP_LEAST_SECONDS)
+    # A timeout that fires as a query ends cancels the next statement instead.
+    with suppress(psycopg.errors.QueryCanceled):
+        heap.fetch("SELECT 1")
     heap.fetch(f"SET statement_timeout = {round(limit * 1000)}")
     result.heap, result.heap_finished = limit, False
     with suppress(psycopg.errors.QueryCanceled):
@@ -137,7 +140,8 @@ def print_results(dataset: Dataset, results: dict[str, Result]) -> None:
     flake = geometric_mean(result.flake for result in results.values())
     duck = geometric_mean(result.duck for result in results.values())
     means = ["geometric mean", as_ms(flake), as_ms(duck), as_ratio(flake / duck)]
-    print_table(dataset.title, header, [*rows, means + [""] * (len(header) - len(means))])
+    padded = [row + [""] * (len(header) - len(row)) for row in [*rows, means]]
+    print_table(dataset.title, header, padded)
 
 
 def run(
