@@ -20,21 +20,12 @@
 #define BODY_BYTES (FLAKE_PLAN_BYTES - sizeof(ExtensibleNode))
 
 static const FlakePlanKind *const kinds[] = {
-	&flake_scan_kind,	   &flake_row_source_kind, &flake_subquery_kind,
-	&flake_append_kind,	   &flake_cte_kind,		   &flake_cte_reader_kind,
-	&flake_gather_kind,	   &flake_leader_kind,	   &flake_exchange_kind,
-
-	&flake_join_kind,
-
-	&flake_aggregate_kind,
-	&flake_clustered_aggregate_kind,
-	&flake_expand_kind,
-	&flake_set_op_kind,
-
-	&flake_sort_kind,
-
-	&flake_window_kind,
-	&flake_first_rows_kind,
+	&flake_scan_kind,	&flake_row_source_kind, &flake_subquery_kind,
+	&flake_append_kind, &flake_cte_kind,		&flake_cte_reader_kind,
+	&flake_gather_kind, &flake_leader_kind,		&flake_exchange_kind,
+	&flake_join_kind,	&flake_aggregate_kind,	&flake_clustered_aggregate_kind,
+	&flake_expand_kind, &flake_set_op_kind,		&flake_sort_kind,
+	&flake_window_kind, &flake_first_rows_kind,
 };
 
 static void **

@@ -115,16 +115,12 @@ extern const FlakePlanKind flake_cte_reader_kind;
 extern const FlakePlanKind flake_gather_kind;
 extern const FlakePlanKind flake_leader_kind;
 extern const FlakePlanKind flake_exchange_kind;
-
 extern const FlakePlanKind flake_join_kind;
-
 extern const FlakePlanKind flake_aggregate_kind;
 extern const FlakePlanKind flake_clustered_aggregate_kind;
 extern const FlakePlanKind flake_expand_kind;
 extern const FlakePlanKind flake_set_op_kind;
-
 extern const FlakePlanKind flake_sort_kind;
-
 extern const FlakePlanKind flake_window_kind;
 extern const FlakePlanKind flake_first_rows_kind;
 

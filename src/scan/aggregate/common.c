@@ -58,6 +58,8 @@ key_names(FlakeExplain *explain, const FlakeAggregatePlan *plan, List *keys, boo
 	List *names = NIL;
 	ListCell *cell;
 
+	if (plan->operators == NIL)
+		return NIL;
 	foreach(cell, keys)
 	{
 		if (OidIsValid(list_nth_oid(plan->operators, lfirst_int(cell))) == compared)
