@@ -198,7 +198,17 @@ stand_in_for(const FlakeRegion *region, Plan *top)
 	scan->scan.plan = plan_above(top, T_CustomScan);
 	scan->custom_scan_tlist = flake_passing_targets(top);
 	foreach(cell, scan->scan.plan.targetlist)
-		((Var *) lfirst_node(TargetEntry, cell)->expr)->varno = INDEX_VAR;
+	{
+		TargetEntry *entry = lfirst(cell);
+		Expr *original =
+			list_nth_node(TargetEntry, top->targetlist, foreach_current_index(cell))->expr;
+
+		/* INSERT checks that it gets a NULL constant for each dropped column. */
+		if (IsA(original, Const))
+			entry->expr = original;
+		else
+			((Var *) entry->expr)->varno = INDEX_VAR;
+	}
 	scan->flags = ExecSupportsBackwardScan(top) ? CUSTOMPATH_SUPPORT_BACKWARD_SCAN : 0;
 	scan->custom_private = flake_leaf_private(&(FlakeScanFacts){0}, NIL);
 	scan->methods = &flake_scan_methods;

@@ -107,6 +107,11 @@ SELECT outcome('UPDATE @_dim d SET name = s FROM @ t WHERE t.id = d.k'),
 		WHEN NOT MATCHED THEN INSERT VALUES (t.k, s)'),
 	same('TABLE @_sums'), same('TABLE @_dim');
 
+-- A dropped column of the target takes no value from the join.
+CALL each('ALTER TABLE @_sums DROP name');
+SELECT outcome('INSERT INTO @_sums SELECT id, m FROM @ t WHERE NOT EXISTS (SELECT FROM @_dim WHERE k = t.id)'),
+	same('TABLE @_sums');
+
 -- A heap row that is changed may be checked again, which only PostgreSQL's join can do.
 UPDATE plain p SET name = s FROM f1 WHERE f1.id = p.k;
 SET flake.engine = force;
