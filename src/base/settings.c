@@ -12,6 +12,8 @@
 #include "src/base/vector.h"
 
 int flake_engine = FLAKE_ENGINE_AUTO;
+int flake_skew_handling = FLAKE_SKEW_AUTO;
+int flake_skew_model = FLAKE_MODEL_IDLE_TIME;
 int flake_anchor_guard = FLAKE_GUARD_ENFORCE;
 int flake_catalog_cache_kb = 128 * 1024;
 int flake_lookup_cache_kb = 256 * 1024;
@@ -32,6 +34,19 @@ static const struct config_enum_entry engine_modes[] = {
 	{"off", FLAKE_ENGINE_OFF, false},
 	{"force", FLAKE_ENGINE_FORCE, false},
 	{"require", FLAKE_ENGINE_REQUIRE, false},
+	{NULL, 0, false},
+};
+
+static const struct config_enum_entry skew_handlings[] = {
+	{"auto", FLAKE_SKEW_AUTO, false},
+	{"off", FLAKE_SKEW_OFF, false},
+	{"force", FLAKE_SKEW_FORCE, false},
+	{NULL, 0, false},
+};
+
+static const struct config_enum_entry skew_models[] = {
+	{"idle_time", FLAKE_MODEL_IDLE_TIME, false},
+	{"row_percentage", FLAKE_MODEL_ROW_PERCENTAGE, false},
 	{NULL, 0, false},
 };
 
@@ -64,6 +79,17 @@ define_test_settings(void)
 							 "Gives all keys the same hash, for tests.", NULL, &colliding_hashes,
 							 false, PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, assign_colliding_hashes,
 							 NULL);
+}
+
+static void
+define_skew_settings(void)
+{
+	DefineCustomEnumVariable("flake.skew_handling", "Sets when idle workers take over skewed work.",
+							 NULL, &flake_skew_handling, FLAKE_SKEW_AUTO, skew_handlings,
+							 PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomEnumVariable("flake.skew_model", "Sets how skew is detected.", NULL,
+							 &flake_skew_model, FLAKE_MODEL_IDLE_TIME, skew_models, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
 }
 
 void
@@ -106,6 +132,7 @@ flake_settings_init(void)
 							 "Allows writes to published flake tables, which subscribers miss.",
 							 NULL, &flake_allow_unpublished_writes, false, PGC_SUSET, 0, NULL, NULL,
 							 NULL);
+	define_skew_settings();
 	define_test_settings();
 	MarkGUCPrefixReserved("flake");
 }

@@ -1,5 +1,5 @@
 /*
- * The flake.* settings. docs/reference.md describes each.
+ * The flake.* settings. docs/engine.md describes each.
  */
 #ifndef FLAKE_SETTINGS_H
 #define FLAKE_SETTINGS_H
@@ -19,7 +19,22 @@ typedef enum FlakeGuardMode
 	FLAKE_GUARD_ENFORCE
 } FlakeGuardMode;
 
+typedef enum FlakeSkewHandling
+{
+	FLAKE_SKEW_OFF,
+	FLAKE_SKEW_AUTO,
+	FLAKE_SKEW_FORCE
+} FlakeSkewHandling;
+
+typedef enum FlakeSkewModel
+{
+	FLAKE_MODEL_IDLE_TIME,
+	FLAKE_MODEL_ROW_PERCENTAGE
+} FlakeSkewModel;
+
 extern int flake_engine;
+extern int flake_skew_handling;
+extern int flake_skew_model;
 extern int flake_anchor_guard;
 extern int flake_catalog_cache_kb;
 extern int flake_lookup_cache_kb;

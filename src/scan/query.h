@@ -26,6 +26,18 @@ typedef enum FlakeStreaming
 	FLAKE_STREAMS_ALL
 } FlakeStreaming;
 
+/* Why skew can arise on the edge from a plan to its consumer. See parallel/edge.h. */
+typedef enum FlakeEdgeKind
+{
+	FLAKE_NO_EDGE,
+	FLAKE_EDGE_TO_JOIN,		/* a row may have many matches */
+	FLAKE_EDGE_TO_ROW_WISE, /* the consumer calls built-in functions that have no kernel */
+	FLAKE_EDGE_TO_ANY_CODE	/* it calls one that may take any time, and for some rows only */
+} FlakeEdgeKind;
+
+/* What advance() returns if rows may still come from other processes. See flake_stage_poll(). */
+#define FLAKE_PAUSE (-1)
+
 #define FLAKE_MOST_PLAN_MEMBERS 6
 #define FLAKE_PLAN_BYTES 256
 
@@ -103,7 +115,8 @@ struct FlakePlan
 	double rows;	 /* an estimate, after the conditions */
 	bool ordered;	 /* the consumer relies on the order of its rows, and only the leader has any */
 	bool replicated; /* each process runs all of it by itself, and so gets all its rows */
-	bool needs_leader; /* for a reason that its expressions do not show */
+	FlakeEdgeKind edge; /* its rows may move to any process, in any order */
+	bool needs_leader;	/* for a reason that its expressions do not show */
 };
 
 extern const FlakePlanKind flake_scan_kind;

@@ -3,19 +3,15 @@
  */
 #include "postgres.h"
 
-#include <time.h>
-
+#include "src/base/clock.h"
 #include "src/scan/operator/profile.h"
 
 FlakeMeter *
 flake_clock_charge(FlakeClock *clock, FlakeMeter *meter)
 {
 	FlakeMeter *before = clock->running;
-	struct timespec time;
-	uint64 now;
+	uint64 now = flake_now();
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	now = (uint64) time.tv_sec * 1000000000 + time.tv_nsec;
 	if (before != NULL)
 		before->nanoseconds += now - clock->since;
 	clock->since = now;

@@ -150,6 +150,12 @@ flake_stage_open(FlakeStage *stage, bool may_stop)
 }
 
 FlakeBatch *
+flake_stage_poll(FlakeStage *stage)
+{
+	return flake_stage_next(stage);
+}
+
+FlakeBatch *
 flake_stage_next(FlakeStage *stage)
 {
 	check_stack_depth();

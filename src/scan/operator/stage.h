@@ -44,9 +44,11 @@ struct FlakeStage
 	struct FlakeSieves *sieves; /* or NULL */
 
 	/* From prepare() or open() to close(). */
-	MemoryContext context; /* current during prepare(), open() and advance() */
-	FlakeTeam *team;	   /* NULL if this process has all the rows */
-	bool may_stop;		   /* the consumer may stop at any row; never with a team */
+	MemoryContext context;	/* current during prepare(), open() and advance() */
+	FlakeTeam *team;		/* NULL if this process has all the rows */
+	bool may_stop;			/* the consumer may stop at any row; never with a team */
+	bool is_paused;			/* flake_stage_poll() found no rows, but more may come */
+	struct FlakeEdge *edge; /* NULL unless its rows may move in this execution */
 
 	FlakeAccount account;
 	FlakeCounters counters;
@@ -64,6 +66,13 @@ extern void flake_stage_open(FlakeStage *stage, bool may_stop);
 
 /* At least one row, or NULL at the end. It lasts until the next call. */
 extern FlakeBatch *flake_stage_next(FlakeStage *stage);
+
+/*
+ * The same without waiting for other processes: NULL with "is_paused" set if it would have to. A
+ * kind that streams uses this and returns FLAKE_PAUSE in turn, so that an idle process can take
+ * work from any adaptive edge on its way.
+ */
+extern FlakeBatch *flake_stage_poll(FlakeStage *stage);
 
 /*
  * Frees what the stage and those below it hold. A consumer calls it when it has read an input and
