@@ -18,6 +18,7 @@
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
+#include "src/skew/trace.h"
 #include "src/store/claims.h"
 
 PG_MODULE_MAGIC;
@@ -100,4 +101,5 @@ _PG_init(void)
 	flake_node_init();
 	flake_planner_init();
 	flake_statistics_init();
+	flake_trace_init();
 }

@@ -92,6 +92,15 @@ flake_anchor_acquire(CommandId command)
 }
 
 void
+flake_anchor_statements_since(CommandId command, uint64 *first, uint64 *last)
+{
+	int64 position = find_anchor(command);
+
+	*first = position < anchor_count ? anchors[position].statement_id : 0;
+	*last = position < anchor_count ? anchors[anchor_count - 1].statement_id : 0;
+}
+
+void
 flake_anchor_check(void)
 {
 	if (flake_anchor_guard == FLAKE_GUARD_OFF)

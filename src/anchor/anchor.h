@@ -11,6 +11,9 @@ extern uint64 flake_instance_id(void);
 /* The id of the statement that runs as "command". The first call anchors it to this instance. */
 extern uint64 flake_anchor_acquire(CommandId command);
 
+/* The ids of the first and the last statement that have run as "command" or later, or else 0. */
+extern void flake_anchor_statements_since(CommandId command, uint64 *first, uint64 *last);
+
 /* The guard: raises an error unless this instance owns every statement of the transaction. */
 extern void flake_anchor_check(void);
 

@@ -15,4 +15,7 @@
  */
 extern void flake_trace_add_team(const FlakeSkewLog *logs, int processes, List *edges);
 
+/* After the other hooks, so that a COPY that one of them runs is seen as a statement. */
+extern void flake_trace_init(void);
+
 #endif
