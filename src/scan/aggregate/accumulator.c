@@ -113,17 +113,6 @@ flake_rows_narrow(FlakeRows rows, const FlakePosition *positions, int count)
 	return (FlakeRows){narrowed, count, rows.arena};
 }
 
-const FlakeVector *
-flake_vectors_gather(const FlakeVector *vectors, int vector_count, const FlakePosition *positions,
-					 int count, FlakeArena *arena)
-{
-	FlakeVector *gathered = flake_arena_array(arena, FlakeVector, vector_count);
-
-	for (int index = 0; index < vector_count; index++)
-		gathered[index] = flake_vector_gather(&vectors[index], positions, count, arena);
-	return gathered;
-}
-
 void
 flake_accumulate(FlakeAccumulator *self, FlakeRows rows, const FlakeVector *args, bool one_group)
 {

@@ -127,11 +127,6 @@ extern const FlakeAggregateFunction *flake_aggregate_implementation(const Aggref
 /* The rows at "positions". */
 extern FlakeRows flake_rows_narrow(FlakeRows rows, const FlakePosition *positions, int count);
 
-/* "count" vectors, for the rows at "positions". */
-extern const FlakeVector *flake_vectors_gather(const FlakeVector *vectors, int vector_count,
-											   const FlakePosition *positions, int count,
-											   FlakeArena *arena);
-
 /*
  * Updates the states, without the rows whose argument is NULL unless it wants them. With
  * "one_group", all rows are in the same.

@@ -9,6 +9,7 @@
 #include "src/base/cpu.h"
 #include "src/scan/aggregate/group_cache.h"
 #include "src/scan/kernel/kernel.h"
+#include "src/scan/memory/parts.h"
 
 #define MOST_ENTRIES ((uint64) 1024 * 1024)
 

@@ -12,6 +12,7 @@
 #include "src/base/settings.h"
 #include "src/scan/aggregate/grouping.h"
 #include "src/scan/aggregate/partitions.h"
+#include "src/scan/memory/parts.h"
 #include "src/scan/parallel/channel.h"
 
 /* A table of this many groups is still in the CPU's cache. */

@@ -10,9 +10,9 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 
+#include "src/scan/expr/function.h"
 #include "src/scan/expr/nodes.h"
 
 /* Bounds the search for an equal subexpression, which would make compiling quadratic. */
@@ -259,15 +259,9 @@ compile_repeating(FlakeProgram *program, Expr *source)
 }
 
 static bool
-is_volatile(Node *source)
-{
-	return contain_volatile_functions(source) || contain_subplans(source);
-}
-
-static bool
 is_constant(Node *source)
 {
-	return !contain_var_clause(source) && !is_volatile(source);
+	return !contain_var_clause(source) && !flake_may_be_volatile(source);
 }
 
 static int
@@ -321,7 +315,8 @@ compile_vectorized(FlakeProgram *program, Expr *source)
 			return compile_parent(program, source, ((ScalarArrayOpExpr *) source)->args,
 								  flake_init_in_list);
 		default:
-			return is_volatile((Node *) source) ? NULL : compile_repeating(program, source);
+			return flake_may_be_volatile((Node *) source) ? NULL
+														  : compile_repeating(program, source);
 	}
 }
 
@@ -366,14 +361,14 @@ flake_compile(FlakeProgram *program, Expr *source)
 
 	if (is_constant((Node *) source))
 		return compile_parent(program, source, NIL, flake_init_constant);
-	if ((equivalent = flake_equivalent(source)) != NULL && !is_volatile((Node *) source))
+	if ((equivalent = flake_equivalent(source)) != NULL && !flake_may_be_volatile((Node *) source))
 		return flake_compile(program, equivalent);
 	if ((expr = compile_vectorized(program, source)) == NULL)
 	{
 		expr = make_node(program, source, flake_compile_columns(program, (Node *) source));
 		flake_init_row_wise(expr);
 	}
-	if (is_volatile((Node *) source))
+	if (flake_may_be_volatile((Node *) source))
 	{
 		expr->is_volatile = program->has_volatile = true;
 		expr->sole_column = NULL;

@@ -5,11 +5,19 @@
 
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "src/base/compat.h"
 #include "src/scan/expr/function.h"
+
+bool
+flake_may_be_volatile(Node *expr)
+{
+	return contain_volatile_functions(expr) || contain_subplans(expr);
+}
 
 void
 flake_check_execute(Oid function, Oid role)

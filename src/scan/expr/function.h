@@ -7,6 +7,9 @@
 #include "fmgr.h"
 #include "nodes/primnodes.h"
 
+/* Is it volatile, or has it a subquery, which may be? Then each evaluation counts. */
+extern bool flake_may_be_volatile(Node *expr);
+
 /* Raises the executor's error unless "role" may execute the function or aggregate. */
 extern void flake_check_execute(Oid function, Oid role);
 

@@ -6,10 +6,9 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
+#include "src/scan/expr/function.h"
 #include "src/scan/fuse/fuse.h"
 
 typedef struct Collecting
@@ -154,7 +153,7 @@ can_inline(List *targets, List *exprs)
 		if (flake_is_plain(lfirst(cell)))
 			continue;
 		if (whole_uses[index] == 0 || uses[index] != whole_uses[index] ||
-			contain_volatile_functions(lfirst(cell)) || contain_subplans(lfirst(cell)))
+			flake_may_be_volatile(lfirst(cell)))
 			return false;
 	}
 	return true;

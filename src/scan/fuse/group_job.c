@@ -7,12 +7,11 @@
 #include "catalog/pg_operator_d.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
 #include "src/scan/expr/equality.h"
+#include "src/scan/expr/function.h"
 #include "src/scan/fuse/group.h"
 #include "src/scan/sort/sort.h"
 
@@ -55,7 +54,7 @@ static Expr *
 add_target(FlakeGroupJob *job, Expr *expr, int first, Oid distinct_operator)
 {
 	int key_count = list_length(job->operators);
-	bool may_share = !contain_volatile_functions((Node *) expr) && !contain_subplans((Node *) expr);
+	bool may_share = !flake_may_be_volatile((Node *) expr);
 
 	for (int target = first; may_share && target < list_length(job->target_names); target++)
 	{

@@ -9,11 +9,11 @@
 #include "catalog/pg_type_d.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 
+#include "src/scan/expr/function.h"
 #include "src/scan/fuse/window.h"
 #include "src/scan/fuse/window_calls.h"
 #include "src/scan/parallel/exchange.h"
@@ -41,7 +41,7 @@ flake_window_obstacle(const Plan *node, FlakeNeeds needs)
 
 		if (flake_window_family(call) == FLAKE_WINDOW_UNKNOWN)
 			return "it has a window function that is not built in";
-		if (contain_volatile_functions(arguments) || contain_subplans(arguments))
+		if (flake_may_be_volatile(arguments))
 			return "a window function's argument is volatile or has a correlated subquery";
 	}
 	return NULL;

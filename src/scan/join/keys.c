@@ -164,14 +164,3 @@ flake_sort_into_buckets(const uint64 *numbers, int count, int bucket_count, Flak
 		positions[starts[numbers[row]] + ranks[row]] = (FlakePosition) row;
 	return (FlakeBuckets){positions, starts};
 }
-
-const FlakeVector *
-flake_gather_all(const FlakeVector *vectors, int vector_count, const FlakePosition *positions,
-				 int count, FlakeArena *arena)
-{
-	FlakeVector *gathered = flake_arena_array(arena, FlakeVector, vector_count);
-
-	for (int index = 0; index < vector_count; index++)
-		gathered[index] = flake_vector_gather(&vectors[index], positions, count, arena);
-	return gathered;
-}

@@ -47,9 +47,4 @@ extern int flake_rows_flagged(const bool *flags, bool wanted, int count,
 extern FlakeBuckets flake_sort_into_buckets(const uint64 *numbers, int count, int bucket_count,
 											FlakeArena *arena);
 
-/* The rows at "positions" of each vector. */
-extern const FlakeVector *flake_gather_all(const FlakeVector *vectors, int vector_count,
-										   const FlakePosition *positions, int count,
-										   FlakeArena *arena);
-
 #endif

@@ -123,9 +123,10 @@ deliver_to_owners(Share *share, const FlakeVector *columns, int count)
 		int owned = buckets.starts[owner + 1] - buckets.starts[owner];
 
 		if (owned > 0)
-			deliver(share, owner,
-					flake_gather_all(columns, share->column_count, positions, owned, share->arena),
-					owned);
+			deliver(
+				share, owner,
+				flake_vectors_gather(columns, share->column_count, positions, owned, share->arena),
+				owned);
 	}
 }
 

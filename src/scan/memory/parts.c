@@ -44,3 +44,14 @@ flake_parts_next(FlakeParts *parts)
 	parts->rows_left -= parts->count;
 	return true;
 }
+
+const FlakeVector *
+flake_vectors_gather(const FlakeVector *vectors, int vector_count, const FlakePosition *positions,
+					 int count, FlakeArena *arena)
+{
+	FlakeVector *gathered = flake_arena_array(arena, FlakeVector, vector_count);
+
+	for (int index = 0; index < vector_count; index++)
+		gathered[index] = flake_vector_gather(&vectors[index], positions, count, arena);
+	return gathered;
+}

@@ -20,4 +20,9 @@ typedef struct FlakeParts
 /* False at the end. Most batches are one part. */
 extern bool flake_parts_next(FlakeParts *parts);
 
+/* The part of some columns that is at "positions". */
+extern const FlakeVector *flake_vectors_gather(const FlakeVector *vectors, int vector_count,
+											   const FlakePosition *positions, int count,
+											   FlakeArena *arena);
+
 #endif

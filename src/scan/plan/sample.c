@@ -11,6 +11,7 @@
 
 #include "src/am/reader.h"
 #include "src/am/table.h"
+#include "src/format/layout.h"
 #include "src/format/sketch.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/sample.h"
@@ -55,12 +56,6 @@ typedef struct Tally
 
 static dlist_head cached_samples = DLIST_STATIC_INIT(cached_samples);
 
-static int
-block_rows(const FlakePartition *partition, int block)
-{
-	return Min((int) partition->ref.rows - block * FLAKE_BATCH_ROWS, FLAKE_BATCH_ROWS);
-}
-
 static void
 pick_blocks(FlakeSample *sample, const FlakeManifest *manifest)
 {
@@ -89,11 +84,12 @@ share_rows(FlakeSample *sample)
 	int available = 0;
 
 	for (int index = 0; index < sample->piece_count; index++)
-		available += block_rows(sample->pieces[index].partition, sample->pieces[index].block);
+		available += flake_rows_in_block(sample->pieces[index].partition->ref.rows,
+										 sample->pieces[index].block);
 	for (int index = 0; index < sample->piece_count; index++)
 	{
 		FlakeSamplePiece *piece = &sample->pieces[index];
-		int rows = block_rows(piece->partition, piece->block);
+		int rows = flake_rows_in_block(piece->partition->ref.rows, piece->block);
 
 		piece->first = sample->rows;
 		piece->count = Max(rows * FLAKE_SAMPLE_ROWS / Max(available, FLAKE_SAMPLE_ROWS), 1);
@@ -156,7 +152,7 @@ static const FlakePosition *
 pick_positions(const FlakeSamplePiece *piece, FlakeArena *arena)
 {
 	FlakePosition *positions = flake_arena_array(arena, FlakePosition, piece->count);
-	int rows = block_rows(piece->partition, piece->block);
+	int rows = flake_rows_in_block(piece->partition->ref.rows, piece->block);
 
 	for (int index = 0; index < piece->count; index++)
 	{

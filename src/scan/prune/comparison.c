@@ -7,7 +7,6 @@
 #include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
@@ -19,6 +18,7 @@
 #include "src/base/decimal.h"
 #include "src/format/bloom.h"
 #include "src/scan/expr/equality.h"
+#include "src/scan/expr/function.h"
 #include "src/scan/prune/comparison.h"
 #include "src/scan/prune/monotone.h"
 
@@ -82,8 +82,7 @@ bool
 flake_is_scan_constant(Expr *expr)
 {
 	return IsA(expr, Const) ||
-		   !(contain_var_clause((Node *) expr) || contain_volatile_functions((Node *) expr) ||
-			 contain_subplans((Node *) expr));
+		   !(contain_var_clause((Node *) expr) || flake_may_be_volatile((Node *) expr));
 }
 
 static bool

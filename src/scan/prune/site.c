@@ -7,12 +7,11 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "src/base/collation.h"
+#include "src/scan/expr/function.h"
 #include "src/scan/join/join.h"
 #include "src/scan/prune/branches.h"
 #include "src/scan/prune/sieve.h"
@@ -73,12 +72,6 @@ target_column(const FlakePlan *plan, int target, Oid type)
 }
 
 static bool
-is_volatile(List *exprs)
-{
-	return contain_volatile_functions((Node *) exprs) || contain_subplans((Node *) exprs);
-}
-
-static bool
 has_volatile_part(const FlakePlan *plan)
 {
 	ListCell *cell;
@@ -91,7 +84,7 @@ has_volatile_part(const FlakePlan *plan)
 		if (has_volatile_part(lfirst(cell)))
 			return true;
 	}
-	return is_volatile(flake_plan_expressions(plan));
+	return flake_may_be_volatile((Node *) flake_plan_expressions(plan));
 }
 
 /* A join that is left without rows on one side does not read the other. */
@@ -100,8 +93,9 @@ may_sieve_inputs(const FlakePlan *plan)
 {
 	if (plan->kind->trace == NULL || plan->kind == &flake_cte_kind)
 		return false;
-	return plan->kind == &flake_join_kind ? !has_volatile_part(plan)
-										  : !is_volatile(flake_plan_expressions(plan));
+	return plan->kind == &flake_join_kind
+			   ? !has_volatile_part(plan)
+			   : !flake_may_be_volatile((Node *) flake_plan_expressions(plan));
 }
 
 /* Does dropping an input's rows, as its trace() allows, do no more than drop rows of the result? */
@@ -180,7 +174,7 @@ place(const Trace *trace, FlakePlan *plan, const int *targets)
 			return false;
 		columns = lappend(columns, column);
 	}
-	if (is_volatile(plan->targets))
+	if (flake_may_be_volatile((Node *) plan->targets))
 		return false;
 	if (may_sieve_inputs(plan) && place_in_inputs(trace, plan, columns))
 		return true;
@@ -188,7 +182,8 @@ place(const Trace *trace, FlakePlan *plan, const int *targets)
 	/* The consumer drops these rows next, and no faster way is at hand. */
 	if (plan == trace->top && plan->kind != &flake_scan_kind && plan->kind != &flake_append_kind)
 		return false;
-	add_site(plan, trace->site, is_volatile(plan->conditions) ? FLAKE_SITE_LATE : FLAKE_SITE_FREE,
+	add_site(plan, trace->site,
+			 flake_may_be_volatile((Node *) plan->conditions) ? FLAKE_SITE_LATE : FLAKE_SITE_FREE,
 			 columns);
 	return true;
 }
