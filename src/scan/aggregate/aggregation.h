@@ -40,6 +40,9 @@ typedef struct FlakeAggregatePlan
 
 	/* A group's rows may be aggregated in parts and in any order. */
 	bool combines;
+
+	/* PostgreSQL's node yields sorted groups to one that may stop, and so need not finish all. */
+	bool is_lazy;
 } FlakeAggregatePlan;
 
 static inline int

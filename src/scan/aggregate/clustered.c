@@ -142,6 +142,7 @@ advance(FlakeStage *stage)
 		return 0;
 	self->block = (FlakeRows){
 		self->batch, flake_group_table_next(groups->table, &cursor, self->batch, MOST_NEW_GROUPS)};
+	flake_finish_fallible_aggregates(stage, self->block.count);
 	return self->block.count;
 }
 

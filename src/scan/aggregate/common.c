@@ -3,9 +3,11 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/regproc.h"
 
 #include "src/scan/aggregate/common.h"
@@ -13,6 +15,7 @@
 #include "src/scan/explain.h"
 #include "src/scan/expr/equality.h"
 #include "src/scan/expr/function.h"
+#include "src/scan/operator/stage.h"
 
 void
 flake_aggregate_check_privileges(const FlakeAggregatePlan *plan)
@@ -23,6 +26,28 @@ flake_aggregate_check_privileges(const FlakeAggregatePlan *plan)
 	{
 		if (IsA(lfirst(cell), Aggref))
 			flake_check_execute(lfirst_node(Aggref, cell)->aggfnoid, GetUserId());
+	}
+}
+
+void
+flake_finish_fallible_aggregates(FlakeStage *stage, int count)
+{
+	const FlakeAggregatePlan *plan = (const FlakeAggregatePlan *) stage->plan;
+	ListCell *cell;
+
+	foreach(cell, count > 0 && !plan->is_lazy ? plan->aggregates : NIL)
+	{
+		const Aggref *aggregate = lfirst(cell);
+		MemoryContext context;
+
+		if (!IsA(aggregate, Aggref) ||
+			(aggregate->aggfnoid < FirstGenbkiObjectId && aggregate->aggdirectargs == NIL))
+			continue;
+		context =
+			AllocSetContextCreate(CurrentMemoryContext, "flake results", ALLOCSET_SMALL_SIZES);
+		plan->base.kind->load(stage, list_length(plan->operators) + foreach_current_index(cell),
+							  NULL, count, flake_arena_create(context));
+		MemoryContextDelete(context);
 	}
 }
 

@@ -16,6 +16,12 @@
 /* The executor checks privileges even for a node that it does not run. */
 extern void flake_aggregate_check_privileges(const FlakeAggregatePlan *plan);
 
+/*
+ * An aggregate is finished only when it is loaded, and so not for the groups that HAVING or a Top-N
+ * drops. This finishes those that could fail for all "count" groups of the block, as heap does.
+ */
+extern void flake_finish_fallible_aggregates(FlakeStage *stage, int count);
+
 /* A key that all sets have. */
 extern int flake_aggregate_trace(const FlakePlan *plan, int column, int input);
 

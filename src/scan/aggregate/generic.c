@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type_d.h"
 #include "executor/executor.h"
@@ -26,7 +27,7 @@ typedef struct State
 	bool is_null;
 	bool awaits_first; /* a strict function's first input becomes the state */
 	bool is_combining;
-	bool is_finished; /* the value is the result, since the final function spoils the state */
+	bool is_finished; /* the value is the result */
 } State;
 
 typedef struct Generic
@@ -41,7 +42,7 @@ typedef struct Generic
 	FlakeType state_type;
 	FlakeType result_type;
 	bool result_by_value;
-	bool final_spoils_state;
+	bool finishes_once; /* the final function spoils the state, or is a user's */
 	FlakeType *direct_types;
 	NullableDatum initial;
 
@@ -177,7 +178,7 @@ finish_state(FlakeAccumulator *self, State *state, int row)
 				? row_value(generic, &generic->direct_types[index], &self->direct_args[index], row)
 				: (NullableDatum){.isnull = true};
 	result = map_state(generic, state, generic->final);
-	if (!generic->final_spoils_state)
+	if (!generic->finishes_once)
 		return result;
 
 	caller = MemoryContextSwitchTo(self->memory->ecxt_per_tuple_memory);
@@ -271,8 +272,9 @@ prepare_functions(FlakeAccumulator *self, Form_pg_aggregate form)
 	generic->direct_types = palloc(sizeof(FlakeType) * direct);
 	for (int index = 0; index < direct; index++)
 		generic->direct_types[index] = flake_type(types[index]);
-	generic->final_spoils_state =
-		form->aggfinalmodify != AGGMODIFY_READ_ONLY || AGGKIND_IS_ORDERED_SET(source->aggkind);
+	generic->finishes_once = form->aggfinalmodify != AGGMODIFY_READ_ONLY ||
+							 AGGKIND_IS_ORDERED_SET(source->aggkind) ||
+							 form->aggfinalfn >= FirstGenbkiObjectId;
 	build_aggregate_transfn_expr(types, count, direct, source->aggvariadic, state_type,
 								 source->inputcollid, form->aggtransfn, InvalidOid, &call, NULL);
 	generic->transition = prepare_function(self, form->aggtransfn, call);

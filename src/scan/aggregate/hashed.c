@@ -187,10 +187,11 @@ advance(FlakeStage *stage)
 	}
 	if (set->coarser != NIL)
 		roll_up(set, self->block);
+	if (!stage->may_stop)
+		flake_finish_fallible_aggregates(stage, self->block.count);
 	return self->block.count;
 }
 
-/* An aggregate is finished only for the groups that HAVING and Top-N have left. */
 static FlakeVector
 load(FlakeStage *stage, int column, const FlakePosition *positions, int count, FlakeArena *arena)
 {

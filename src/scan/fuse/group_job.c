@@ -7,6 +7,7 @@
 #include "catalog/pg_operator_d.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
@@ -249,6 +250,8 @@ flake_finish_grouping(FlakeFuser *fuser, FlakePlan *groups, const Plan *node, Li
 	groups->rows = node->plan_rows;
 	if (sort_keys == NIL)
 		return groups;
+	if (groups->kind == &flake_aggregate_kind || groups->kind == &flake_clustered_aggregate_kind)
+		((FlakeAggregatePlan *) groups)->is_lazy = needs.may_stop || needs.limit != NULL;
 	results = (List *) refer_to_targets((Node *) groups->targets, NULL);
 	groups->targets = columns;
 	return flake_plan_project(flake_plan_sort(fuser, groups, sort_keys, needs.limit), results);

@@ -14,7 +14,7 @@
 #include "src/scan/fuse/tree.h"
 #include "src/scan/parallel/exchange.h"
 #include "src/scan/prune/sieve.h"
-#include "src/scan/rewrite/scope.h"
+#include "src/scan/rewrite/safety.h"
 
 /* What a table takes for each row besides its columns. */
 #define INDEX_BYTES 24
@@ -213,8 +213,7 @@ bind_conditions(FlakeJoinPlan *plan, const Plan *node, const FlakeJoinClauses *c
 		plan->base.conditions = list_concat(others, plan->base.conditions);
 	else
 		plan->residuals = others;
-	plan->residuals_may_fail =
-		flake_may_fail(&(FlakeScope){.rewrite = &(FlakeRewrite){0}}, (Node *) plan->residuals);
+	plan->residuals_may_fail = flake_planned_may_fail(plan->residuals);
 }
 
 /* Adds the sieve, and says how the sides meet when there are workers. */

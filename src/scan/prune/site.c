@@ -16,6 +16,7 @@
 #include "src/scan/prune/branches.h"
 #include "src/scan/prune/sieve.h"
 #include "src/scan/prune/site.h"
+#include "src/scan/rewrite/safety.h"
 
 typedef struct Trace
 {
@@ -87,15 +88,25 @@ has_volatile_part(const FlakePlan *plan)
 	return flake_may_be_volatile((Node *) flake_plan_expressions(plan));
 }
 
+/*
+ * Must these see the rows that are of no use? Below a sort, heap evaluates them for every row in
+ * any plan, so a bound must not hide their errors. Below a join, that depends on the plan.
+ */
+static bool
+need_all_rows(const Trace *trace, List *exprs)
+{
+	return flake_may_be_volatile((Node *) exprs) ||
+		   (trace->site.is_bound && flake_planned_may_fail(exprs));
+}
+
 /* A join that is left without rows on one side does not read the other. */
 static bool
-may_sieve_inputs(const FlakePlan *plan)
+may_sieve_inputs(const Trace *trace, const FlakePlan *plan)
 {
-	if (plan->kind->trace == NULL || plan->kind == &flake_cte_kind)
+	if (plan->kind->trace == NULL || plan->kind == &flake_cte_kind ||
+		need_all_rows(trace, flake_plan_expressions(plan)))
 		return false;
-	return plan->kind == &flake_join_kind
-			   ? !has_volatile_part(plan)
-			   : !flake_may_be_volatile((Node *) flake_plan_expressions(plan));
+	return plan->kind != &flake_join_kind || !has_volatile_part(plan);
 }
 
 /* Does dropping an input's rows, as its trace() allows, do no more than drop rows of the result? */
@@ -174,17 +185,16 @@ place(const Trace *trace, FlakePlan *plan, const int *targets)
 			return false;
 		columns = lappend(columns, column);
 	}
-	if (flake_may_be_volatile((Node *) plan->targets))
+	if (need_all_rows(trace, plan->targets))
 		return false;
-	if (may_sieve_inputs(plan) && place_in_inputs(trace, plan, columns))
+	if (may_sieve_inputs(trace, plan) && place_in_inputs(trace, plan, columns))
 		return true;
 
 	/* The consumer drops these rows next, and no faster way is at hand. */
 	if (plan == trace->top && plan->kind != &flake_scan_kind && plan->kind != &flake_append_kind)
 		return false;
 	add_site(plan, trace->site,
-			 flake_may_be_volatile((Node *) plan->conditions) ? FLAKE_SITE_LATE : FLAKE_SITE_FREE,
-			 columns);
+			 need_all_rows(trace, plan->conditions) ? FLAKE_SITE_LATE : FLAKE_SITE_FREE, columns);
 	return true;
 }
 

@@ -18,7 +18,7 @@
 typedef enum FlakeSiteRole
 {
 	FLAKE_SITE_FREE,
-	FLAKE_SITE_LATE, /* only after the conditions, which are volatile */
+	FLAKE_SITE_LATE, /* only after the conditions, which must see every row */
 
 	/*
 	 * The stage's input was sieved, so it may yield rows that heap never has: those for part of a

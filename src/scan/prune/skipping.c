@@ -90,7 +90,7 @@ flake_sieves_top_n(const FlakeSieves *sieves)
 {
 	FlakeSifter *sifter = sieves ? sieves->bound_sifter : NULL;
 
-	/* A volatile condition must see the rows that it would on heap, and in their order. */
+	/* A condition that is volatile or can fail must see the rows that it would on heap. */
 	return sifter && sifter->keys[0]->column > 0 && sifter->site->role == FLAKE_SITE_FREE ? sifter
 																						  : NULL;
 }

@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "regex/regex.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
@@ -26,7 +27,9 @@
 #include "utils/typcache.h"
 
 #include "src/base/compat.h"
+#include "src/scan/kernel/regex.h"
 #include "src/scan/rewrite/guard.h"
+#include "src/scan/rewrite/safety.h"
 
 typedef struct Search
 {
@@ -48,7 +51,7 @@ static const Oid total_functions[] = {
 	F_TEXT_BPCHAR, F_TEXTCAT, F_LOWER_TEXT, F_UPPER_TEXT, F_LENGTH_TEXT, F_LENGTH_BPCHAR, F_LEFT,
 	F_RIGHT, F_BTRIM_TEXT, F_LTRIM_TEXT, F_RTRIM_TEXT, F_SUBSTR_TEXT_INT4, F_SUBSTRING_TEXT_INT4,
 	F_DATE_TIMESTAMP, F_DATE_TIMESTAMPTZ, F_JSONB_OBJECT_FIELD, F_JSONB_OBJECT_FIELD_TEXT,
-	F_JSONB_CONTAINS, F_JSONB_EXISTS,
+	F_JSONB_CONTAINS, F_JSONB_EXISTS, F_OCTET_LENGTH_TEXT, F_CHAR_LENGTH_TEXT,
 
 	/* Aggregates, beyond min and max, and window functions */
 	F_COUNT_, F_COUNT_ANY, F_SUM_INT2, F_SUM_INT4, F_SUM_INT8, F_SUM_NUMERIC, F_AVG_INT2,
@@ -123,6 +126,16 @@ is_valid_pattern(Node *expr, Oid collation)
 }
 
 static bool
+is_valid_regex(Node *expr, int flags, Oid collation)
+{
+	char *pattern = constant_text(expr);
+
+	return pattern != NULL && get_collation_isdeterministic(collation) &&
+		   flake_regex_compile((FlakeString){pattern, (uint32) strlen(pattern)}, flags, 0,
+							   collation) != NULL;
+}
+
+static bool
 is_date_field(Node *expr)
 {
 	static const char *const fields[] = {"year", "quarter", "month", "week", "day", "dow", "doy"};
@@ -180,12 +193,21 @@ call_is_total(Oid function, List *arguments, Oid collation)
 		case F_BPCHARICLIKE:
 		case F_BPCHARICNLIKE:
 			return is_valid_pattern(llast(arguments), collation);
+		case F_TEXTREGEXEQ:
+		case F_TEXTREGEXNE:
+			return is_valid_regex(llast(arguments), REG_ADVANCED, collation);
+		case F_TEXTICREGEXEQ:
+		case F_TEXTICREGEXNE:
+			return is_valid_regex(llast(arguments), REG_ADVANCED | REG_ICASE, collation);
 		case F_FLOAT8PL:
 		case F_FLOAT8MI:
 		case F_FLOAT8MUL:
 			return is_converted_integer(linitial(arguments)) &&
 				   is_converted_integer(lsecond(arguments));
 		case F_STARTS_WITH:
+		case F_STRPOS:
+		case F_POSITION_TEXT_TEXT:
+		case F_REPLACE:
 			return get_collation_isdeterministic(collation);
 		case F_INT24DIV:
 		case F_INT4DIV:
@@ -259,6 +281,15 @@ aggregate_is_total(const Aggref *aggregate)
 	return call_is_total(aggregate->aggfnoid, NIL, InvalidOid);
 }
 
+static bool
+is_number_as_text(const CoerceViaIO *cast)
+{
+	Oid type = exprType((Node *) cast->arg);
+
+	return (cast->resulttype == TEXTOID || cast->resulttype == VARCHAROID) &&
+		   (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID);
+}
+
 /* Apart from its arguments. */
 static bool
 node_is_total(Node *node)
@@ -293,6 +324,8 @@ node_is_total(Node *node)
 			return aggregate_is_total((Aggref *) node);
 		case T_WindowFunc:
 			return call_is_total(((WindowFunc *) node)->winfnoid, NIL, InvalidOid);
+		case T_CoerceViaIO:
+			return is_number_as_text((CoerceViaIO *) node);
 		case T_ArrayExpr:
 			return !((ArrayExpr *) node)->multidims;
 		case T_TargetEntry:
@@ -480,4 +513,10 @@ flake_may_fail(const FlakeScope *scope, Node *node)
 	Search search = {scope, scope, NIL};
 
 	return may_fail(node, &search);
+}
+
+bool
+flake_planned_may_fail(List *exprs)
+{
+	return flake_may_fail(&(FlakeScope){.rewrite = &(FlakeRewrite){0}}, (Node *) exprs);
 }

@@ -43,6 +43,27 @@ SELECT keys, pruned.*, always_same(query) FROM unnest(ARRAY['id', 'id DESC']) ke
 SELECT dropped(query) > 12000 AS drops, always_same(query)
 FROM concat('SELECT id FROM @ WHERE name LIKE ''%1%'' ORDER BY mixed LIMIT 100') query;
 
+-- What could fail sees every row, as on heap, unless PostgreSQL puts it off until after the sort.
+CREATE FUNCTION inverse(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 9 / $1; END';
+CREATE AGGREGATE inverse_max(int) (sfunc = int4larger, stype = int, finalfunc = inverse);
+SELECT query, outcome(query || ' ORDER BY 1 DESC LIMIT 1') FROM unnest(ARRAY[
+	'SELECT id, 9 / id FROM @',
+	'SELECT id FROM @ WHERE 9 / id >= 0',
+	'SELECT a.id, 9 / a.id FROM @ a JOIN @_0 b ON a.mixed % 1000 = b.id',
+	'SELECT a.id FROM @ a JOIN @_0 b ON 9 / a.id = b.id',
+	'SELECT a.id FROM @ a LEFT JOIN @_0 b ON a.mixed = b.id AND 9 / (a.id + b.id) > 0',
+	'SELECT id, 1 FROM @ UNION ALL SELECT id, 9 / id FROM @_parts',
+	'SELECT max(id), inverse_max(id) FROM @ GROUP BY id',
+	'SELECT max(id), percentile_disc((id = 0)::int * 2) WITHIN GROUP (ORDER BY id) FROM @_0 GROUP BY id',
+	'SELECT id, percentile_disc((id = 0)::int * 2) WITHIN GROUP (ORDER BY id) FROM @_0 GROUP BY id',
+	'SELECT id, inverse(id) FROM @'
+]) query;
+SELECT query, pruned.* FROM unnest(ARRAY[
+	'SELECT id, m * 2, id / 7, id::text FROM @ WHERE name ~ ''1.*3''',
+	'SELECT id, inverse(id) FROM @',
+	'SELECT id, id + 1 FROM @'
+]) query, pruned(query || ' ORDER BY 1 DESC LIMIT 1');
+
 -- The best rows by the zones are deleted, and better ones are inline or have a default.
 CALL each('DELETE FROM @ WHERE id > 16000');
 CALL each('ALTER TABLE @ ADD added int DEFAULT 5');
