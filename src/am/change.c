@@ -64,12 +64,10 @@ insert_row(Relation relation, TupleTableSlot *slot, CommandId command, int optio
 	insert_rows(relation, &slot, 1, command, options, bulk);
 }
 
-/* Rows stay buffered for later statements to join, unless a rewrite is about to swap files. */
 static void
 finish_bulk_insert(Relation relation, int options)
 {
-	if (OidIsValid(relation->rd_rel->relrewrite))
-		flake_write_flush(relation);
+	flake_write_end_bulk(relation);
 }
 
 static void

@@ -21,12 +21,18 @@ is_published(Relation relation, CmdType operation)
 									 : publication.pubactions.pubdelete;
 }
 
+/* A rewrite changes no row, and is not published for a heap table either. */
+bool
+flake_is_replicated(Relation relation, CmdType operation)
+{
+	return !flake_allow_unpublished_writes && !OidIsValid(relation->rd_rel->relrewrite) &&
+		   is_published(relation, operation);
+}
+
 void
 flake_refuse_if_replicated(Relation relation, CmdType operation)
 {
-	/* A rewrite changes no row, and is not published for a heap table either. */
-	if (flake_allow_unpublished_writes || OidIsValid(relation->rd_rel->relrewrite) ||
-		!is_published(relation, operation))
+	if (!flake_is_replicated(relation, operation))
 		return;
 	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot %s flake table \"%s\" because a publication includes it",

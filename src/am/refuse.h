@@ -13,4 +13,7 @@
  */
 extern void flake_refuse_if_replicated(Relation relation, CmdType operation);
 
+/* Would that refuse it? */
+extern bool flake_is_replicated(Relation relation, CmdType operation);
+
 #endif

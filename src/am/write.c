@@ -29,34 +29,57 @@
 /* From half a page on, a partition takes no more room than rows in the catalog. */
 #define INLINE_BYTES (BLCKSZ / 2)
 
+FlakePartitionRef
+flake_write_partition(Relation relation, FlakeBuilder *builder, uint64 id, FlakeString *header)
+{
+	FlakeIdentity identity = {flake_store_id(relation), id, RelationGetRelationName(relation)};
+	FlakeImage image = flake_builder_encode(builder, &identity);
+
+	*header = image.pieces[0];
+	return (FlakePartitionRef){identity.store_id, id, flake_store_write(relation, &image),
+							   header->length, image.rows};
+}
+
+/* The result has no numbers yet. It is the last of "written" once the caller has counted it. */
+static FlakePartition *
+next_written(FlakePending *pending, Relation relation, FlakePartitionRef ref, const char *header,
+			 bool frozen)
+{
+	FlakeIdentity identity = {ref.store_id, ref.id, RelationGetRelationName(relation)};
+	MemoryContext caller = MemoryContextSwitchTo(flake_pending_context());
+	FlakePartition *partition;
+
+	header = memcpy(palloc0(ref.header_bytes + FLAKE_PADDING), header, ref.header_bytes);
+	pending->written =
+		flake_array_grow(CurrentMemoryContext, pending->written, pending->written_count,
+						 &pending->written_capacity, sizeof(FlakePartition));
+	partition = &pending->written[pending->written_count];
+	*partition =
+		(FlakePartition){.ref = ref,
+						 .summary = flake_summary_open(&identity, header, ref.header_bytes),
+						 .visible_rows = ref.rows,
+						 .xid = frozen ? FrozenTransactionId : flake_own_xid()};
+	flake_pending_changed(pending);
+	flake_manifest_release(&pending->planning);
+	MemoryContextSwitchTo(caller);
+	return partition;
+}
+
 static void
 write_partition(FlakePending *pending, Relation relation)
 {
 	FlakeBuffer *buffer = pending->buffer;
-	FlakeIdentity identity = {pending->store_id, flake_rowset_range(&buffer->numbers).first,
-							  RelationGetRelationName(relation)};
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "flake encoding", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	FlakeImage image = flake_builder_encode(buffer->builder, &identity);
-	FlakeString header = image.pieces[0];
-	FlakePartition partition = {
-		.ref = {pending->store_id, identity.partition_id, flake_store_write(relation, &image),
-				header.length, image.rows},
-		.visible_rows = image.rows,
-		.xid = buffer->frozen ? FrozenTransactionId : flake_own_xid(),
-	};
+	FlakeString header;
+	FlakePartitionRef ref = flake_write_partition(
+		relation, buffer->builder, flake_rowset_range(&buffer->numbers).first, &header);
 
 	MemoryContextSwitchTo(flake_pending_context());
-	header.data = memcpy(palloc0(header.length + FLAKE_PADDING), header.data, header.length);
-	partition.summary = flake_summary_open(&identity, header.data, header.length);
-	flake_partition_set_numbers(&partition, &buffer->numbers);
-	pending->written =
-		flake_array_grow(CurrentMemoryContext, pending->written, pending->written_count,
-						 &pending->written_capacity, sizeof(FlakePartition));
-	pending->written[pending->written_count++] = partition;
-	flake_pending_changed(pending);
-	flake_manifest_release(&pending->planning);
+	flake_partition_set_numbers(next_written(pending, relation, ref, header.data, buffer->frozen),
+								&buffer->numbers);
+	pending->written_count++;
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 }
@@ -82,12 +105,18 @@ write_inline(FlakePending *pending)
 	pending->inlined_count = count;
 }
 
+bool
+flake_rows_fit_inline(const FlakeBuilder *builder)
+{
+	return flake_builder_rows(builder) <= (uint32) flake_inline_rows &&
+		   flake_builder_staged_bytes(builder) <= INLINE_BYTES;
+}
+
 /* An inline row is as old as its commit, so frozen rows need pages. */
 static bool
 is_small(const FlakeBuffer *buffer)
 {
-	return !buffer->frozen && flake_builder_rows(buffer->builder) <= (uint32) flake_inline_rows &&
-		   flake_builder_staged_bytes(buffer->builder) <= INLINE_BYTES;
+	return !buffer->frozen && flake_rows_fit_inline(buffer->builder);
 }
 
 /* After an error, such as a full disk, the buffer still holds the rows of earlier statements. */
@@ -113,6 +142,13 @@ flake_write_flush(Relation relation)
 	pending = flake_pending_find(flake_store_id_of_file(RelationGetSmgr(relation)));
 	if (pending != NULL)
 		flake_write_buffer(pending, relation);
+}
+
+void
+flake_write_end_bulk(Relation relation)
+{
+	if (OidIsValid(relation->rd_rel->relrewrite))
+		flake_write_flush(relation);
 }
 
 static void
@@ -195,7 +231,7 @@ buffer_fits(const FlakeBuffer *buffer, TupleDesc descriptor)
 static void
 reserve_rows(FlakePending *pending, Relation relation, uint32 wanted)
 {
-	uint32 count = Min(Max(2 * pending->last_reservation, wanted), (uint32) flake_partition_rows);
+	uint32 count = Max(Min(2 * pending->last_reservation, (uint32) flake_partition_rows), wanted);
 	uint64 first = flake_store_reserve_rows(relation, count);
 
 	pending->last_reservation = count;
@@ -207,6 +243,12 @@ reserve_rows(FlakePending *pending, Relation relation, uint32 wanted)
 		pending->reserved.first = first;
 	}
 	pending->reserved.end = first + count;
+}
+
+static void
+reserve_some_rows(FlakePending *pending, Relation relation, uint32 wanted)
+{
+	reserve_rows(pending, relation, Min(wanted, (uint32) flake_partition_rows));
 }
 
 static bool
@@ -225,9 +267,20 @@ make_room(FlakePending *pending, Relation relation, uint32 wanted, bool frozen)
 	if (starts_partition(pending) && pending->written_count > 0)
 		expected = pending->written[pending->written_count - 1].ref.rows;
 	if (pending->reserved.end - pending->reserved.first < expected)
-		reserve_rows(pending, relation, wanted);
+		reserve_some_rows(pending, relation, wanted);
 	if (pending->buffer == NULL)
 		pending->buffer = create_buffer(relation, frozen);
+}
+
+FlakePending *
+flake_write_enter_store(Relation relation)
+{
+	uint64 store_id = flake_store_id(relation);
+	FlakePending *pending =
+		flake_pending_enter(store_id != 0 ? store_id : flake_store_ensure(relation));
+
+	pending->is_new |= store_id == 0;
+	return pending;
 }
 
 static FlakePending *
@@ -235,14 +288,11 @@ begin_span(Relation relation, CommandId command)
 {
 	FlakeSpan span = {.command = command, .subtransaction = GetCurrentSubTransactionId()};
 	FlakePending *pending;
-	uint64 store_id;
 
 	flake_keep_table_lock(relation, RowExclusiveLock);
 	GetTopFullTransactionId();
 	span.statement_id = flake_anchor_acquire(command);
-	store_id = flake_store_id(relation);
-	pending = flake_pending_enter(store_id != 0 ? store_id : flake_store_ensure(relation));
-	pending->is_new |= store_id == 0;
+	pending = flake_write_enter_store(relation);
 	pending->relation_id = RelationGetRelid(relation);
 	pending->owner_id = OidIsValid(relation->rd_rel->relrewrite) ? relation->rd_rel->relrewrite
 																 : pending->relation_id;
@@ -281,7 +331,7 @@ begin_inserting(FlakePending *pending, Relation relation, uint32 wanted)
 	if (pending->buffer != NULL && !buffer_fits(pending->buffer, RelationGetDescr(relation)))
 		flake_write_buffer(pending, relation);
 	if (pending->reserved.first == pending->reserved.end)
-		reserve_rows(pending, relation, wanted);
+		reserve_some_rows(pending, relation, wanted);
 	flake_claim_inserts_from(pending->store_id, pending->reserved.first);
 	CheckForSerializableConflictIn(relation, NULL, InvalidBlockNumber);
 }
@@ -304,24 +354,20 @@ flake_write_begin(Relation relation, CommandId command, CmdType operation, uint3
 	return pending;
 }
 
-static void
-append_row(FlakePending *pending, Relation relation, TupleTableSlot *slot)
+/* Gives the rows that the builder has just taken their numbers, and keeps within all limits. */
+static inline void
+count_rows(FlakePending *pending, Relation relation, FlakeRange numbers)
 {
 	FlakeBuffer *buffer = pending->buffer;
-	uint64 number = pending->reserved.first++;
-	MemoryContext caller;
+	MemoryContext caller = MemoryContextSwitchTo(buffer->context);
 
-	/* If an error comes between the number and the values, the rollback removes both. */
-	pending->rows_end = number + 1;
-	slot_getallattrs(slot);
-	flake_builder_append(buffer->builder, slot->tts_values, slot->tts_isnull);
-	caller = MemoryContextSwitchTo(buffer->context);
-	flake_rowset_append(&buffer->numbers, number);
+	/* If an error comes between the values and the numbers, the rollback removes both. */
+	pending->reserved.first = pending->rows_end = numbers.end;
+	for (uint64 number = numbers.first; number < numbers.end; number++)
+		flake_rowset_append(&buffer->numbers, number);
 	MemoryContextSwitchTo(caller);
-	flake_slot_set_identity(slot, relation, number, flake_own_xid());
 
-	if (flake_builder_rows(buffer->builder) >= (uint32) flake_partition_rows ||
-		flake_builder_is_full(buffer->builder))
+	if (flake_partition_is_full(buffer->builder))
 	{
 		/* More rows are likely to follow, and fresh memory is dear. */
 		write_partition(pending, relation);
@@ -334,22 +380,70 @@ append_row(FlakePending *pending, Relation relation, TupleTableSlot *slot)
 		write_largest_buffer();
 }
 
+/* Another process's cache would never look for rows of a transaction that it knows. */
+static inline bool
+may_freeze(const FlakePending *pending, bool frozen)
+{
+	return frozen && pending->is_new;
+}
+
+/* Returns the buffer's builder, for which at least one number is reserved. */
+static inline FlakeBuilder *
+ready_builder(FlakePending *pending, Relation relation, uint32 wanted, bool frozen)
+{
+	frozen = may_freeze(pending, frozen);
+	if (unlikely(pending->buffer != NULL && pending->buffer->frozen != frozen))
+		flake_write_buffer(pending, relation);
+	if (unlikely(starts_partition(pending) || pending->reserved.first == pending->reserved.end))
+		make_room(pending, relation, wanted, frozen);
+	return pending->buffer->builder;
+}
+
 void
 flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **slots, int count,
 				   bool frozen)
 {
-	/* Another process's cache would never look for rows of a transaction that it knows. */
-	frozen &= pending->is_new;
-	if (unlikely(pending->buffer != NULL && pending->buffer->frozen != frozen))
-		flake_write_buffer(pending, relation);
-
 	for (int i = 0; i < count; i++)
 	{
-		if (unlikely(starts_partition(pending) || pending->reserved.first == pending->reserved.end))
-			make_room(pending, relation, count - i, frozen);
-		append_row(pending, relation, slots[i]);
+		FlakeBuilder *builder = ready_builder(pending, relation, count - i, frozen);
+		uint64 number = pending->reserved.first;
+
+		slot_getallattrs(slots[i]);
+		flake_builder_append(builder, slots[i]->tts_values, slots[i]->tts_isnull);
+		count_rows(pending, relation, (FlakeRange){number, number + 1});
+		flake_slot_set_identity(slots[i], relation, number, flake_own_xid());
 	}
 	flake_pending_changed(pending);
+}
+
+FlakeRange
+flake_write_append_vectors(FlakePending *pending, Relation relation, const FlakeVector *columns,
+						   int first, int count, bool frozen)
+{
+	FlakeBuilder *builder = ready_builder(pending, relation, count, frozen);
+	FlakeRange numbers = pending->reserved;
+
+	count = flake_partition_room(builder, (int) Min((uint64) count, numbers.end - numbers.first));
+	numbers.end = numbers.first + flake_builder_append_vectors(builder, columns, first, count);
+	count_rows(pending, relation, numbers);
+	flake_pending_changed(pending);
+	return numbers;
+}
+
+FlakeRange
+flake_write_adopt(FlakePending *pending, Relation relation, FlakePartitionRef ref,
+				  const char *header, bool frozen)
+{
+	FlakeRange numbers;
+
+	flake_write_buffer(pending, relation);
+	if (pending->reserved.end - pending->reserved.first < ref.rows)
+		reserve_rows(pending, relation, ref.rows);
+	numbers = (FlakeRange){pending->reserved.first, pending->reserved.first + ref.rows};
+	next_written(pending, relation, ref, header, may_freeze(pending, frozen))->range = numbers;
+	pending->written_count++;
+	pending->reserved.first = pending->rows_end = numbers.end;
+	return numbers;
 }
 
 void

@@ -171,6 +171,14 @@
 	index_beginscan(table, index, snapshot, keys, 0)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define flake_insert_index_entries(target, slot, executor)                                         \
+	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL, false)
+#else
+#define flake_insert_index_entries(target, slot, executor)                                         \
+	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL)
+#endif
+
 /* Upkeep */
 
 #if PG_VERSION_NUM >= 160000

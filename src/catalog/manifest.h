@@ -18,8 +18,9 @@ typedef struct FlakePartitionRef
 	uint64 store_id;
 
 	/*
-	 * A row number that was reserved for it, so the store's pages never hold other bytes under this
-	 * id. An inline partition has its first row's number, and may differ from manifest to manifest.
+	 * A row number that was reserved for it, or one from FLAKE_FIRST_COUNTED_ID on, so the store's
+	 * pages never hold other bytes under this id. An inline partition has its first row's number,
+	 * and may differ from manifest to manifest.
 	 */
 	uint64 id;
 	FlakeLocation location; /* all zero if it is inline */

@@ -28,12 +28,28 @@ typedef struct FlakeImage
 	FlakeString *pieces;
 } FlakeImage;
 
+/* What a row takes in a builder, besides the bytes of a value that is no number. */
+static inline Size
+flake_lane_bytes(FlakeType type)
+{
+	if (type.kind == FLAKE_BYTES)
+		return sizeof(uint32);
+	return type.kind == FLAKE_DECIMAL ? sizeof(int64) : (Size) type.length;
+}
+
 /* All its memory is under the current memory context, and grows with the rows that it holds. */
 extern FlakeBuilder *flake_builder_create(const FlakeColumnSpec *columns, int column_count);
 extern void flake_builder_free(FlakeBuilder *builder);
 
 /* Copies and detoasts one row. If that raises an error, the row is not added. */
 extern void flake_builder_append(FlakeBuilder *builder, const Datum *values, const bool *nulls);
+
+/*
+ * Copies some of "count" rows of the vectors, from "first" on, and returns how many: at least one,
+ * and no more than keep it within its limits. The vectors are indexed like the values above.
+ */
+extern int flake_builder_append_vectors(FlakeBuilder *builder, const FlakeVector *vectors,
+										int first, int count);
 
 /* Forgets the rows after the first "rows". Their memory is kept for later rows. */
 extern void flake_builder_truncate(FlakeBuilder *builder, uint32 rows);

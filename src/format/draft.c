@@ -112,8 +112,6 @@ begin_column(FlakeDraft *draft, const FlakeStagedColumn *column)
 static void
 write_blocks(FlakeDraft *draft, const FlakeStagedColumn *column)
 {
-	FlakeTexts texts = {column->bytes, (const uint32 *) column->lanes, draft->rows};
-
 	if (draft->null_count == draft->rows)
 	{
 		for (int block = 0; block < draft->block_count; block++)
@@ -127,12 +125,10 @@ write_blocks(FlakeDraft *draft, const FlakeStagedColumn *column)
 		draft->value_bytes = (uint64) (draft->rows - draft->null_count) * column->spec.type.length;
 		flake_draft_by_value(draft, column->lanes);
 	}
+	else if (draft->kind == FLAKE_DECIMAL)
+		flake_draft_numerics(draft, column);
 	else
-	{
-		draft->value_bytes = flake_texts_bytes(texts).length;
-		if (draft->kind != FLAKE_DECIMAL || !flake_draft_decimals(draft, texts))
-			flake_draft_texts(draft, texts);
-	}
+		flake_draft_texts(draft, flake_staged_texts(column, draft->rows));
 }
 
 static FlakeZone

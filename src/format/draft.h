@@ -4,23 +4,7 @@
 #ifndef FLAKE_DRAFT_H
 #define FLAKE_DRAFT_H
 
-#include "src/format/builder.h"
-#include "src/format/texts.h"
-
-/* A builder's rows of one column. */
-typedef struct FlakeStagedColumn
-{
-	FlakeColumnSpec spec;
-
-	/* By value: the low type.length bytes of each Datum. Otherwise rows + 1 offsets in "bytes". */
-	char *lanes;
-	bool *nulls; /* NULL until the first NULL */
-	char *bytes;
-	Size byte_capacity;
-} FlakeStagedColumn;
-
-/* A builder's columns, by ascending id. */
-extern const FlakeStagedColumn *flake_builder_columns(const FlakeBuilder *builder, int *count);
+#include "src/format/staging.h"
 
 typedef struct FlakeDraftBlock
 {
@@ -66,9 +50,7 @@ extern void flake_draft_end_block(FlakeDraft *draft, int block);
 /* These write every block, and set the sketch. The column has a value that is not NULL. */
 extern void flake_draft_by_value(FlakeDraft *draft, const char *lanes);
 extern void flake_draft_texts(FlakeDraft *draft, FlakeTexts texts);
-
-/* False, with nothing written, unless all the numerics fit integers of one scale. */
-extern bool flake_draft_decimals(FlakeDraft *draft, FlakeTexts numerics);
+extern void flake_draft_numerics(FlakeDraft *draft, const FlakeStagedColumn *column);
 
 /* Do most blocks lie wholly above or below the one before? Not for floats. */
 extern bool flake_draft_is_clustered(const FlakeDraft *draft);
@@ -81,12 +63,6 @@ static inline bool
 flake_draft_is_null(const FlakeDraft *draft, Size row)
 {
 	return draft->nulls != NULL && draft->nulls[row];
-}
-
-static inline bool
-flake_kind_is_by_value(FlakeKind kind)
-{
-	return kind == FLAKE_INT || kind == FLAKE_FLOAT;
 }
 
 #endif

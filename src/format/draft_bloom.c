@@ -47,7 +47,7 @@ pays(const FlakeDraft *draft)
 static const uint64 *
 hash_keys(FlakeDraft *draft, const FlakeStagedColumn *column)
 {
-	FlakeTexts texts = {column->bytes, (const uint32 *) column->lanes, draft->rows};
+	FlakeTexts texts = flake_staged_texts(column, draft->rows);
 	uint64 *hashes = draft->text_hashes;
 
 	if (column->spec.type.oid == INT8OID)

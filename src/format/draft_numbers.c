@@ -9,6 +9,7 @@
 #include "src/base/cpu.h"
 #include "src/format/bitpack.h"
 #include "src/format/dictionary.h"
+#include "src/format/divisor.h"
 #include "src/format/draft.h"
 #include "src/format/floats.h"
 #include "src/format/integers.h"
@@ -242,34 +243,122 @@ flake_draft_by_value(FlakeDraft *draft, const char *lanes)
 	write_numbers(draft, values, NULL);
 }
 
-bool
-flake_draft_decimals(FlakeDraft *draft, FlakeTexts numerics)
+/* False unless all the numerics are scaled integers. */
+static bool
+parse_numerics(const FlakeDraft *draft, FlakeTexts numerics, int64 *values, uint8 *scales)
+{
+	for (uint32 row = 0; row < numerics.count; row++)
+	{
+		int scale = 0;
+
+		values[row] = 0;
+		if (!flake_draft_is_null(draft, row) &&
+			!flake_decimal_parse(flake_text_at(numerics, row), &values[row], &scale))
+			return false;
+		scales[row] = (uint8) scale;
+	}
+	return true;
+}
+
+/* Of the rows that are not NULL. */
+static FlakeIntRange
+scale_range(const FlakeDraft *draft, const uint8 *scales)
+{
+	const uint8 *nulls = (const uint8 *) draft->nulls;
+	Size rows = draft->rows;
+	uint8 least = FLAKE_MAX_SCALE;
+	uint8 greatest = 0;
+
+	for (Size row = 0; row < rows; row++)
+	{
+		uint8 ignored = nulls != NULL ? (uint8) -nulls[row] : 0;
+
+		least = Min(least, (uint8) (scales[row] | ignored));
+		greatest = Max(greatest, (uint8) (scales[row] & ~ignored));
+	}
+	return (FlakeIntRange){least, greatest};
+}
+
+static bool
+rescale(const FlakeDraft *draft, int64 *values, uint8 *scales, int scale)
+{
+	for (uint32 row = 0; row < draft->rows; row++)
+	{
+		if (flake_draft_is_null(draft, row))
+			scales[row] = (uint8) scale;
+		else if (!flake_decimal_rescale(values[row], scale - scales[row], &values[row]))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The base-10000 digits that the values have as numerics. Past its first, a value has one more for
+ * each power of 10000 that it reaches and that does not divide it.
+ */
+static FLAKE_INLINE uint64
+count_digits_loop(const int64 *values, Size rows, int scale)
+{
+	uint64 digits = 0;
+	uint64 reached = rows;
+
+	for (Size row = 0; row < rows; row++)
+		digits += values[row] != 0;
+	for (int power = (scale + 3) % 4 + 1; power <= FLAKE_MAX_SCALE && reached > 0; power += 4)
+	{
+		int64 limit = flake_powers_of_ten[power];
+		FlakeDivisor divisor = flake_divisor(limit);
+
+		reached = 0;
+		for (Size row = 0; row < rows; row++)
+		{
+			int64 size = values[row] < 0 ? -values[row] : values[row];
+
+			reached += size >= limit;
+			digits += (size >= limit) & (flake_divide(size, divisor) > divisor.largest_quotient);
+		}
+	}
+	return digits;
+}
+
+FLAKE_DISPATCH(uint64, count_digits, (const int64 *values, Size rows, int scale),
+			   (values, rows, scale), count_digits_loop(values, rows, scale))
+
+/* False, with nothing written, unless all the values fit integers of one scale. */
+static bool
+write_decimals(FlakeDraft *draft, int64 *values, uint8 *scales)
+{
+	FlakeIntRange range = scale_range(draft, scales);
+	bool is_mixed = range.min < range.max;
+	uint64 words = draft->rows - draft->null_count;
+
+	if (is_mixed && !rescale(draft, values, scales, (int) range.max))
+		return false;
+	draft->scale = (uint8) range.max;
+	for (int block = 0; block < draft->block_count; block++)
+		words += count_digits(values + block * FLAKE_BATCH_ROWS,
+							  flake_rows_in_block(draft->rows, block), draft->scale);
+	draft->value_bytes = words * sizeof(uint16);
+	write_numbers(draft, values, is_mixed ? scales : NULL);
+	return true;
+}
+
+/* The value that ended a column's scaling may have been rolled back since. */
+void
+flake_draft_numerics(FlakeDraft *draft, const FlakeStagedColumn *column)
 {
 	int64 *values = flake_arena_array(draft->arena, int64, draft->rows);
 	uint8 *scales = flake_arena_array(draft->arena, uint8, draft->rows);
-	int least = FLAKE_MAX_SCALE;
-	int greatest = 0;
+	FlakeTexts numerics = flake_staged_texts(column, draft->rows);
 
-	for (uint32 row = 0; row < numerics.count; row++)
+	if (column->is_scaled)
 	{
-		int scale;
-
-		if (flake_draft_is_null(draft, row))
-			continue;
-		if (!flake_decimal_parse(flake_text_at(numerics, row), &values[row], &scale))
-			return false;
-		scales[row] = (uint8) scale;
-		least = Min(least, scale);
-		greatest = Max(greatest, scale);
+		memcpy(values, column->lanes, draft->rows * sizeof(int64));
+		memcpy(scales, column->scales, draft->rows);
+		if (!write_decimals(draft, values, scales))
+			flake_draft_texts(draft, flake_staged_numerics(column, draft->rows));
 	}
-	for (uint32 row = 0; least < greatest && row < numerics.count; row++)
-	{
-		if (flake_draft_is_null(draft, row))
-			scales[row] = (uint8) greatest;
-		else if (!flake_decimal_rescale(values[row], greatest - scales[row], &values[row]))
-			return false;
-	}
-	draft->scale = (uint8) greatest;
-	write_numbers(draft, values, least < greatest ? scales : NULL);
-	return true;
+	else if (!parse_numerics(draft, numerics, values, scales) ||
+			 !write_decimals(draft, values, scales))
+		flake_draft_texts(draft, numerics);
 }

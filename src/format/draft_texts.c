@@ -234,6 +234,7 @@ flake_draft_texts(FlakeDraft *draft, FlakeTexts texts)
 	uint8 *seen_in = coded ? flake_arena_zeroed(draft->arena, coding.entries) : NULL;
 
 	draft->kind = FLAKE_BYTES;
+	draft->value_bytes = flake_texts_bytes(texts).length;
 	if (plan.encoding == FLAKE_ENCODING_SYMBOLS)
 	{
 		flake_put_byte(&draft->sections, FLAKE_SECTION_SYMBOLS);

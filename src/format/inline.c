@@ -6,8 +6,8 @@
 
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
-#include "src/format/draft.h"
 #include "src/format/inline.h"
+#include "src/format/staging.h"
 
 #define FORM_BITS 2
 
@@ -57,12 +57,12 @@ put_by_value(FlakeOutput *output, const FlakeType *type, const char *lane)
 void
 flake_put_inline_row(FlakeOutput *output, const FlakeBuilder *builder, uint32 row)
 {
-	int count;
-	const FlakeStagedColumn *column = flake_builder_columns(builder, &count);
+	const FlakeStagedColumn *column = builder->columns;
+	char numeric[FLAKE_NUMERIC_BYTES];
 	uint32 next_id = 1;
 
 	Assert(row < flake_builder_rows(builder));
-	for (; count > 0; count--, column++)
+	for (; column < builder->columns + builder->column_count; column++)
 	{
 		const FlakeType *type = &column->spec.type;
 
@@ -75,9 +75,7 @@ flake_put_inline_row(FlakeOutput *output, const FlakeBuilder *builder, uint32 ro
 		else if (flake_kind_is_by_value(type->kind))
 			put_by_value(output, type, column->lanes + (Size) row * type->length);
 		else
-			put_bytes(
-				output,
-				flake_text_at((FlakeTexts){column->bytes, (const uint32 *) column->lanes}, row));
+			put_bytes(output, flake_staged_bytes(column, row, numeric));
 	}
 }
 

@@ -6,36 +6,8 @@
 
 #include "src/base/cpu.h"
 #include "src/format/bitpack.h"
+#include "src/format/divisor.h"
 #include "src/format/int_codec.h"
-
-/* Divides without dividing: by the odd part's inverse modulo 2^64, and a rotation. */
-typedef struct Divisor
-{
-	uint64 inverse;
-	int shift;
-	uint64 largest_quotient;
-} Divisor;
-
-static Divisor
-prepare_divisor(uint64 value)
-{
-	int shift = __builtin_ctzll(value);
-	uint64 odd = value >> shift;
-	uint64 inverse = odd;
-
-	/* Newton's method doubles the correct bits, of which there are 3 at first. */
-	for (int bits = 3; bits < 64; bits *= 2)
-		inverse *= 2 - odd * inverse;
-	return (Divisor){inverse, shift, PG_UINT64_MAX / value};
-}
-
-/* The result is above the largest quotient unless the division is exact. */
-static inline uint64
-divide(uint64 value, Divisor divisor)
-{
-	value *= divisor.inverse;
-	return value >> divisor.shift | value << (-divisor.shift & 63);
-}
 
 static uint64
 common_step(const int64 *values, int count, FlakeIntRange range)
@@ -45,11 +17,11 @@ common_step(const int64 *values, int count, FlakeIntRange range)
 
 	while (step > 1 && row < count)
 	{
-		Divisor divisor = prepare_divisor(step);
+		FlakeDivisor divisor = flake_divisor(step);
 		uint64 rest = 0;
 
 		while (row < count &&
-			   divide((uint64) values[row] - range.min, divisor) <= divisor.largest_quotient)
+			   flake_divide((uint64) values[row] - range.min, divisor) <= divisor.largest_quotient)
 			row++;
 		if (row < count)
 			rest = (uint64) values[row] - range.min;
@@ -175,13 +147,14 @@ packed_cost(const FlakeIntFacts *facts)
 static FLAKE_INLINE bool
 pack_loop(FlakeIntFacts facts, FlakeBitWriter writer)
 {
-	Divisor divisor = prepare_divisor(facts.step);
+	FlakeDivisor divisor = flake_divisor(facts.step);
 
 	for (int row = 0; row < facts.count; row++)
 	{
 		uint64 number = (uint64) facts.values[row] - facts.range.min;
 
-		flake_write_bits(&writer, facts.step == 1 ? number : divide(number, divisor), facts.width);
+		flake_write_bits(&writer, facts.step == 1 ? number : flake_divide(number, divisor),
+						 facts.width);
 	}
 	return true;
 }

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "nodes/pg_list.h"
 #include "utils/memutils.h"
@@ -104,7 +105,8 @@ remove_claims(FlakeClaimList *list, uint32 from, uint32 to)
 	list->count -= to - from;
 }
 
-/* Adds a range to an ascending list. False if that needs room which the list lacks. */
+/* Adds a range to an ascending list, under the lock. False if that needs room which the list lacks.
+ */
 static bool
 try_add_range(FlakeClaimList *list, FlakeRange range)
 {
@@ -118,23 +120,36 @@ try_add_range(FlakeClaimList *list, FlakeRange range)
 	if (from == to && flake_claim_list_is_full(list))
 		return false;
 
-	begin_change();
 	if (to < list->count)
 		memmove(&claims[from + 1], &claims[to], (list->count - to) * sizeof(FlakeClaim));
 	claims[from] = joined;
 	list->count = list->count + 1 - (to - from);
-	end_change();
 	return true;
+}
+
+static void
+add_range(FlakeLedger *locked, FlakeClaimList *list, FlakeRange range)
+{
+	while (range.first < range.end && !try_add_range(list, range))
+		flake_claim_list_make_room(list);
+	LWLockRelease(&locked->lock);
 }
 
 void
 flake_claim(uint64 store_id, FlakeClaimKind kind, FlakeRange range)
 {
 	FlakeAccount *account = flake_ledger_open_account(store_id);
-	FlakeClaimList *list = kind == FLAKE_CLAIM_ROWS ? &account->rows : &account->pages;
+	FlakeLedger *leader;
 
-	while (range.first < range.end && !try_add_range(list, range))
-		flake_claim_list_make_room(list);
+	begin_change();
+	add_range(flake_own_ledger, kind == FLAKE_CLAIM_ROWS ? &account->rows : &account->pages, range);
+
+	/* A worker's own claim is needed too: it may still be writing when its leader has exited. */
+	if (kind == FLAKE_CLAIM_PAGES && IsParallelWorker())
+	{
+		account = flake_ledger_lock_leader_account(store_id, &leader);
+		add_range(leader, &account->pages, range);
+	}
 }
 
 void
@@ -198,8 +213,8 @@ append_claim(FlakeClaimList *list, FlakeClaim claim)
 {
 	TransactionId top_xid = GetTopTransactionId();
 
-	flake_claim_list_make_room(list);
 	begin_change();
+	flake_claim_list_make_room(list);
 	flake_own_ledger->top_xid = top_xid;
 	flake_claim_list_items(list)[list->count++] = claim;
 	end_change();
@@ -233,21 +248,22 @@ flake_claim_void(uint64 store_id, FlakeRange rows)
 {
 	FlakeAccount *account = flake_ledger_find_account(store_id);
 
-	if (account != NULL && rows.first < rows.end)
-		(void) try_add_range(&account->voids, rows);
+	if (account == NULL || rows.first >= rows.end)
+		return;
+	begin_change();
+	(void) try_add_range(&account->voids, rows);
+	end_change();
 }
 
 /* Whoever waits for a token must learn that the row is void, or two upserts could deadlock. */
 static void
 make_room_for_void(FlakeClaimList *voids)
 {
-	if (voids->count < MAX_VOIDS)
-	{
-		flake_claim_list_make_room(voids);
-		return;
-	}
 	begin_change();
-	remove_claims(voids, 0, MAX_VOIDS / 2);
+	if (voids->count < MAX_VOIDS)
+		flake_claim_list_make_room(voids);
+	else
+		remove_claims(voids, 0, MAX_VOIDS / 2);
 	end_change();
 }
 

@@ -23,7 +23,10 @@ typedef struct FlakeClaimant
 	uint32 speculative_token; /* or 0 */
 } FlakeClaimant;
 
-/* Claims last to the end of the transaction. Adjacent ones are joined. */
+/*
+ * Claims last to the end of the transaction. Adjacent ones are joined. A parallel worker claims
+ * pages for its leader too, which must have an account for the store.
+ */
 extern void flake_claim(uint64 store_id, FlakeClaimKind kind, FlakeRange range);
 
 /* Takes unused row numbers off the end of this transaction's last claim. */

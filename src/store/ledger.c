@@ -8,6 +8,7 @@
 #include "access/transam.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/proc.h"
 #include "utils/memutils.h"
 
 #include "src/base/shared.h"
@@ -156,6 +157,7 @@ take_ledger(void)
 	before_shmem_exit(return_ledger, 0);
 	flake_own_ledger = &ledgers[number].ledger;
 	flake_own_ledger->database_id = MyDatabaseId;
+	flake_own_ledger->owner_pid = MyProcPid;
 	if (pg_atomic_read_u32(&anchor->used_ledgers) <= number)
 		pg_atomic_write_u32(&anchor->used_ledgers, number + 1);
 	LWLockRelease(&anchor->lock);
@@ -188,11 +190,10 @@ grow_accounts(FlakeLedger *ledger)
 	dsa_pointer pointer = allocate(capacity * sizeof(FlakeAccount));
 	FlakeAccount *accounts = dsa_get_address(area, pointer);
 
+	LWLockAcquire(&ledger->lock, LW_EXCLUSIVE);
 	for (uint32 i = 0; i < ledger->account_capacity; i++)
 		if (own_accounts[i].store_id != 0)
 			*probe(accounts, capacity, own_accounts[i].store_id) = own_accounts[i];
-
-	LWLockAcquire(&ledger->lock, LW_EXCLUSIVE);
 	ledger->accounts = pointer;
 	ledger->account_capacity = capacity;
 	own_accounts = accounts;
@@ -285,10 +286,10 @@ may_have_account(FlakeLedger *ledger, uint64 store_id)
 	return (pg_atomic_read_u64(&ledger->store_bits) & store_bit(store_id)) != 0;
 }
 
-static const FlakeAccount *
+static FlakeAccount *
 account_in(FlakeLedger *ledger, uint64 store_id)
 {
-	const FlakeAccount *account;
+	FlakeAccount *account;
 
 	if (!may_have_account(ledger, store_id) || ledger->database_id != MyDatabaseId)
 		return NULL;
@@ -339,6 +340,32 @@ flake_ledger_walk_stop(FlakeLedgerWalk *walk)
 	walk->ledger = NULL;
 }
 
+/* A leader that exits gives up its ledger before it stops its workers. */
+FlakeAccount *
+flake_ledger_lock_leader_account(uint64 store_id, FlakeLedger **ledger)
+{
+	int leader_pid = MyProc->lockGroupLeader->pid;
+	uint32 used;
+
+	find_ledgers();
+	used = pg_atomic_read_u32(&anchor->used_ledgers);
+	for (uint32 number = 0; number < used; number++)
+	{
+		FlakeAccount *account;
+
+		*ledger = &ledgers[number].ledger;
+		if ((*ledger)->owner_pid != leader_pid)
+			continue;
+		LWLockAcquire(&(*ledger)->lock, LW_EXCLUSIVE);
+		account = account_in(*ledger, store_id);
+		if (account != NULL && (*ledger)->owner_pid == leader_pid)
+			return account;
+		LWLockRelease(&(*ledger)->lock);
+	}
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("the leader of this parallel load has ended")));
+}
+
 FlakeClaim *
 flake_claim_list_items(const FlakeClaimList *list)
 {
@@ -360,10 +387,7 @@ flake_claim_list_make_room(FlakeClaimList *list)
 	array = allocate(capacity * sizeof(FlakeClaim));
 	memcpy(dsa_get_address(area, array), flake_claim_list_items(list),
 		   list->count * sizeof(FlakeClaim));
-
-	LWLockAcquire(&flake_own_ledger->lock, LW_EXCLUSIVE);
 	list->array = array;
 	list->capacity = capacity;
-	LWLockRelease(&flake_own_ledger->lock);
 	free_list(&old);
 }

@@ -1,7 +1,8 @@
 /*
  * The shared memory behind claims.h: a ledger for each process that writes, with an account for
- * each store that its transaction writes to. Only the owner changes a ledger, with its lock held
- * exclusively, so it reads it without the lock.
+ * each store that its transaction writes to. A ledger is changed with its lock held exclusively.
+ * Parallel workers add to their leader's pages; all else only the owner changes, so it reads that
+ * without the lock.
  */
 #ifndef FLAKE_LEDGER_H
 #define FLAKE_LEDGER_H
@@ -61,6 +62,7 @@ typedef struct FlakeLedger
 	LWLock lock;
 	pg_atomic_uint64 store_bits; /* a filter of the accounts' store ids, read without the lock */
 	Oid database_id;			 /* invalid while it has no owner */
+	int owner_pid;
 	TransactionId top_xid;
 	FlakeSpeculation speculation;
 
@@ -86,6 +88,9 @@ extern FlakeAccount *flake_ledger_open_account(uint64 store_id);
 /* The same, or NULL. Cannot fail. */
 extern FlakeAccount *flake_ledger_find_account(uint64 store_id);
 
+/* For a parallel worker: its leader's account, whose ledger it locks exclusively. */
+extern FlakeAccount *flake_ledger_lock_leader_account(uint64 store_id, FlakeLedger **ledger);
+
 /* Empties this process's ledger. Cannot fail. */
 extern void flake_ledger_clear(void);
 
@@ -101,7 +106,7 @@ flake_claim_list_is_full(const FlakeClaimList *list)
 	return list->count == Max(list->capacity, 1);
 }
 
-/* Makes room for one more claim in a list of this process. Takes the lock itself. */
+/* Makes room for one more claim in a list, whose ledger is locked exclusively. */
 extern void flake_claim_list_make_room(FlakeClaimList *list);
 
 #endif

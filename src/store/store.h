@@ -13,6 +13,9 @@
 #include "src/format/builder.h"
 #include "src/format/rowset.h"
 
+/* Above all row numbers. Partitions whose ids come from the database's counter start here. */
+#define FLAKE_FIRST_COUNTED_ID (UINT64CONST(1) << 40)
+
 /* Where a partition's bytes are. */
 typedef struct FlakeLocation
 {

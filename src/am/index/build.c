@@ -38,8 +38,8 @@ typedef struct Entries
 	bool nulls[INDEX_MAX_KEYS];
 } Entries;
 
-static Bitmapset *
-attributes_of_index(Relation table, const IndexInfo *info)
+Bitmapset *
+flake_index_attributes(Relation table, const IndexInfo *info)
 {
 	Bitmapset *variables = NULL;
 	Bitmapset *attributes = NULL;
@@ -109,7 +109,7 @@ begin_walk(Entries *entries, Relation table, Snapshot snapshot, FlakeSharedScan 
 		flake_walk_begin(table,
 						 versions != NULL ? flake_versions_manifest(versions)
 										  : flake_table_manifest_quietly(table, snapshot),
-						 attributes_of_index(table, entries->info));
+						 flake_index_attributes(table, entries->info));
 	if (shared != NULL)
 		flake_walk_share(entries->walk, &shared->next_row);
 	MemoryContextSwitchTo(caller);

@@ -6,8 +6,25 @@
 
 #include "access/tableam.h"
 
+#include "src/am/parallel_write.h"
+#include "src/format/rowset.h"
+
+/* Adjacent rows of a parallel write. */
+typedef struct FlakeAdoptedRows
+{
+	FlakeRange numbers;
+	FlakeRowOrigin origin; /* of the first */
+} FlakeAdoptedRows;
+
 extern void flake_add_build_callbacks(TableAmRoutine *routine);
 extern void flake_add_bitmap_callbacks(TableAmRoutine *routine);
+
+/* The numbers of the attributes from which an index's entries are computed. */
+extern Bitmapset *flake_index_attributes(Relation table, const struct IndexInfo *info);
+
+/* Makes all entries of these rows, which ascend. "current" is flake_parallel_write_finish()'s. */
+extern void flake_index_adopted_rows(Relation table, const FlakeAdoptedRows *rows, int64 count,
+									 FlakeRowOrigin *current);
 
 /*
  * A dirty snapshot has found a row that another transaction is inserting. Fills the slot so that

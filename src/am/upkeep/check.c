@@ -111,7 +111,8 @@ check_row_numbers(FlakeCheck *check, const void *argument)
 				check, partition->ref.id,
 				psprintf("its row numbers overlap those of partition " UINT64_FORMAT,
 						 partition[-1].ref.id));
-		if (partition->range.end > reserved || partition->ref.id >= reserved)
+		if (partition->range.end > reserved ||
+			(partition->ref.id >= reserved && partition->ref.id < FLAKE_FIRST_COUNTED_ID))
 			flake_report_problem(check, partition->ref.id,
 								 "it has row numbers that the first page would hand out again");
 	}

@@ -9,7 +9,6 @@
 #include "src/am/upkeep/copy.h"
 #include "src/am/walk.h"
 #include "src/am/write.h"
-#include "src/base/settings.h"
 #include "src/store/fetch.h"
 
 /* A piece of an image counts its bytes in 32 bits. */
@@ -52,12 +51,10 @@ write_partition(Writer *writer)
 		AllocSetContextCreate(CurrentMemoryContext, "flake encoding", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	FlakeIdentity identity = next_identity(writer);
-	FlakeImage image = flake_builder_encode(writer->builder, &identity);
-	FlakeString header = image.pieces[0];
-	FlakePartition partition = {.ref = {identity.store_id, identity.partition_id,
-										flake_store_write(writer->relation, &image), header.length,
-										image.rows},
-								.visible_rows = image.rows};
+	FlakeString header;
+	FlakePartition partition = {.ref = flake_write_partition(writer->relation, writer->builder,
+															 identity.partition_id, &header),
+								.visible_rows = flake_builder_rows(writer->builder)};
 
 	MemoryContextSwitchTo(writer->checkpoint->context);
 	header.data = memcpy(palloc0(header.length + FLAKE_PADDING), header.data, header.length);
@@ -75,8 +72,7 @@ write_partition(Writer *writer)
 static bool
 may_continue_with(const Writer *writer, uint64 number)
 {
-	return flake_builder_rows(writer->builder) < (uint32) flake_partition_rows &&
-		   !flake_builder_is_full(writer->builder) &&
+	return !flake_partition_is_full(writer->builder) &&
 		   (number == writer->last_number + 1 ||
 			!flake_ranges_overlap(writer->unseen, writer->unseen_count,
 								  (FlakeRange){writer->last_number + 1, number}));

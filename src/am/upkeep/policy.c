@@ -60,7 +60,7 @@ value_bytes(TupleDesc descriptor, Form_pg_attribute attribute, const FlakePartit
 	if (index >= 0)
 	{
 		flake_summary_chunk(partition->summary, index, &info);
-		return (double) info.value_bytes;
+		return info.zone.kind == FLAKE_DECIMAL ? 0 : (double) info.value_bytes;
 	}
 	value = getmissingattr(descriptor, attribute->attnum, &is_null);
 	return is_null ? 0
@@ -79,9 +79,9 @@ staged_bytes(TupleDesc descriptor, const FlakePartition *partition)
 
 		if (attribute->attisdropped)
 			continue;
-		bytes += attribute->attbyval
-					 ? rows * attribute->attlen
-					 : rows * sizeof(uint32) + value_bytes(descriptor, attribute, partition);
+		bytes += rows * (double) flake_lane_bytes(flake_attribute_type(attribute));
+		if (!attribute->attbyval)
+			bytes += value_bytes(descriptor, attribute, partition);
 	}
 	return bytes * partition->visible_rows / rows;
 }
