@@ -310,9 +310,13 @@
 #if PG_VERSION_NUM >= 160000
 #define flake_set_nulling_join(var, join) ((var)->varnullingrels = bms_make_singleton(join))
 #define flake_clear_privileges(query) ((query)->rteperminfos = NIL)
+#define flake_table_accesses(query) ((query)->rteperminfos)
+typedef struct RTEPermissionInfo FlakeTableAccess;
 #else
 #define flake_set_nulling_join(var, join) ((void) (join))
 #define flake_clear_privileges(query) ((void) (query))
+#define flake_table_accesses(query) ((query)->rtable)
+typedef struct RangeTblEntry FlakeTableAccess;
 #endif
 
 /* 18 has NOT NULL constraints that are not valid, virtual columns, and grouping keys by reference.

@@ -33,7 +33,8 @@ is_worth_trying(const FlakeSite *site, const SubLink *link)
 	if (!is_correlated && (link->testexpr == NULL || site->keeps_uncorrelated))
 		return false;
 	if (flake_reaches_up(link->subselect, 2) ||
-		(!flake_reads_engine_table(&below) && !flake_reads_engine_table(site->scope)))
+		(!flake_reads_engine_table(&below) && !flake_reads_engine_table(site->scope)) ||
+		!flake_has_privileges(below.rewrite))
 		return false;
 	if (is_correlated && below.rewrite->spares_indexed && flake_reads_indexed_table(&below))
 	{

@@ -108,10 +108,12 @@ rewrite_query(const FlakeScope *scope, bool is_cursor)
 		flake_rewrite_clauses(scope);
 }
 
-/* The planner charges a fallback for every row, which is no reason to compile the plan. */
 static PlannedStmt *
-without_needless_jit(PlannedStmt *statement, const FlakeRewrite *rewrite)
+finish_statement(PlannedStmt *statement, const FlakeRewrite *rewrite)
 {
+	statement->dependsOnRole |= rewrite->depends_on_role;
+
+	/* The planner charges a fallback for every row, which is no reason to compile the plan. */
 	if (rewrite->has_fallback)
 		statement->jitFlags = PGJIT_NONE;
 	return statement;
@@ -121,7 +123,8 @@ PlannedStmt *
 flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text, int cursor_options,
 					   ParamListInfo parameters)
 {
-	FlakeRewrite rewrite = {.knows_parameters = parameters != NULL,
+	FlakeRewrite rewrite = {.statement = query,
+							.knows_parameters = parameters != NULL,
 							.spares_indexed = !flake_engine_is_forced()};
 	FlakeScope scope = {&rewrite, query, NULL};
 	bool is_cursor = (cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
@@ -131,11 +134,11 @@ flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text, i
 	if (flake_planner_mode() != FLAKE_ENGINE_OFF)
 		rewrite_query(&scope, is_cursor);
 	if (!rewrite.has_spared)
-		return without_needless_jit(plan(query, text, cursor_options, parameters), &rewrite);
+		return finish_statement(plan(query, text, cursor_options, parameters), &rewrite);
 
 	/* What costs less than reading the smallest large table is not worth planning twice. */
 	correlated =
-		without_needless_jit(plan(copyObject(query), text, cursor_options, parameters), &rewrite);
+		finish_statement(plan(copyObject(query), text, cursor_options, parameters), &rewrite);
 	if (correlated->planTree->total_cost < FLAKE_SMALL_TABLE_ROWS * cpu_tuple_cost)
 		return correlated;
 	rewrite.spares_indexed = false;
@@ -143,6 +146,6 @@ flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text, i
 	rewrite_query(&scope, is_cursor);
 	if (rewrite.join_count == 0)
 		return correlated;
-	joined = without_needless_jit(plan(query, text, cursor_options, parameters), &rewrite);
+	joined = finish_statement(plan(query, text, cursor_options, parameters), &rewrite);
 	return joined->planTree->total_cost < correlated->planTree->total_cost ? joined : correlated;
 }

@@ -61,12 +61,15 @@ flake_first_of(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
 }
 
+/* InvalidOid also if the user may not call it. */
 static Oid
 find_function(Oid schema, const char *name, Oid argument_type)
 {
-	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-						   PointerGetDatum(buildoidvector(&argument_type, 1)),
-						   ObjectIdGetDatum(schema));
+	Oid function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+								   PointerGetDatum(buildoidvector(&argument_type, 1)),
+								   ObjectIdGetDatum(schema));
+
+	return OidIsValid(function) && flake_may_execute(function) ? function : InvalidOid;
 }
 
 static Expr *

@@ -8,6 +8,9 @@
 
 typedef struct FlakeRewrite
 {
+	Query *statement;
+	bool depends_on_role; /* its privileges have been checked */
+	bool has_privileges;
 	bool knows_parameters; /* the plan is for one set of values */
 	bool spares_indexed;   /* correlated subqueries of tables with indexes stay as they are */
 	bool has_spared;
@@ -44,6 +47,10 @@ extern bool flake_is_engine_column(const FlakeScope *scope, Node *expr);
  * others, or have an effect? If not, it may be evaluated for rows that heap would not reach.
  */
 extern bool flake_may_fail(const FlakeScope *scope, Node *node);
+
+/* May the user read every table and call every function of the statement? */
+extern bool flake_has_privileges(FlakeRewrite *rewrite);
+extern bool flake_may_execute(Oid function);
 
 /* The value of a LIMIT that is a plain number, or else -1. */
 extern int64 flake_constant_limit(Node *limit);

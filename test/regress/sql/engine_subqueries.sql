@@ -313,7 +313,44 @@ SELECT rows_or_error(q) FROM unnest(ARRAY[
 	'SELECT (SELECT sum(v) FROM fi WHERE k = o.k) FROM fo o',
 	'SELECT id FROM fo WHERE id NOT IN (SELECT v FROM fi)',
 	'SELECT sum(v), (SELECT count(*) FROM fi WHERE k = o.k) FROM fo o GROUP BY k']) q;
+
+-- They are checked as on heap for a subquery that never runs.
+SELECT outcome(q) FROM unnest(ARRAY[
+	'SELECT (SELECT count(*) FROM @i WHERE v = o.k) FROM @o o WHERE false',
+	'SELECT (SELECT count(i) FROM @i i WHERE k = o.k) FROM @o o WHERE false',
+	'SELECT CASE WHEN false THEN (SELECT count(*) FROM @i WHERE v = o.k) END FROM @o o',
+	'SELECT id FROM (SELECT id, (SELECT max(v) FROM @i WHERE k = o.k) FROM @o o) q',
+	'WITH w AS (TABLE @i) SELECT id FROM @o o WHERE false AND id NOT IN (SELECT v FROM w)']) q;
 RESET ROLE;
+
+-- A cached plan follows the role, its memberships and its grants. An error undoes the change.
+CREATE ROLE regress_flake_subquery_readers;
+GRANT SELECT ON fi TO regress_flake_subquery_readers;
+PREPARE never AS SELECT (SELECT count(*) FROM fi WHERE v = o.k) FROM fo o WHERE false;
+CREATE FUNCTION never_after(change text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+	EXECUTE change;
+	SET LOCAL ROLE regress_flake_subqueries;
+	EXECUTE 'EXECUTE never';
+	RESET ROLE;
+	RETURN 'runs';
+EXCEPTION WHEN insufficient_privilege THEN
+	RETURN SQLSTATE;
+END $$;
+EXECUTE never;
+SELECT never_after(change), change FROM unnest(ARRAY[
+	'SELECT',
+	'GRANT regress_flake_subquery_readers TO regress_flake_subqueries',
+	'REVOKE regress_flake_subquery_readers FROM regress_flake_subqueries',
+	'SELECT',
+	'REVOKE SELECT ON fi FROM regress_flake_subquery_readers']) change;
+
+-- Nor does a rewrite need a function that the user may not call.
+BEGIN;
+REVOKE EXECUTE ON FUNCTION flake.too_many_rows FROM PUBLIC;
+SET LOCAL ROLE regress_flake_subqueries;
+SELECT selected('(SELECT id FROM @i WHERE k = o.k)');
+ROLLBACK;
 
 -- Left to itself, it rewrites for large tables, unless an index serves the few outer rows.
 RESET flake.engine;
@@ -324,4 +361,4 @@ SELECT form('SELECT (SELECT max(id) FROM large WHERE k = o.k) FROM ' || rows)
 FROM unnest('{fo o WHERE id = 1, large o}'::text[]) rows;
 
 DROP SCHEMA twins CASCADE;
-DROP ROLE regress_flake_subqueries;
+DROP ROLE regress_flake_subqueries, regress_flake_subquery_readers;
