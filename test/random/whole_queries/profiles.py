@@ -10,6 +10,7 @@ WORKERS = {"parallel_setup_cost": "0", "parallel_tuple_cost": "0"}
 TINY_BATCHES = {"flake.debug_batch_rows": "3"}
 SPILLING = {"flake.query_memory": "64kB"}
 COLLISIONS = {"flake.debug_colliding_hashes": "on"}
+BALANCING = {"flake.skew_handling": "force"}
 
 PROFILES = [
     ALONE,
@@ -18,6 +19,7 @@ PROFILES = [
     ALONE | COLLISIONS,
     WORKERS | {"max_parallel_workers_per_gather": "1"},
     WORKERS | {"max_parallel_workers_per_gather": "3"} | TINY_BATCHES | SPILLING,
+    WORKERS | {"max_parallel_workers_per_gather": "2"} | TINY_BATCHES | BALANCING,
 ]
 
 # Each with its chance. Most lead to other plans.
@@ -27,6 +29,7 @@ VARIATIONS = [
     ({"flake.debug_batch_rows": "65"}, 0.1),
     (SPILLING, 0.3),
     (COLLISIONS, 0.12),
+    (BALANCING, 0.5),
     ({"flake.enable_avx2": "off"}, 0.1),
     ({"parallel_leader_participation": "off"}, 0.15),
     ({"enable_hashagg": "off"}, 0.05),
