@@ -15,6 +15,7 @@
 
 /* Values made to collide must not cost quadratic time. */
 #define MAX_COLLISIONS_PER_ROW 8
+#define ROWS_PER_QUICK_COLLISION 4
 
 typedef struct Table
 {
@@ -39,25 +40,41 @@ same_bytes(FlakeString left, FlakeString right)
 						  flake_load_short(right.data + at, left.length - at))) == 0;
 }
 
+/* Tells most short strings apart. Collisions only cost time, which is bounded. */
+static FLAKE_INLINE uint64
+quick_key(FlakeString string)
+{
+	uint64 last = string.length > 8 ? flake_load64(string.data + string.length - 8) : 0;
+
+	return ((flake_load_short(string.data, Min(string.length, 8)) + string.length) *
+				FLAKE_HASH_FIRST +
+			last) *
+		   FLAKE_HASH_SECOND;
+}
+
+/* "keys" is NULL for quick keys. */
 static FLAKE_INLINE bool
 assign_codes(Table table, const uint64 *keys, const FlakeTexts *texts, const bool *nulls,
 			 uint32 rows, FlakeCoding *coding)
 {
-	int64 collisions_left = (int64) rows * MAX_COLLISIONS_PER_ROW;
+	int64 collisions_left =
+		keys != NULL ? (int64) rows * MAX_COLLISIONS_PER_ROW : rows / ROWS_PER_QUICK_COLLISION;
 	uint16 *codes = coding->codes;
 	uint32 code = 0;
 
 	for (uint32 row = 0; row < rows; codes[row++] = (uint16) code)
 	{
+		uint64 key;
 		Size slot;
 
 		if (nulls != NULL && nulls[row])
 			continue;
-		slot = (texts ? keys[row] : flake_sketch_hash_int(keys[row])) >> (64 - table.slot_bits);
+		key = keys != NULL ? keys[row] : quick_key(flake_text_at(*texts, row));
+		slot = (texts ? key : flake_sketch_hash_int(key)) >> (64 - table.slot_bits);
 		while (likely(table.slots[slot] != 0))
 		{
 			code = table.slots[slot] - 1;
-			if (likely(table.keys[code] == keys[row]) &&
+			if (likely(table.keys[code] == key) &&
 				(texts == NULL || same_bytes(table.strings[code], flake_text_at(*texts, row))))
 				break;
 			if (--collisions_left < 0)
@@ -70,7 +87,7 @@ assign_codes(Table table, const uint64 *keys, const FlakeTexts *texts, const boo
 			return false;
 		code = coding->entries++;
 		table.slots[slot] = code + 1;
-		table.keys[code] = keys[row];
+		table.keys[code] = key;
 		if (texts != NULL)
 			table.strings[code] = flake_text_at(*texts, row);
 		coding->first_rows[code] = row;
@@ -93,6 +110,8 @@ flake_coding_build(const uint64 *keys, const FlakeTexts *texts, const bool *null
 	if (texts == NULL)
 		return assign_codes(table, keys, NULL, nulls, rows, coding);
 	table.strings = flake_arena_array(arena, FlakeString, table.limit);
+	if (keys == NULL)
+		return assign_codes(table, NULL, texts, nulls, rows, coding);
 	return assign_codes(table, keys, texts, nulls, rows, coding);
 }
 

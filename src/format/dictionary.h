@@ -15,8 +15,9 @@ typedef struct FlakeCoding
 } FlakeCoding;
 
 /*
- * "keys" are the values themselves, or with "texts" their hashes. "nulls" may be NULL. Gives up and
- * returns false if there are far more than "expected" entries, or more than a dictionary can hold.
+ * "keys" are the values themselves, or with "texts" their hashes, which a few short strings can do
+ * without. "nulls" may be NULL. Gives up and returns false if there are far more than "expected"
+ * entries, or more than a dictionary can hold.
  */
 extern bool flake_coding_build(const uint64 *keys, const FlakeTexts *texts, const bool *nulls,
 							   uint32 rows, double expected, FlakeCoding *coding,

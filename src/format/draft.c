@@ -13,6 +13,7 @@
 
 #define PARTITION_BOUND_BYTES 64
 #define BLOCK_BOUND_BYTES 23
+#define ARENA_BYTES_PER_ROW 32
 
 FlakeDraft *
 flake_draft_create(const FlakeIdentity *identity, uint32 rows)
@@ -23,6 +24,9 @@ flake_draft_create(const FlakeIdentity *identity, uint32 rows)
 	draft->rows = rows;
 	draft->block_count = flake_blocks_of(rows);
 	draft->arena = flake_arena_create(CurrentMemoryContext);
+
+	/* In one piece: an arena that grows by steps gets fresh memory at each. */
+	flake_arena_alloc(draft->arena, (Size) rows * ARENA_BYTES_PER_ROW);
 	flake_output_init(&draft->blocks);
 	flake_output_init(&draft->sections);
 	flake_output_init(&draft->scratch);
@@ -100,6 +104,7 @@ begin_column(FlakeDraft *draft, const FlakeStagedColumn *column)
 	draft->null_count = count_nulls(column->nulls, draft->rows);
 	draft->nulls = draft->null_count > 0 ? column->nulls : NULL;
 	draft->value_bytes = 0;
+	draft->text_hashes = NULL;
 	draft->kind = column->spec.type.kind;
 	draft->scale = 0;
 	draft->collated.collation = 0;

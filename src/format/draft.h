@@ -25,7 +25,7 @@ typedef struct FlakeDraft
 	FlakeKind kind;
 	uint8 scale;
 	FlakeSketch sketch;
-	uint64 *text_hashes; /* the sketch's, of each row that is not NULL */
+	uint64 *text_hashes; /* the sketch's, of each row that is not NULL; NULL for few values */
 	FlakeZone collated;	 /* only its collated bounds are used */
 
 	FlakeArena *arena; /* reset for each column */

@@ -300,21 +300,23 @@ static FLAKE_INLINE uint64
 count_digits_loop(const int64 *values, Size rows, int scale)
 {
 	uint64 digits = 0;
-	uint64 reached = rows;
+	int64 ceiling = 0;
 
 	for (Size row = 0; row < rows; row++)
+	{
 		digits += values[row] != 0;
-	for (int power = (scale + 3) % 4 + 1; power <= FLAKE_MAX_SCALE && reached > 0; power += 4)
+		ceiling |= values[row] < 0 ? -values[row] : values[row];
+	}
+	for (int power = (scale + 3) % 4 + 1;
+		 power <= FLAKE_MAX_SCALE && flake_powers_of_ten[power] <= ceiling; power += 4)
 	{
 		int64 limit = flake_powers_of_ten[power];
 		FlakeDivisor divisor = flake_divisor(limit);
 
-		reached = 0;
 		for (Size row = 0; row < rows; row++)
 		{
 			int64 size = values[row] < 0 ? -values[row] : values[row];
 
-			reached += size >= limit;
 			digits += (size >= limit) & (flake_divide(size, divisor) > divisor.largest_quotient);
 		}
 	}

@@ -15,6 +15,7 @@
 
 /* A dictionary is made if the average value appears this often. */
 #define MIN_REPEATS 2.0
+#define FEW_ENTRIES 128
 
 #define ROWS_PER_PLAIN_BYTE 4
 
@@ -141,10 +142,9 @@ hash_numeric(FlakeString numeric)
 }
 
 static FLAKE_INLINE bool
-hash_loop(FlakeDraft *draft, FlakeTexts texts, uint64 *restrict hashes)
+hash_loop(FlakeDraft *draft, FlakeTexts texts, const bool *nulls, uint64 *restrict hashes)
 {
 	bool is_numeric = draft->spec->type.kind == FLAKE_DECIMAL;
-	const bool *nulls = draft->nulls;
 
 	for (Size row = 0; row < texts.count; row++)
 	{
@@ -158,26 +158,9 @@ hash_loop(FlakeDraft *draft, FlakeTexts texts, uint64 *restrict hashes)
 	return true;
 }
 
-FLAKE_DISPATCH(bool, hash_texts, (FlakeDraft * draft, FlakeTexts texts, uint64 *hashes),
-			   (draft, texts, hashes), hash_loop(draft, texts, hashes))
-
-/* Fills the sketch, and codes the rows if that shows enough repeats. */
-static bool
-find_dictionary(FlakeDraft *draft, FlakeTexts texts, FlakeCoding *coding)
-{
-	uint64 *hashes = flake_arena_array(draft->arena, uint64, texts.count);
-	uint32 values = draft->rows - draft->null_count;
-	double entries;
-
-	hash_texts(draft, texts, hashes);
-	draft->text_hashes = hashes;
-	if (values < MIN_REPEATS)
-		return false;
-	entries = flake_sketch_estimate(&draft->sketch);
-	return entries * MIN_REPEATS <= values &&
-		   flake_coding_build(hashes, &texts, draft->nulls, texts.count, entries, coding,
-							  draft->arena);
-}
+FLAKE_DISPATCH(bool, hash_texts,
+			   (FlakeDraft * draft, FlakeTexts texts, const bool *nulls, uint64 *hashes),
+			   (draft, texts, nulls, hashes), hash_loop(draft, texts, nulls, hashes))
 
 static FlakeTexts
 gather_entries(FlakeTexts texts, const FlakeCoding *coding, FlakeArena *arena)
@@ -196,6 +179,36 @@ gather_entries(FlakeTexts texts, const FlakeCoding *coding, FlakeArena *arena)
 		memcpy(bytes + offsets[code], entry.data, entry.length);
 	}
 	return (FlakeTexts){bytes, offsets, coding->entries};
+}
+
+/* Codes a large column of few values at once, so that only those need a hash for the sketch. */
+static bool
+find_small_dictionary(FlakeDraft *draft, FlakeTexts texts, FlakeCoding *coding)
+{
+	if (draft->rows - draft->null_count < FLAKE_BATCH_ROWS ||
+		!flake_coding_build(NULL, &texts, draft->nulls, texts.count, FEW_ENTRIES, coding,
+							draft->arena))
+		return false;
+	return hash_texts(draft, gather_entries(texts, coding, draft->arena), NULL,
+					  flake_arena_array(draft->arena, uint64, coding->entries));
+}
+
+/* Fills the sketch, and codes the rows if that shows enough repeats. */
+static bool
+find_dictionary(FlakeDraft *draft, FlakeTexts texts, FlakeCoding *coding)
+{
+	uint64 *hashes = flake_arena_array(draft->arena, uint64, texts.count);
+	uint32 values = draft->rows - draft->null_count;
+	double entries;
+
+	hash_texts(draft, texts, draft->nulls, hashes);
+	draft->text_hashes = hashes;
+	if (values < MIN_REPEATS)
+		return false;
+	entries = flake_sketch_estimate(&draft->sketch);
+	return entries * MIN_REPEATS <= values &&
+		   flake_coding_build(hashes, &texts, draft->nulls, texts.count, entries, coding,
+							  draft->arena);
 }
 
 static void
@@ -228,7 +241,8 @@ void
 flake_draft_texts(FlakeDraft *draft, FlakeTexts texts)
 {
 	FlakeCoding coding;
-	bool coded = find_dictionary(draft, texts, &coding);
+	bool coded =
+		find_small_dictionary(draft, texts, &coding) || find_dictionary(draft, texts, &coding);
 	FlakeTexts stored = coded ? gather_entries(texts, &coding, draft->arena) : texts;
 	FlakeTextPlan plan = plan_compression(draft, stored);
 	uint8 *seen_in = coded ? flake_arena_zeroed(draft->arena, coding.entries) : NULL;

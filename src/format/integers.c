@@ -144,18 +144,38 @@ packed_cost(const FlakeIntFacts *facts)
 												  : FLAKE_UNSUITED;
 }
 
+/* Each write waits for the one before, so "group" numbers are joined first. Returns rows done. */
+static FLAKE_INLINE int
+pack_groups(const FlakeIntFacts *facts, int row, int group, FlakeBitWriter *writer)
+{
+	FlakeDivisor divisor = flake_divisor(facts->step);
+
+	for (; row + group <= facts->count; row += group)
+	{
+		uint64 joined = 0;
+
+		for (int member = group - 1; member >= 0; member--)
+		{
+			uint64 number = (uint64) facts->values[row + member] - facts->range.min;
+
+			joined = joined << facts->width |
+					 (facts->step == 1 ? number : flake_divide(number, divisor));
+		}
+		flake_write_bits(writer, joined, group * facts->width);
+	}
+	return row;
+}
+
 static FLAKE_INLINE bool
 pack_loop(FlakeIntFacts facts, FlakeBitWriter writer)
 {
-	FlakeDivisor divisor = flake_divisor(facts.step);
+	int row = 0;
 
-	for (int row = 0; row < facts.count; row++)
-	{
-		uint64 number = (uint64) facts.values[row] - facts.range.min;
-
-		flake_write_bits(&writer, facts.step == 1 ? number : flake_divide(number, divisor),
-						 facts.width);
-	}
+	if (4 * facts.width <= FLAKE_MAX_PACKED_WIDTH)
+		row = pack_groups(&facts, row, 4, &writer);
+	else if (2 * facts.width <= FLAKE_MAX_PACKED_WIDTH)
+		row = pack_groups(&facts, row, 2, &writer);
+	pack_groups(&facts, row, 1, &writer);
 	return true;
 }
 

@@ -434,13 +434,52 @@ check_inline_rows(Rows rows, const FlakeBuilder *builder, pg_prng_state *random)
 	}
 }
 
+static FlakeVector
+column_vector(Rows rows, int column, FlakeArena *arena)
+{
+	Datum values[FLAKE_BATCH_ROWS];
+	bool nulls[FLAKE_BATCH_ROWS];
+
+	for (uint32 row = 0; row < rows.count; row++)
+	{
+		values[row] = rows.values[row * rows.columns + column];
+		nulls[row] = rows.nulls[row * rows.columns + column];
+	}
+	return flake_vector_from_datums(&rows.specs[column].type, values, nulls, (int) rows.count,
+									arena);
+}
+
+/* As fixture_append(), in batches of any size. */
+static uint32
+append_as_vectors(FlakeBuilder *builder, Rows rows, pg_prng_state *random)
+{
+	FlakeArena *arena = flake_arena_create(CurrentMemoryContext);
+	FlakeVector *vectors = palloc(rows.columns * sizeof(FlakeVector));
+	uint32 done = 0;
+
+	while (done < rows.count && !flake_builder_is_full(builder))
+	{
+		int count = (int) pg_prng_uint64_range(random, 1, Min(rows.count - done, FLAKE_BATCH_ROWS));
+		int taken = 0;
+
+		for (int column = 0; column < rows.columns; column++)
+			vectors[column] = column_vector(fixture_slice(rows, done, count), column, arena);
+		while (taken < count && !flake_builder_is_full(builder))
+			taken += flake_builder_append_vectors(builder, vectors, taken, count - taken);
+		done += taken;
+		flake_arena_reset(arena);
+	}
+	return done;
+}
+
 /* Fills the builder by a detour through rows that are taken back. Returns the rows that it holds.
  */
 static Rows
 fill_builder(FlakeBuilder *builder, Rows rows, pg_prng_state *random)
 {
-	uint32 kept = fixture_append(
-		builder, fixture_slice(rows, 0, (uint32) pg_prng_uint64_range(random, 0, rows.count)));
+	uint32 kept = append_as_vectors(
+		builder, fixture_slice(rows, 0, (uint32) pg_prng_uint64_range(random, 0, rows.count)),
+		random);
 
 	fixture_append(builder, fixture_slice(rows, 0, Min(rows.count, 100)));
 	flake_builder_truncate(builder, kept);
