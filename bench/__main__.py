@@ -23,6 +23,7 @@ from bench.sections import (
     pruning,
     resources,
     size,
+    skew,
     whole,
 )
 from bench.workloads import ONE_TABLE_WORKLOADS
@@ -44,6 +45,7 @@ SINGLE_SECTIONS = {
     "tpcds": whole.run_tpcds,
     "weblog": whole.run_weblog,
     "vault": whole.run_vault,
+    "skew": skew.run,
     "pruning": pruning.run,
     "inserts": inserts.run,
     "lookup": lookup.run,

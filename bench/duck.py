@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench.engine import Rows, evict_from_page_cache, seconds_of
+from bench.engine import Rows, evict_from_page_cache, literal, seconds_of
 from bench.workload import Table
 
 # PostgreSQL's meaning of the text that both engines get.
@@ -16,10 +16,6 @@ SET default_null_order = 'nulls_last_on_asc_first_on_desc';
 CREATE TEMPORARY MACRO encode(bytes, format) AS lower(hex(bytes));
 CREATE TEMPORARY MACRO decode(digits, format) AS unhex(digits);
 """
-
-
-def literal(path: Path) -> str:
-    return "'" + str(path).replace("'", "''") + "'"
 
 
 def load_statement(table: Table, csv: Path) -> str:

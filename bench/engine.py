@@ -39,6 +39,10 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
+def literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
 def seconds_of(action: Callable[[], object]) -> float:
     started = time.perf_counter()
     action()

@@ -10,7 +10,7 @@ from bench.workloads import WORKLOADS
 HEAP_SECTIONS = ["inserts", "lookup", "changes", "pgbench"]
 ONE_TABLE_SECTIONS = ["load", "size", "hot", "cold", "memory"]
 WHOLE_QUERY_SECTIONS = ["tpch", "spill", "parallel", "tpcds", "weblog", "vault"]
-SECTIONS = [*ONE_TABLE_SECTIONS, *WHOLE_QUERY_SECTIONS, "pruning", *HEAP_SECTIONS]
+SECTIONS = [*ONE_TABLE_SECTIONS, *WHOLE_QUERY_SECTIONS, "skew", "pruning", *HEAP_SECTIONS]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import psycopg
 from psycopg.rows import TupleRow
 
 from bench import cluster
-from bench.engine import Rows, evict_from_page_cache, seconds_of
+from bench.engine import Rows, evict_from_page_cache, literal, seconds_of
 from bench.workload import Table
 
 ACCESS_METHODS = ["flake", "heap"]
@@ -102,11 +102,16 @@ class Postgres:
     def has(self, table: Table) -> bool:
         return self.fetch(f"SELECT to_regclass('{table.name}')") != [(None,)]
 
-    def load(self, table: Table, csv: Path) -> float:
+    def load(self, table: Table, csv: Path, by_server: bool = False) -> float:
+        """The server reads the file itself, or else gets it through STDIN."""
+
         def create_and_copy() -> None:
             with self.connect().transaction():
                 self.fetch(f"CREATE TABLE {table.name} ({table.columns})")
-                self.copy(table.name, read_blocks(csv))
+                if by_server:
+                    self.fetch(f"COPY {table.name} FROM {literal(csv)} (FORMAT csv, HEADER)")
+                else:
+                    self.copy(table.name, read_blocks(csv))
 
         self.fetch("SET statement_timeout = 0")
         self.fetch(f"DROP TABLE IF EXISTS {table.name}")

@@ -43,9 +43,9 @@ def measure(dataset: Dataset, query: Query, runs: int, report: Report) -> list[f
     return times
 
 
-def explain(dataset: Dataset, query: Query) -> None:
-    print(f"\n{query.name} of {dataset.title}")
-    for (line,) in dataset.flake.fetch(f"EXPLAIN ANALYZE {query.sql}"):
+def explain(database: Engine, query: Query, title: str) -> None:
+    print(f"\n{query.name} of {title}")
+    for (line,) in database.fetch(f"EXPLAIN ANALYZE {query.sql}"):
         print(f"  {line}")
 
 
@@ -69,7 +69,7 @@ def run(datasets: list[Dataset], options: Options, report: Report) -> None:
             times[query.name] = measure(dataset, query, options.runs, report)
             report.seconds[query.name][scale] = times[query.name][0]
             if options.explain:
-                explain(dataset, query)
+                explain(dataset.flake, query, dataset.title)
 
     engines = [engine.name for engine in datasets[0].engines]
     print_times(f"Hot queries at SF{scale:g}, median of {options.runs}", engines, times)

@@ -112,7 +112,7 @@ def measure(dataset: Dataset, options: Options, report: Report) -> dict[str, Res
                 if dataset.heap:
                     add_heap(dataset, dataset.heap, query, answer, result, report)
                 if options.explain:
-                    explain(dataset, query)
+                    explain(dataset.flake, query, dataset.title)
     return results
 
 

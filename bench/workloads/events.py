@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import duckdb
-
 from bench.workload import Query, Table, Workload, read_queries
+from bench.workloads.generator import generator
 
 ROWS_PER_SCALE = 4_000_000
 
@@ -49,12 +48,6 @@ def queries() -> list[Query]:
     return read_queries(Path(__file__).with_name("events_queries.sql"))
 
 
-def generate(table: Table, scale: float, path: Path) -> None:
-    with duckdb.connect() as connection:
-        connection.execute("SET enable_progress_bar = false")
-        connection.execute(DRAW)
-        rows = ROWS.replace("$rows", str(round(ROWS_PER_SCALE * scale)))
-        connection.sql(rows).write_csv(str(path), header=True)
-
-
-EVENTS = Workload("events", lambda: [Table("events", COLUMNS)], queries, generate)
+EVENTS = Workload(
+    "events", lambda: [Table("events", COLUMNS)], queries, generator(DRAW, ROWS, ROWS_PER_SCALE)
+)

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from bench.duck import literal
+from bench.engine import literal
 from bench.workload import Query, Table, Workload
 from bench.workloads.extension import fetch_pairs
 

@@ -1,0 +1,21 @@
+-- filter: 1,000 adjacent rows pass a filter that prunes nothing, and go to a costly function
+SELECT count(*), sum(score(id, $rounds)) FROM visits WHERE note LIKE '%complaint%';
+
+-- hot_key: 2,000 adjacent rows each match half of the other table, and the aggregate is cheap
+SELECT count(*), sum(amount * price) FROM visits JOIN offers USING (product);
+
+-- one_row: one row has a million matches, which go to a function
+SELECT count(*), sum(score(visits.id + members.id, 10)) FROM visits JOIN members USING (club);
+
+-- small_table: a costly function of a table that has less than one block
+SELECT count(*), sum(score(id, $rounds)) FROM few_visits;
+
+-- insert: all new rows come from 2,000 adjacent ones
+INSERT INTO mailings
+SELECT id, amount, note, code, amount - discount FROM visits JOIN coupons USING (product);
+
+-- unequal_cost: 2,000 costly rows at the table's start, and 2,000 cheap ones at its end
+SELECT count(*), sum(score(id, effort)) FROM visits WHERE note LIKE '%audit%';
+
+-- sleep: as "filter", but the function waits as if for another service
+SELECT count(*), sum(look_up(id)) FROM visits WHERE note LIKE '%complaint%';
