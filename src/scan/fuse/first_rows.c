@@ -33,15 +33,23 @@ key_var(const Plan *node, FlakeEqualColumns keys, int index)
 }
 
 bool
-flake_can_redistribute(const Plan *node, FlakeEqualColumns keys)
+flake_can_sort_anew(const Plan *node)
 {
 	const Sort *sort = (const Sort *) outerPlan(node);
 
-	if (keys.columns == NIL || !(IsA(sort, Sort) || IsA(sort, IncrementalSort)))
+	if (!IsA(sort, Sort) && !IsA(sort, IncrementalSort))
 		return false;
 	for (int i = 0; i < sort->numCols; i++)
 		if (sort->collations[i] != flake_outer_var(node, sort->sortColIdx[i])->varcollid)
 			return false;
+	return true;
+}
+
+bool
+flake_can_redistribute(const Plan *node, FlakeEqualColumns keys)
+{
+	if (keys.columns == NIL || !flake_can_sort_anew(node))
+		return false;
 	for (int i = 0; i < list_length(keys.columns); i++)
 		if (!op_hashjoinable(list_nth_oid(keys.operators, i), key_var(node, keys, i)->vartype))
 			return false;

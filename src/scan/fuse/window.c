@@ -1,8 +1,9 @@
 /*
  * Translates WindowAgg. Nodes that lie directly on each other share one sort, and are translated
  * together. If all of them partition by some columns, each process sorts and computes its own share
- * of the partitions. Otherwise, or if the order is needed, the leader computes them from rows in
- * order.
+ * of the partitions, and a piece of those that are too large. Without such columns it gets only a
+ * piece, if the functions allow that. Otherwise, or if the order is needed, the leader computes
+ * them from rows in order.
  */
 #include "postgres.h"
 
@@ -13,10 +14,14 @@
 #include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 
+#include "src/base/settings.h"
 #include "src/scan/expr/function.h"
 #include "src/scan/fuse/window.h"
 #include "src/scan/fuse/window_calls.h"
+#include "src/scan/fuse/window_halo.h"
 #include "src/scan/parallel/exchange.h"
+#include "src/scan/plan/plan.h"
+#include "src/scan/sort/plan.h"
 #include "src/scan/sort/sort.h"
 #include "src/scan/window/plan.h"
 
@@ -191,7 +196,7 @@ used_columns(const WindowAgg *node)
 	return flake_collect_vars(NIL, (Node *) exprs, OUTER_VAR);
 }
 
-/* Each process gets whole partitions, and sorts them. */
+/* Each process gets whole partitions and maybe a piece of others, and sorts them. */
 static FlakePlan *
 plan_shared_input(FlakeFuser *fuser, const Plan *node, FlakeEqualColumns keys, List **columns)
 {
@@ -204,7 +209,9 @@ plan_shared_input(FlakeFuser *fuser, const Plan *node, FlakeEqualColumns keys, L
 	while (clustered < list_length(order) && flake_sorts_by_key(list_nth(order, clustered), keys))
 		clustered++;
 	input = flake_fuse_input(fuser, outerPlan(node), *columns, (FlakeNeeds){0});
-	return flake_plan_local_sort(flake_plan_exchange_by(input, keys), order, clustered);
+	input = flake_plan_local_sort(flake_plan_exchange_by(input, keys), order, clustered);
+	((FlakeSortPlan *) input)->may_spread = true;
+	return input;
 }
 
 static bool
@@ -255,27 +262,69 @@ plan_leader_input(FlakeFuser *fuser, List *stack, List *columns, FlakeNeeds need
 	return input->ordered ? input : flake_plan_exchange(input, NIL, NIL);
 }
 
+/* The leader's way has a parallel sort, and may stop early, so this one must be sure to pay. */
+static bool
+can_compute_pieces(List *stack, FlakeNeeds needs)
+{
+	ListCell *cell;
+
+	if (flake_skew_handling == FLAKE_SKEW_OFF || needs.order || needs.may_stop || needs.limit)
+		return false;
+	foreach(cell, stack)
+	{
+		const WindowAgg *node = lfirst(cell);
+
+		if ((node->runCondition != NIL && node->partNumCols == 0) ||
+			(node->partNumCols == 0 && flake_window_halo(node) == FLAKE_NEEDS_WHOLE_PARTITIONS) ||
+			flake_needs_leader((Node *) list_make4(node->plan.targetlist, node->plan.qual,
+												   node->startOffset, node->endOffset)))
+			return false;
+	}
+	return true;
+}
+
+static FlakeWindowPlan *
+plan_window(const WindowAgg *node, FlakePlan *input, List *columns, bool may_get_piece)
+{
+	FlakeWindowPlan *plan = (FlakeWindowPlan *) flake_plan_window(node, input, columns);
+
+	plan->may_get_piece = may_get_piece;
+	plan->halo = flake_window_halo(node);
+	return plan;
+}
+
 static FlakePlan *
 fuse_stack(FlakeFuser *fuser, List *stack, FlakeNeeds needs)
 {
 	const WindowAgg *bottom = llast(stack);
 	FlakeEqualColumns keys = partition_columns(linitial(stack));
 	List *columns = used_columns(bottom);
-	FlakePlan *plan;
+	bool has_pieces = can_compute_pieces(stack, needs);
+	bool is_shared;
+	FlakePlan *input;
+	FlakeWindowPlan *plan;
 
 	for (int i = 1; i < list_length(stack); i++)
 		keys = common_keys(list_nth(stack, i), keys);
-	if (!needs.order && !needs.may_stop && flake_can_redistribute(&bottom->plan, keys))
-		plan = plan_shared_input(fuser, &bottom->plan, keys, &columns);
-	else
-		plan = plan_leader_input(fuser, stack, columns, needs);
-	plan = flake_plan_window(bottom, plan, columns);
+	is_shared = !needs.order && !needs.may_stop && flake_can_redistribute(&bottom->plan, keys);
+	if (!is_shared && has_pieces && flake_can_sort_anew(&bottom->plan))
+	{
+		keys = (FlakeEqualColumns){0};
+		is_shared = true;
+	}
+	has_pieces &= !flake_node_may_be_ordered(outerPlan(bottom));
+	input = is_shared ? plan_shared_input(fuser, &bottom->plan, keys, &columns)
+					  : plan_leader_input(fuser, stack, columns, needs);
+	has_pieces &= input->kind == &flake_exchange_kind;
+	plan = plan_window(bottom, input, columns, is_shared || has_pieces);
+	plan->needs_no_exchange = has_pieces;
 	for (int i = list_length(stack) - 2; i >= 0; i--)
 	{
 		columns = used_columns(list_nth(stack, i));
-		plan = flake_plan_window(list_nth(stack, i), flake_plan_project(plan, columns), columns);
+		plan = plan_window(list_nth(stack, i), flake_plan_project(&plan->base, columns), columns,
+						   plan->may_get_piece);
 	}
-	return plan;
+	return &plan->base;
 }
 
 FlakePlan *

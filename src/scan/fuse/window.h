@@ -16,6 +16,9 @@ typedef struct FlakeEqualColumns
 extern FlakeEqualColumns flake_equal_columns(int count, const AttrNumber *columns,
 											 const Oid *operators);
 
+/* Is the node's child a sort that flake_child_order() describes? */
+extern bool flake_can_sort_anew(const Plan *node);
+
 /* Can the node's rows be spread by a hash of these, and sorted anew as its child sorts them? */
 extern bool flake_can_redistribute(const Plan *node, FlakeEqualColumns keys);
 

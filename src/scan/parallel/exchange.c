@@ -25,6 +25,8 @@ typedef struct Exchange
 	FlakeHashKey *keys;
 	int key_count;
 	bool is_skipped;
+	FlakeExchangeFilter filter; /* or NULL */
+	void *filter_state;
 	FlakeChannel *channel; /* NULL if rows stay where they are */
 	bool input_ended;
 	FlakeArena *arena;
@@ -47,6 +49,14 @@ flake_exchange_skip(FlakeStage *exchange)
 	((Exchange *) exchange)->is_skipped = true;
 }
 
+void
+flake_exchange_filter(FlakeStage *exchange, FlakeExchangeFilter filter, void *state)
+{
+	flake_stage_prepare(exchange);
+	((Exchange *) exchange)->filter = filter;
+	((Exchange *) exchange)->filter_state = state;
+}
+
 static void
 init_exchange(FlakeStage *stage)
 {
@@ -66,6 +76,7 @@ static void
 prepare_exchange(FlakeStage *stage)
 {
 	((Exchange *) stage)->is_skipped = false;
+	((Exchange *) stage)->filter = NULL;
 }
 
 static void
@@ -106,9 +117,13 @@ send_foreign_rows(Exchange *exchange, FlakeStage *input, FlakeBatch *batch)
 	FlakeStage *stage = &exchange->relay.base;
 	int self = flake_own_process(stage);
 	int *counts = flake_arena_zeroed(exchange->arena, sizeof(int) * flake_processes(stage));
-	const FlakeVector *columns = flake_stage_targets(input, batch, 0, input->target_count);
-	FlakePosition **rows = route(exchange, columns, batch->count, counts);
+	FlakePosition **rows;
 
+	if (exchange->filter &&
+		(batch = exchange->filter(exchange->filter_state, input, batch)) == NULL)
+		return NULL;
+	rows = route(exchange, flake_stage_targets(input, batch, 0, input->target_count), batch->count,
+				 counts);
 	for (int process = 0; process < flake_processes(stage); process++)
 	{
 		if (process == self || counts[process] == 0)

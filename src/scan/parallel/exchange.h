@@ -16,4 +16,8 @@ extern FlakePlan *flake_plan_exchange(FlakePlan *input, List *operators, List *c
 /* Before it is opened, in all processes: rows stay where they are in this execution. */
 extern void flake_exchange_skip(FlakeStage *exchange);
 
+/* Likewise: each batch of its input goes through "filter", which returns the rest of it or NULL. */
+typedef FlakeBatch *(*FlakeExchangeFilter)(void *state, FlakeStage *input, FlakeBatch *batch);
+extern void flake_exchange_filter(FlakeStage *exchange, FlakeExchangeFilter filter, void *state);
+
 #endif

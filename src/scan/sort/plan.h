@@ -14,6 +14,7 @@ typedef struct FlakeSortPlan
 	List *keys;	   /* as in sort.h */
 	int clustered; /* of the first keys */
 	bool is_local;
+	bool may_spread; /* dominant keys, as in spread.h; its input is an exchange */
 
 	Expr *limit_count; /* or NULL */
 	Expr *limit_offset;
@@ -34,11 +35,15 @@ extern char *flake_explain_sort_key(FlakeExplain *explain, const FlakePlan *plan
 
 extern void flake_sort_explain(FlakeExplain *explain, FlakeStage *stage);
 
+/* Is it past the keys that stay whole, so that any rows from now on are of its piece? */
+extern bool flake_sort_is_at_piece(const FlakeStage *stage);
+
 /* In FlakeCounters.own. */
 typedef enum FlakeSortCounter
 {
 	FLAKE_SORT_RUNS,
-	FLAKE_SORT_ROWS_DROPPED /* by their keys alone */
+	FLAKE_SORT_ROWS_DROPPED, /* by their keys alone */
+	FLAKE_SORT_ROWS_REDISTRIBUTED
 } FlakeSortCounter;
 
 #endif

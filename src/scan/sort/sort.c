@@ -1,23 +1,24 @@
 /*
  * The stage that sorts. Each process sorts its own rows, and unless the sort is local the workers
- * then send theirs to the leader, which merges them.
+ * then send theirs to the leader, which merges them. One that spreads dominant keys sorts twice:
+ * first the keys that stay whole, and then its piece of the others.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
+#include "src/base/settings.h"
 #include "src/scan/engine.h"
-#include "src/scan/expr/hash.h"
 #include "src/scan/memory/parts.h"
 #include "src/scan/operator/wire.h"
 #include "src/scan/parallel/channel.h"
 #include "src/scan/prune/sieve.h"
-#include "src/scan/sort/buckets.h"
 #include "src/scan/sort/merge.h"
 #include "src/scan/sort/plan.h"
-#include "src/scan/sort/sorter.h"
+#include "src/scan/sort/spread.h"
 #include "src/scan/sort/top_n.h"
 
 typedef struct SortStage
@@ -30,13 +31,14 @@ typedef struct SortStage
 	FlakeSortKeys keys;
 	FlakeType *types;
 	int column_count;
-	FlakeHashKey *hash_keys;
-	int *hashed_columns;
-	int hash_key_count;
+	FlakeClusterKeys cluster;
 
 	/* Of an execution. */
 	FlakeSorter *sorter;
+	MemoryContext sorter_context;
 	FlakeSource *sorted;
+	FlakeSpread *spread; /* while rows may be held */
+	bool is_at_piece;
 	FlakeChannel *to_leader; /* in a worker */
 	List *workers;			 /* in the leader, of WorkerRows */
 	uint64 rows_left;
@@ -73,12 +75,12 @@ init_sort(FlakeStage *stage)
 static void
 cluster_key(SortStage *sort, FlakeSortKey *key, Oid equals_operator)
 {
-	FlakeHashKey *hash_key = &sort->hash_keys[sort->hash_key_count];
+	FlakeHashKey *hash_key = &sort->cluster.keys[sort->cluster.count];
 
 	if (!op_hashjoinable(equals_operator, key->type.oid))
 		return;
 	flake_hash_key_init(hash_key, key->type, equals_operator, false, key->collation);
-	sort->hashed_columns[sort->hash_key_count++] = key->column;
+	sort->cluster.columns[sort->cluster.count++] = key->column;
 	if (hash_key->equality == FLAKE_EQUALITY_BYTES || hash_key->equality == FLAKE_EQUALITY_PADDED)
 	{
 		key->ordering = FLAKE_ORDER_BYTES;
@@ -97,9 +99,8 @@ make_keys(SortStage *sort, const FlakeStage *input)
 	sort->column_count = input->target_count;
 	sort->types = palloc((sort->column_count + 1) * sizeof(FlakeType));
 	memcpy(sort->types, input->target_types, sort->column_count * sizeof(FlakeType));
-	sort->hash_keys = palloc(plan->clustered * sizeof(FlakeHashKey));
-	sort->hashed_columns = palloc(plan->clustered * sizeof(int));
-	sort->hash_key_count = 0;
+	sort->cluster = (FlakeClusterKeys){.keys = palloc(plan->clustered * sizeof(FlakeHashKey)),
+									   .columns = palloc(plan->clustered * sizeof(int))};
 	for (int index = 0; index < count; index++)
 	{
 		const SortGroupClause *clause = list_nth(plan->keys, index);
@@ -109,7 +110,7 @@ make_keys(SortStage *sort, const FlakeStage *input)
 		if (index < plan->clustered)
 			cluster_key(sort, &keys[index], clause->eqop);
 	}
-	if (sort->hash_key_count > 0)
+	if (sort->cluster.count > 0)
 	{
 		*--keys = (FlakeSortKey){.column = sort->column_count,
 								 .type = flake_type(INT4OID),
@@ -142,20 +143,14 @@ static const FlakeVector *
 stored_columns(const SortStage *sort, FlakeStage *input, FlakeBatch *batch)
 {
 	FlakeVector *columns = flake_arena_array(batch->arena, FlakeVector, sort->column_count);
-	FlakeVector *hashed = flake_arena_array(batch->arena, FlakeVector, sort->hash_key_count);
-	uint64 *hashes;
 
 	for (int target = 0; target < input->target_count; target++)
 		columns[target] = *flake_stage_target(input, batch, target);
-	if (sort->hash_key_count == 0)
-		return columns;
-	for (int key = 0; key < sort->hash_key_count; key++)
-		hashed[key] = columns[sort->hashed_columns[key]];
-	hashes =
-		flake_hash_keys(sort->hash_keys, hashed, sort->hash_key_count, batch->count, batch->arena);
-	for (int row = 0; row < batch->count; row++)
-		hashes[row] >>= 64 - FLAKE_CLUSTER_HASH_BITS;
-	columns[input->target_count] = (FlakeVector){.kind = FLAKE_INT, .lanes = hashes};
+	if (sort->cluster.count > 0)
+		columns[input->target_count] =
+			(FlakeVector){.kind = FLAKE_INT,
+						  .lanes = flake_cluster_hashes(sort->cluster, columns, NULL, batch->count,
+														batch->arena)};
 	return columns;
 }
 
@@ -233,6 +228,62 @@ merge_workers(SortStage *sort, FlakeChannel *channel)
 }
 
 static void
+start_sorter(SortStage *sort, FlakeSortLimit limit)
+{
+	sort->sorter_context =
+		AllocSetContextCreate(sort->base.context, "flake sorter", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(sort->sorter_context);
+	sort->sorter = flake_sorter_create(&sort->base.account, sort->types, sort->column_count,
+									   sort->keys, limit);
+	MemoryContextSwitchTo(sort->base.context);
+}
+
+static void
+finish_sorter(SortStage *sort)
+{
+	MemoryContextSwitchTo(sort->sorter_context);
+	sort->sorted = flake_sorter_finish(sort->sorter);
+	MemoryContextSwitchTo(sort->base.context);
+	sort->base.counters.own[FLAKE_SORT_RUNS] += flake_sorter_runs(sort->sorter);
+}
+
+static void
+end_sorter(SortStage *sort)
+{
+	if (sort->sorter == NULL)
+		return;
+	flake_sorter_end(sort->sorter);
+	sort->sorter = NULL;
+	MemoryContextDelete(sort->sorter_context);
+	flake_account_set(&sort->base.account, 0);
+}
+
+static void
+end_spread(SortStage *sort)
+{
+	if (sort->spread != NULL)
+		flake_spread_end(sort->spread);
+	sort->spread = NULL;
+}
+
+static void
+sort_piece(SortStage *sort)
+{
+	end_sorter(sort);
+	start_sorter(sort, FLAKE_NO_LIMIT);
+	flake_spread_deal(sort->spread, sort->sorter);
+	end_spread(sort);
+	finish_sorter(sort);
+	sort->is_at_piece = true;
+}
+
+bool
+flake_sort_is_at_piece(const FlakeStage *stage)
+{
+	return ((const SortStage *) stage)->is_at_piece;
+}
+
+static void
 open_sort(FlakeStage *stage)
 {
 	SortStage *sort = (SortStage *) stage;
@@ -241,12 +292,17 @@ open_sort(FlakeStage *stage)
 
 	if (sort->keys.keys == NULL)
 		make_keys(sort, input);
-	sort->sorter =
-		flake_sorter_create(&stage->account, sort->types, sort->column_count, sort->keys, limit);
+	if (plan_of(sort)->may_spread && stage->team && flake_skew_handling != FLAKE_SKEW_OFF)
+		sort->spread = flake_spread_create(stage, sort->keys, sort->cluster);
+	start_sorter(sort, limit);
 	read_input(sort, input, limit);
-	sort->sorted = flake_sorter_finish(sort->sorter);
-	stage->counters.own[FLAKE_SORT_RUNS] += flake_sorter_runs(sort->sorter);
+	if (sort->spread != NULL && !flake_spread_agree(sort->spread))
+		end_spread(sort);
+	finish_sorter(sort);
+	if (sort->spread != NULL)
+		sort->sorted = flake_spread_sift(sort->spread, sort->sorted);
 
+	sort->is_at_piece = false;
 	sort->rows_left = limit.with_ties ? FLAKE_ALL_ROWS : limit.rows;
 	sort->to_leader = NULL;
 	sort->workers = NIL;
@@ -311,6 +367,11 @@ advance_sort(FlakeStage *stage)
 		return 0;
 	}
 	count = next_block(sort);
+	if (count == 0 && sort->spread != NULL)
+	{
+		sort_piece(sort);
+		count = next_block(sort);
+	}
 	if (count == 0)
 		drain_workers(sort);
 	return count;
@@ -328,11 +389,8 @@ load_sorted(FlakeStage *stage, int column, const FlakePosition *positions, int c
 static void
 close_sort(FlakeStage *stage)
 {
-	SortStage *sort = (SortStage *) stage;
-
-	if (sort->sorter != NULL)
-		flake_sorter_end(sort->sorter);
-	sort->sorter = NULL;
+	end_spread((SortStage *) stage);
+	end_sorter((SortStage *) stage);
 }
 
 static int

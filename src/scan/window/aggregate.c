@@ -9,6 +9,7 @@
 #include "utils/fmgroids.h"
 
 #include "src/scan/fuse/fuse.h"
+#include "src/scan/parallel/channel.h"
 #include "src/scan/window/aggregate.h"
 
 /* Does each row lie in its own frame, so that PostgreSQL evaluates the arguments for all rows? */
@@ -30,6 +31,84 @@ flake_window_aggregate_open(FlakeWindowFunction *function, FlakePages *pages, bo
 	if (self->leaving.program != NULL)
 		flake_arguments_open(&self->leaving, pages, all_rows);
 	self->covered.end = -1;
+	self->piece_end = PG_INT64_MAX;
+}
+
+bool
+flake_window_states_join(const WindowFunc *call)
+{
+	return call->winfnoid == F_COUNT_ || call->winfnoid == F_COUNT_ANY ||
+		   flake_is_exact_sum(call) || flake_is_extreme(call);
+}
+
+/* Each process's state for its "rows", which is empty if it has none. */
+static FlakeString *
+share_states(FlakeWindowAggregate *self, const FlakeWindowPiece *piece, FlakeRowRange rows,
+			 const FlakeSliding *sliding)
+{
+	FlakeString state = flake_empty_string;
+
+	if (rows.first < rows.end)
+	{
+		sliding->restart(self);
+		sliding->add(self, rows.first, rows.end);
+		state = sliding->pack(self, piece->arena);
+	}
+	return flake_all_gather(piece->stage, state, piece->arena);
+}
+
+static void
+collect_states_after(FlakeWindowAggregate *self, const FlakeWindowPiece *piece, FlakeLevel level,
+					 const FlakeSliding *sliding)
+{
+	FlakeString *states = share_states(self, piece, flake_piece_head(piece, level), sliding);
+	MemoryContext caller = MemoryContextSwitchTo(piece->stage->context);
+
+	self->piece_end = piece->extent.rows.end;
+	self->states_after = NIL;
+	for (int process = flake_own_process(piece->stage) + 1; process < flake_processes(piece->stage);
+		 process++)
+	{
+		if (states[process].length > 0 && flake_piece_meets(piece, process, level))
+			self->states_after = lappend(self->states_after, &states[process]);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* A frame that does not start with its partition lies within the halo. */
+void
+flake_window_aggregate_resume(FlakeWindowAggregate *self, const FlakeWindowPiece *piece,
+							  const FlakeSliding *sliding)
+{
+	int options = ((const FlakeWindowPlan *) piece->stage->plan)->frame_options;
+	const FlakeString *states;
+
+	if (!(options & FRAMEOPTION_START_UNBOUNDED_PRECEDING))
+		return;
+	if (options & FRAMEOPTION_END_UNBOUNDED_FOLLOWING)
+		collect_states_after(self, piece, FLAKE_LEVEL_PARTITION, sliding);
+	else if (!(options & FRAMEOPTION_ROWS))
+		collect_states_after(self, piece, FLAKE_LEVEL_PEERS, sliding);
+
+	states = share_states(self, piece, flake_piece_tail(piece), sliding);
+	sliding->restart(self);
+	for (int process = 0; process < flake_own_process(piece->stage); process++)
+	{
+		if (states[process].length > 0 && flake_piece_meets(piece, process, FLAKE_LEVEL_PARTITION))
+			sliding->join(self, states[process]);
+	}
+	self->covered = (FlakeRowRange){piece->extent.around[FLAKE_LEVEL_PARTITION].first,
+									piece->extent.rows.first};
+}
+
+void
+flake_aggregate_past_piece(FlakeWindowAggregate *self, int64 first, const FlakeSliding *sliding)
+{
+	ListCell *cell;
+
+	sliding->add(self, first, self->piece_end);
+	foreach(cell, self->states_after)
+		sliding->join(self, *(FlakeString *) lfirst(cell));
 }
 
 void
@@ -185,8 +264,27 @@ repeat_count(FlakeWindowAggregate *self, int index)
 	((Count *) self)->results[index] = ((Count *) self)->results[index - 1];
 }
 
-static const FlakeSliding counting = {restart_count, add_to_count, remove_from_count,
-									  true,			 finish_count, repeat_count};
+static FlakeString
+pack_count(FlakeWindowAggregate *self, FlakeArena *arena)
+{
+	return flake_string_copy((FlakeString){(const char *) &((Count *) self)->count, sizeof(int64)},
+							 arena);
+}
+
+static void
+join_count(FlakeWindowAggregate *self, FlakeString state)
+{
+	((Count *) self)->count += *(const int64 *) state.data;
+}
+
+static const FlakeSliding counting = {restart_count, add_to_count, remove_from_count, true,
+									  finish_count,	 repeat_count, pack_count,		  join_count};
+
+static void
+resume_counts(FlakeWindowFunction *function, const FlakeWindowPiece *piece)
+{
+	flake_window_aggregate_resume((FlakeWindowAggregate *) function, piece, &counting);
+}
 
 static void
 compute_counts(FlakeWindowFunction *function, const FlakeSpan *span)
@@ -225,6 +323,7 @@ flake_window_count(FlakeStage *stage, const WindowFunc *call, List *arguments)
 	self = palloc0(sizeof(Count));
 	flake_window_aggregate_init(&self->base, stage, flake_filtered_argument(call, arguments),
 								arguments != NIL);
+	self->base.base.resume = arguments != NIL ? resume_counts : NULL;
 	self->base.base.compute = arguments != NIL ? compute_counts : compute_frame_sizes;
 	return &self->base.base;
 }

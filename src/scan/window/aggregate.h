@@ -18,6 +18,10 @@ typedef struct FlakeWindowAggregate
 	bool rows_leave;
 	FlakeRowRange covered; /* by the state; the end is -1 if it is of no use */
 	bool *nulls;		   /* of the span's results */
+
+	/* The rows from "piece_end" on are not at hand, but summed up in these FlakeStrings. */
+	int64 piece_end;
+	List *states_after;
 } FlakeWindowAggregate;
 
 /* Constant, and given to flake_slide() by name, so that all of it is inlined. */
@@ -35,6 +39,10 @@ typedef struct FlakeSliding
 	/* These set one result of the span: from the state, and to the result before it. */
 	void (*finish)(FlakeWindowAggregate *self, int index);
 	void (*repeat)(FlakeWindowAggregate *self, int index);
+
+	/* Optional: the state for another process, and adding that as if its rows entered. */
+	FlakeString (*pack)(FlakeWindowAggregate *self, FlakeArena *arena);
+	void (*join)(FlakeWindowAggregate *self, FlakeString state);
 } FlakeSliding;
 
 /* Sets all of "base" but compute(). "rereads" says whether remove() looks at the arguments. */
@@ -45,6 +53,14 @@ extern void flake_window_aggregate_open(FlakeWindowFunction *function, FlakePage
 
 /* For an aggregate that ignores NULLs: its only argument, or NULL where its FILTER fails. */
 extern List *flake_filtered_argument(const WindowFunc *call, List *arguments);
+
+/* As resume(), for an aggregate that can pack its state. */
+extern void flake_window_aggregate_resume(FlakeWindowAggregate *self, const FlakeWindowPiece *piece,
+										  const FlakeSliding *sliding);
+
+/* Adds the rows from "first" to the end of the piece, and then the states after it. */
+extern void flake_aggregate_past_piece(FlakeWindowAggregate *self, int64 first,
+									   const FlakeSliding *sliding);
 
 static FLAKE_INLINE void
 flake_slide_to(FlakeWindowAggregate *self, int64 head, int64 tail, const FlakeSliding *sliding)
@@ -58,7 +74,10 @@ flake_slide_to(FlakeWindowAggregate *self, int64 head, int64 tail, const FlakeSl
 		sliding->restart(self);
 		covered.end = head;
 	}
-	sliding->add(self, covered.end, tail);
+	if (likely(sliding->join == NULL || tail <= self->piece_end))
+		sliding->add(self, covered.end, tail);
+	else if (covered.end < tail)
+		flake_aggregate_past_piece(self, covered.end, sliding);
 	self->covered = (FlakeRowRange){head, tail};
 }
 

@@ -22,6 +22,7 @@
 
 typedef enum Outcome
 {
+	NO_SUM,
 	BIGINT_SUM,
 	NUMERIC_SUM,
 	AVERAGE
@@ -101,7 +102,7 @@ rescale_or_set_aside(Sum *self, int128 value, int scale, int display_scale)
 }
 
 static void
-add_at_scale(Sum *self, int64 value, int scale, int display_scale)
+add_at_scale(Sum *self, int128 value, int scale, int display_scale)
 {
 	int before = self->scale;
 
@@ -309,8 +310,42 @@ repeat_sum(FlakeWindowAggregate *aggregate, int index)
 	flake_numerics_repeat(&((Sum *) aggregate)->results, index);
 }
 
-static const FlakeSliding summing = {restart_sum, add_to_sum, remove_from_sum,
-									 true,		  finish_sum, repeat_sum};
+/* The struct as it is, of which only the numbers are read, and then the rest. */
+static FlakeString
+pack_sum(FlakeWindowAggregate *aggregate, FlakeArena *arena)
+{
+	Sum *self = (Sum *) aggregate;
+	Size size = sizeof(Sum) + (self->rest ? VARSIZE(self->rest) : 0);
+	char *state = memcpy(flake_arena_alloc(arena, size), self, sizeof(Sum));
+
+	if (self->rest != NULL)
+		memcpy(state + sizeof(Sum), self->rest, VARSIZE(self->rest));
+	return (FlakeString){state, (uint32) size};
+}
+
+static void
+join_sum(FlakeWindowAggregate *aggregate, FlakeString state)
+{
+	Sum *self = (Sum *) aggregate;
+	const Sum *other = (const Sum *) state.data;
+
+	tally(self, other->count, other->display_scale);
+	add_at_scale(self, other->sum, other->scale, other->display_scale);
+	self->special_count += other->special_count;
+	for (int special = 0; special < SPECIALS; special++)
+		self->specials[special] += other->specials[special];
+	if (state.length > sizeof(Sum))
+		add_to_rest(self, PointerGetDatum(other + 1));
+}
+
+static const FlakeSliding summing = {restart_sum, add_to_sum, remove_from_sum, true,
+									 finish_sum,  repeat_sum, pack_sum,		   join_sum};
+
+static void
+resume_sums(FlakeWindowFunction *function, const FlakeWindowPiece *piece)
+{
+	flake_window_aggregate_resume((FlakeWindowAggregate *) function, piece, &summing);
+}
 
 static void
 compute_sums(FlakeWindowFunction *function, const FlakeSpan *span)
@@ -332,33 +367,44 @@ open_sum(FlakeWindowFunction *function, FlakePages *pages, bool all_rows)
 	flake_window_aggregate_open(function, pages, all_rows);
 }
 
-FlakeWindowFunction *
-flake_window_exact_sum(FlakeStage *stage, const WindowFunc *call, List *arguments)
+static Outcome
+outcome_of(const WindowFunc *call)
 {
-	Outcome outcome;
-	Sum *self;
-
 	switch (call->winfnoid)
 	{
 		case F_SUM_INT2:
 		case F_SUM_INT4:
 		case F_SUM_INT8:
 		case F_SUM_NUMERIC:
-			outcome = call->wintype == INT8OID ? BIGINT_SUM : NUMERIC_SUM;
-			break;
+			return call->wintype == INT8OID ? BIGINT_SUM : NUMERIC_SUM;
 		case F_AVG_INT2:
 		case F_AVG_INT4:
 		case F_AVG_INT8:
 		case F_AVG_NUMERIC:
-			outcome = AVERAGE;
-			break;
+			return AVERAGE;
 		default:
-			return NULL;
+			return NO_SUM;
 	}
+}
+
+bool
+flake_is_exact_sum(const WindowFunc *call)
+{
+	return outcome_of(call) != NO_SUM;
+}
+
+FlakeWindowFunction *
+flake_window_exact_sum(FlakeStage *stage, const WindowFunc *call, List *arguments)
+{
+	Sum *self;
+
+	if (!flake_is_exact_sum(call))
+		return NULL;
 	self = palloc0(sizeof(Sum));
-	self->outcome = outcome;
+	self->outcome = outcome_of(call);
 	flake_window_aggregate_init(&self->base, stage, flake_filtered_argument(call, arguments), true);
 	self->base.base.open = open_sum;
+	self->base.base.resume = resume_sums;
 	self->base.base.compute = compute_sums;
 	return &self->base.base;
 }

@@ -237,8 +237,44 @@ repeat_extreme(FlakeWindowAggregate *aggregate, int index)
 	flake_numerics_repeat(&((Extreme *) aggregate)->results, index);
 }
 
+/* The best candidate and its bytes, or nothing. */
+static FlakeString
+pack_extreme(FlakeWindowAggregate *aggregate, FlakeArena *arena)
+{
+	Extreme *self = (Extreme *) aggregate;
+	const Candidate *best;
+	Candidate *packed;
+
+	if (self->front == self->back)
+		return flake_empty_string;
+	best = &self->queue[self->front];
+	packed = flake_arena_alloc(arena, sizeof(Candidate) + best->length);
+	*packed = *best;
+	if (best->in_bytes)
+		memcpy(packed + 1, best->data, best->length);
+	return (FlakeString){(const char *) packed, sizeof(Candidate) + best->length};
+}
+
+static void
+join_extreme(FlakeWindowAggregate *aggregate, FlakeString state)
+{
+	Extreme *self = (Extreme *) aggregate;
+	Candidate candidate = *(const Candidate *) state.data;
+
+	if (candidate.in_bytes)
+		candidate.data = state.data + sizeof(Candidate);
+	offer(self, candidate, self->kind);
+}
+
 static const FlakeSliding queueing = {restart_queue, add_to_queue,	 remove_from_queue,
-									  false,		 finish_extreme, repeat_extreme};
+									  false,		 finish_extreme, repeat_extreme,
+									  pack_extreme,	 join_extreme};
+
+static void
+resume_extremes(FlakeWindowFunction *function, const FlakeWindowPiece *piece)
+{
+	flake_window_aggregate_resume((FlakeWindowAggregate *) function, piece, &queueing);
+}
 
 static const FlakeString *
 string_results(const Extreme *self)
@@ -293,12 +329,18 @@ direction_of(const WindowFunc *call)
 	return 0;
 }
 
+bool
+flake_is_extreme(const WindowFunc *call)
+{
+	return direction_of(call) != 0;
+}
+
 FlakeWindowFunction *
 flake_window_extreme(FlakeStage *stage, const WindowFunc *call, List *arguments)
 {
 	Extreme *self;
 
-	if (direction_of(call) == 0)
+	if (!flake_is_extreme(call))
 		return NULL;
 	self = palloc0(sizeof(Extreme));
 	self->kind = flake_type(call->wintype).kind;
@@ -309,6 +351,7 @@ flake_window_extreme(FlakeStage *stage, const WindowFunc *call, List *arguments)
 	flake_window_aggregate_init(&self->base, stage, flake_filtered_argument(call, arguments),
 								false);
 	self->base.base.open = open_extreme;
+	self->base.base.resume = resume_extremes;
 	self->base.base.compute = compute_extremes;
 	return &self->base.base;
 }

@@ -5,7 +5,7 @@
 #ifndef FLAKE_WINDOW_FUNCTION_H
 #define FLAKE_WINDOW_FUNCTION_H
 
-#include "src/scan/window/span.h"
+#include "src/scan/window/piece.h"
 
 typedef struct FlakeWindowFunction FlakeWindowFunction;
 
@@ -14,6 +14,12 @@ struct FlakeWindowFunction
 {
 	/* Starts an execution, in its context. With "all_rows", no row's result goes unused. */
 	void (*open)(FlakeWindowFunction *self, FlakePages *pages, bool all_rows);
+
+	/*
+	 * Optional, before the first span of a piece if any partition is split: takes up where the
+	 * pieces before leave off. All processes call it, with a current context as for compute().
+	 */
+	void (*resume)(FlakeWindowFunction *self, const FlakeWindowPiece *piece);
 
 	/* Sets "result" in the span's arena. It may leak into the current context, and reset it. */
 	void (*compute)(FlakeWindowFunction *self, const FlakeSpan *span);
@@ -47,5 +53,7 @@ extern FlakeWindowFunctionMaker flake_window_any_aggregate;
 
 extern bool flake_is_ranking_function(Oid function);
 extern bool flake_is_navigation_function(Oid function);
+extern bool flake_is_exact_sum(const WindowFunc *call);
+extern bool flake_is_extreme(const WindowFunc *call);
 
 #endif

@@ -5,10 +5,12 @@
 
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "src/base/cpu.h"
 #include "src/base/datum.h"
 #include "src/scan/expr/equality.h"
+#include "src/scan/operator/wire.h"
 #include "src/scan/window/levels.h"
 
 typedef struct Key
@@ -145,8 +147,9 @@ mark_changes(Key *key, FlakeVector vector, int count, int64 *levels, FlakeArena 
 }
 
 const int64 *
-flake_find_levels(FlakeLevelFinder *finder, FlakeBatch *batch)
+flake_find_levels(FlakeLevelFinder *finder, FlakeBatch *batch, MemoryContext scratch)
 {
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	int64 *levels = flake_arena_zeroed(batch->arena, sizeof(int64) * batch->count);
 	ListCell *cell;
 
@@ -171,5 +174,51 @@ flake_find_levels(FlakeLevelFinder *finder, FlakeBatch *batch)
 							 batch->count - 1, finder->last_arena);
 	}
 	finder->has_last = true;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scratch);
 	return levels;
+}
+
+const int64 *
+flake_levels_starting_with(FlakeLevel first, const int64 *levels, int count, FlakeArena *arena)
+{
+	int64 *copy = memcpy(flake_arena_array(arena, int64, count), levels, sizeof(int64) * count);
+
+	copy[0] = first;
+	return copy;
+}
+
+FlakeString
+flake_pack_level_keys(const FlakeLevelFinder *finder, const FlakePageCursor *cursor, int position,
+					  FlakeArena *arena)
+{
+	int count = list_length(finder->keys);
+	FlakeVector *values = flake_arena_array(arena, FlakeVector, count);
+	FlakeString message;
+
+	for (int index = 0; index < count; index++)
+		values[index] = *flake_page_column(cursor, ((Key *) list_nth(finder->keys, index))->column);
+	flake_wire_pack(values, count, position, position + 1, arena, &message);
+	return message;
+}
+
+FlakeLevel
+flake_level_after(const FlakeLevelFinder *finder, FlakeString before, FlakeString row,
+				  FlakeArena *arena)
+{
+	int count = list_length(finder->keys);
+	FlakeVector *left = flake_arena_array(arena, FlakeVector, count);
+	FlakeVector *right = flake_arena_array(arena, FlakeVector, count);
+
+	flake_wire_unpack(before, left, count, arena);
+	flake_wire_unpack(row, right, count, arena);
+	for (int index = 0; index < count; index++)
+	{
+		Key *key = list_nth(finder->keys, index);
+
+		if (values_differ(key, value_at(key, &left[index], 0, arena),
+						  value_at(key, &right[index], 0, arena)))
+			return key->level;
+	}
+	return FLAKE_LEVEL_NONE;
 }

@@ -12,6 +12,9 @@
 /* However low the allowance, so that a frame across a page's end does not read it for each row. */
 #define FEWEST_RESIDENTS 4
 
+/* An archived page that has had to be unpacked this often stays so, if there is room. */
+#define MOST_LOADS 8
+
 FlakePages *
 flake_pages_create(FlakeStage *stage)
 {
@@ -19,6 +22,7 @@ flake_pages_create(FlakeStage *stage)
 
 	pages->stage = stage;
 	pages->input = flake_stage_input(stage, 0);
+	pages->archive.context = stage->context;
 	dlist_init(&pages->residents);
 	return pages;
 }
@@ -40,7 +44,7 @@ page_bytes(const FlakePage *page)
 static Size
 held_bytes(const FlakePages *pages)
 {
-	return pages->resident_bytes + pages->other_bytes +
+	return pages->resident_bytes + pages->other_bytes + pages->archive.reserved +
 		   sizeof(FlakePage) * list_length(pages->pages) +
 		   (pages->tape ? flake_tape_memory(pages->tape) : 0);
 }
@@ -88,14 +92,30 @@ keep_within_allowance(FlakePages *pages)
 			break;
 		if (page->pins > 0)
 			continue;
-		if (!page->is_on_tape)
+		if (!page->is_on_tape && !page->is_archived)
 			write_to_tape(pages, page);
 		unload(pages, page);
 	}
 	flake_account_set(&pages->stage->account, held_bytes(pages));
 }
 
-/* The page's message is in its arena. */
+/* Unpacking is cheaper than fresh memory. */
+static void
+unload_archived(FlakePages *pages)
+{
+	dlist_node *node = dlist_tail_node(&pages->residents);
+	FlakePage *page;
+
+	if (pages->resident_count <= FEWEST_RESIDENTS)
+		return;
+	for (int newer = 0; newer < FEWEST_RESIDENTS; newer++)
+		node = dlist_prev_node(&pages->residents, node);
+	page = dlist_container(FlakePage, recency, node);
+	if (page->is_archived && page->pins == 0 && page->loads < MOST_LOADS)
+		unload(pages, page);
+}
+
+/* The page's message is in its arena, or in the archive. */
 static void
 unpack(FlakePages *pages, FlakePage *page)
 {
@@ -117,17 +137,19 @@ read_from_tape(FlakePages *pages, FlakePage *page)
 	if (!flake_tape_next(pages->reader, &page->message))
 		elog(ERROR, "spilled rows of a window are missing");
 	page->message = flake_string_copy(page->message, &page->message_arena);
-	unpack(pages, page);
 }
 
 static FlakePage *
-append_page(FlakePages *pages, int64 first)
+create_page(FlakePages *pages, int64 first)
 {
 	FlakePage *page = palloc0(sizeof(FlakePage));
+	int index = list_length(pages->pages);
 
 	page->first = first;
 	page->message_arena.context = page->column_arena.context = pages->stage->context;
-	pages->pages = lappend(pages->pages, page);
+	while (index > 0 && ((FlakePage *) list_nth(pages->pages, index - 1))->first > first)
+		index--;
+	pages->pages = list_insert_nth(pages->pages, index, page);
 	return page;
 }
 
@@ -166,7 +188,7 @@ copy_rows(FlakePages *pages, const FlakePage *newest, int64 first)
 	columns[column_count] = (FlakeVector){.kind = FLAKE_INT, .ints = newest->levels + skipped};
 	for (int done = 0; done < batch->count;)
 	{
-		FlakePage *page = append_page(pages, first + done);
+		FlakePage *page = create_page(pages, first + done);
 
 		done = flake_wire_pack(columns, column_count + 1, done, batch->count, &page->message_arena,
 							   &page->message);
@@ -221,24 +243,70 @@ flake_pages_retain(FlakePages *pages, int64 first)
 	pfree(newest);
 }
 
+static void
+count_rows(FlakePages *pages, FlakePage *page)
+{
+	int row = page->count - 1;
+
+	page->highest_level = highest_level(page);
+	for (int level = FLAKE_LEVEL_PEERS; level <= page->highest_level; level++)
+	{
+		while (page->levels[row] < level)
+			row--;
+		pages->last_start[level] = Max(pages->last_start[level], page->first + row);
+	}
+	pages->rows = Max(pages->rows, page->first + page->count);
+	flake_account_set(&pages->stage->account, held_bytes(pages));
+}
+
 void
 flake_pages_add(FlakePages *pages, FlakeBatch *batch, const int64 *levels)
 {
-	FlakePage *page = append_page(pages, pages->rows);
-	int row = batch->count - 1;
+	FlakePage *page = create_page(pages, pages->rows);
 
 	page->count = batch->count;
 	page->batch = batch;
 	page->levels = levels;
-	page->highest_level = highest_level(page);
-	for (int level = FLAKE_LEVEL_PEERS; level <= page->highest_level; level++)
+	count_rows(pages, page);
+}
+
+void
+flake_pages_insert(FlakePages *pages, int64 first, const FlakeVector *columns, int count)
+{
+	int column_count = pages->input->target_count + 1;
+	FlakeArena *scratch = pages->stage->account.budget->scratch;
+	Size room = flake_account_allowance(&pages->stage->account) / 4 * 3;
+
+	for (int done = 0, end; done < count; done = end)
 	{
-		while (levels[row] < level)
-			row--;
-		pages->last_start[level] = page->first + row;
+		FlakePage *page = create_page(pages, first + done);
+
+		flake_arena_reset(scratch);
+		end = flake_wire_pack_compact(columns, column_count, done, count, scratch, &page->message);
+		page->is_archived = held_bytes(pages) + page->message.length <= room;
+		if (page->is_archived)
+			page->message = flake_string_copy(page->message, &pages->archive);
+		else
+			write_to_tape(pages, page);
+		page->count = end - done;
+		page->levels = columns[column_count - 1].ints + done;
+		count_rows(pages, page);
+		page->levels = NULL;
 	}
-	pages->rows += batch->count;
-	flake_account_set(&pages->stage->account, held_bytes(pages));
+}
+
+void
+flake_pages_renumber(FlakePages *pages, int64 distance)
+{
+	ListCell *cell;
+
+	foreach(cell, pages->cursors)
+		release(lfirst(cell));
+	foreach(cell, pages->pages)
+		((FlakePage *) lfirst(cell))->first += distance;
+	for (int level = 0; level < FLAKE_LEVELS; level++)
+		pages->last_start[level] += distance;
+	pages->rows += distance;
 }
 
 static int
@@ -246,9 +314,8 @@ find_page(const FlakePages *pages, int64 row)
 {
 	int low = 0;
 	int high = list_length(pages->pages) - 1;
+	const FlakePage *page;
 
-	if (row >= pages->rows || high < 0 || row < ((FlakePage *) linitial(pages->pages))->first)
-		elog(ERROR, "row " INT64_FORMAT " is not among those kept for a window", row);
 	while (low < high)
 	{
 		int middle = low + (high - low + 1) / 2;
@@ -258,6 +325,9 @@ find_page(const FlakePages *pages, int64 row)
 		else
 			high = middle - 1;
 	}
+	page = high < 0 ? NULL : list_nth(pages->pages, low);
+	if (page == NULL || row < page->first || row >= page->first + page->count)
+		elog(ERROR, "row " INT64_FORMAT " is not among those kept for a window", row);
 	return low;
 }
 
@@ -285,7 +355,11 @@ flake_page_cursor_move(FlakePageCursor *cursor, int64 row)
 		dlist_move_tail(&pages->residents, &page->recency);
 		return;
 	}
-	read_from_tape(pages, page);
+	if (!page->is_archived)
+		read_from_tape(pages, page);
+	unpack(pages, page);
+	page->loads++;
+	unload_archived(pages);
 	keep_within_allowance(pages);
 }
 

@@ -3,7 +3,7 @@
  *
  * The newest page is the input's current batch itself, so rows are copied only if they are still
  * needed when the next batch is read. Past the allowance, the pages used least recently are
- * spilled.
+ * spilled. Pages that are inserted are kept packed, and only a few are unpacked at a time.
  */
 #ifndef FLAKE_WINDOW_PAGES_H
 #define FLAKE_WINDOW_PAGES_H
@@ -31,13 +31,15 @@ typedef struct FlakePage
 
 	FlakeBatch *batch; /* of the newest page */
 
-	/* Of any other page. "columns" is NULL while it is only on the tape. */
+	/* Of any other page. "columns" is NULL while it is only on the tape or in the archive. */
 	FlakeVector *columns;
 	FlakeString message;
 	FlakeArena message_arena;
 	FlakeArena column_arena;
 	dlist_node recency;
 	int pins;
+	int loads;
+	bool is_archived;
 	bool is_on_tape;
 	FlakeTapeMark mark;
 } FlakePage;
@@ -54,7 +56,8 @@ typedef struct FlakePages
 	dlist_head residents; /* the one used last comes last */
 	int resident_count;
 	Size resident_bytes;
-	Size other_bytes; /* that the stage holds besides */
+	Size other_bytes;	/* that the stage holds besides */
+	FlakeArena archive; /* the messages of inserted pages, as far as they fit */
 	FlakeTape *tape;
 	FlakeTapeReader *reader;
 	int taped_count;
@@ -77,6 +80,16 @@ extern void flake_pages_close(FlakePages *pages);
 extern void flake_pages_retain(FlakePages *pages, int64 first);
 
 extern void flake_pages_add(FlakePages *pages, FlakeBatch *batch, const int64 *levels);
+
+/*
+ * Copies rows that have no page yet, while none is a batch. The last of "columns" has their levels.
+ * This may leave gaps, in which no row must be sought.
+ */
+extern void flake_pages_insert(FlakePages *pages, int64 first, const FlakeVector *columns,
+							   int count);
+
+/* Adds "distance" to the number of each row. */
+extern void flake_pages_renumber(FlakePages *pages, int64 distance);
 
 /* The first row from "row" on with at least that level, or the number of rows so far. */
 extern int64 flake_pages_next_start(FlakePageCursor *cursor, int64 row, FlakeLevel level);

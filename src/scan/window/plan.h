@@ -8,7 +8,7 @@
 
 /*
  * Its columns are the input's targets, then WindowFuncs. The input has each partition's rows in one
- * process, together and in order.
+ * process, together and in order. But it may end in a piece of rows that are spread; see piece.h.
  */
 typedef struct FlakeWindowPlan
 {
@@ -40,7 +40,26 @@ typedef struct FlakeWindowPlan
 	Oid in_range_collation;
 	bool ascending;
 	bool nulls_first;
+
+	bool may_get_piece;		/* from the sort or the window below it */
+	bool needs_no_exchange; /* any rows make a piece, so it may skip the one that is its input */
+
+	/*
+	 * If pieces can be computed apart: how many rows its functions may fetch on each side of a
+	 * piece, and from the ends of a partition or of peers that pieces share.
+	 */
+	int halo;
 } FlakeWindowPlan;
+
+/* As a halo. */
+#define FLAKE_NEEDS_WHOLE_PARTITIONS (-1)
+
+/* In FlakeCounters.own. */
+typedef enum FlakeWindowCounter
+{
+	FLAKE_WINDOW_KEYS_SPLIT,
+	FLAKE_WINDOW_ROWS_COLLECTED
+} FlakeWindowCounter;
 
 /* Keeps each key's first row by some order. Its columns are the input's targets, keys first. */
 typedef struct FlakeFirstRowsPlan
@@ -63,5 +82,8 @@ typedef enum FlakeWindowFamily
 } FlakeWindowFamily;
 
 extern FlakeWindowFamily flake_window_family(const WindowFunc *call);
+
+/* Can an aggregate's states for consecutive rows be joined, with the digits of one for all? */
+extern bool flake_window_states_join(const WindowFunc *call);
 
 #endif

@@ -17,6 +17,7 @@ typedef struct Ranking
 	int64 bucket_rows;
 	int64 larger_buckets; /* the first ones have one more row */
 	int64 rows_left;
+	int64 rows_elsewhere; /* of the partition, before the next row */
 } Ranking;
 
 static int64 *
@@ -86,6 +87,20 @@ compute_cume_dist(FlakeWindowFunction *self, const FlakeSpan *span)
 					 (double) (span->partition_ends[i] - span->partition_starts[i]);
 }
 
+/* Leaves off after the last of those rows. */
+static void
+pass_rows_elsewhere(Ranking *ranking)
+{
+	int64 larger_rows = ranking->larger_buckets * (ranking->bucket_rows + 1);
+	bool is_larger = ranking->rows_elsewhere <= larger_rows;
+	int64 size = ranking->bucket_rows + is_larger;
+	int64 last = ranking->rows_elsewhere - 1 - (is_larger ? 0 : larger_rows);
+
+	ranking->number = (is_larger ? 0 : ranking->larger_buckets) + last / size + 1;
+	ranking->rows_left = size - 1 - last % size;
+	ranking->rows_elsewhere = 0;
+}
+
 /* False if the argument is NULL, in which case the next row's is tried. */
 static bool
 size_buckets(Ranking *ranking, int64 row, int64 partition_rows)
@@ -100,6 +115,8 @@ size_buckets(Ranking *ranking, int64 row, int64 partition_rows)
 	ranking->bucket_rows = partition_rows / buckets;
 	ranking->larger_buckets = partition_rows % buckets;
 	ranking->rows_left = 0;
+	if (ranking->rows_elsewhere > 0)
+		pass_rows_elsewhere(ranking);
 	return true;
 }
 
@@ -127,8 +144,24 @@ compute_ntile(FlakeWindowFunction *self, const FlakeSpan *span)
 }
 
 static void
+resume_dense_rank(FlakeWindowFunction *self, const FlakeWindowPiece *piece)
+{
+	((Ranking *) self)->number = piece->peer_groups_before;
+}
+
+/* Its argument is a constant. */
+static void
+resume_ntile(FlakeWindowFunction *self, const FlakeWindowPiece *piece)
+{
+	((Ranking *) self)->number = 0;
+	((Ranking *) self)->rows_elsewhere =
+		piece->extent.rows.first - piece->extent.around[FLAKE_LEVEL_PARTITION].first;
+}
+
+static void
 open_ranking(FlakeWindowFunction *self, FlakePages *pages, bool all_rows)
 {
+	((Ranking *) self)->rows_elsewhere = 0;
 	if (self->compute == compute_ntile)
 		flake_arguments_open(&((Ranking *) self)->buckets, pages, false);
 }
@@ -143,7 +176,8 @@ describe(Oid function)
 		case F_RANK_:
 			return (FlakeWindowFunction){.compute = compute_rank, .reach.peers = true};
 		case F_DENSE_RANK_:
-			return (FlakeWindowFunction){.compute = compute_dense_rank, .reach.peers = true};
+			return (FlakeWindowFunction){
+				.resume = resume_dense_rank, .compute = compute_dense_rank, .reach.peers = true};
 		case F_PERCENT_RANK_:
 			return (FlakeWindowFunction){.compute = compute_percent_rank,
 										 .reach = {.ahead = FLAKE_WHOLE_PARTITION, .peers = true}};
@@ -152,7 +186,8 @@ describe(Oid function)
 				.compute = compute_cume_dist,
 				.reach = {.ahead = FLAKE_WHOLE_PARTITION, .last_peer = true}};
 		case F_NTILE:
-			return (FlakeWindowFunction){.compute = compute_ntile,
+			return (FlakeWindowFunction){.resume = resume_ntile,
+										 .compute = compute_ntile,
 										 .reach.ahead = FLAKE_WHOLE_PARTITION};
 		default:
 			return (FlakeWindowFunction){0};

@@ -12,6 +12,7 @@ struct FlakeFramer
 	FlakeEdge *tail_edge;
 
 	FlakeReach reach;
+	const FlakeExtent *extent; /* or NULL */
 	FlakePageCursor cursor;
 	FlakeRowRange last[FLAKE_LEVELS]; /* around the last row measured; the end is 0 if not known */
 	int64 last_head;
@@ -60,6 +61,24 @@ flake_framer_open(FlakeFramer *framer, FlakePages *pages, FlakeReach *reach)
 	framer->reach = *reach;
 }
 
+void
+flake_framer_confine(FlakeFramer *framer, const FlakeExtent *extent)
+{
+	framer->extent = extent;
+	for (int level = FLAKE_LEVEL_PEERS; level < FLAKE_LEVELS; level++)
+		framer->last[level].first = extent->around[level].first;
+}
+
+static int64
+next_start(FlakeFramer *framer, int64 row, FlakeLevel level)
+{
+	const FlakeExtent *extent = framer->extent;
+
+	if (extent == NULL || row < extent->rows.end)
+		row = flake_pages_next_start(&framer->cursor, row, level);
+	return extent == NULL || row < extent->rows.end ? row : extent->around[level].end;
+}
+
 static int64 *
 find_starts(FlakeFramer *framer, const FlakeSpan *span, FlakeLevel level)
 {
@@ -84,7 +103,7 @@ find_ends(FlakeFramer *framer, const FlakeSpan *span, FlakeLevel level)
 
 	if (end < first + span->count)
 	{
-		end = flake_pages_next_start(&framer->cursor, first + span->count, level);
+		end = next_start(framer, first + span->count, level);
 		framer->last[level].end = end < framer->cursor.pages->rows ? end : 0;
 	}
 	for (int i = span->count - 1; i >= 0; i--)

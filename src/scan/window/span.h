@@ -49,6 +49,13 @@ typedef struct FlakeSpan
 	FlakeArena *arena;
 } FlakeSpan;
 
+/* For each level from FLAKE_LEVEL_PEERS on, "around" widens the rows to whole ones of that. */
+typedef struct FlakeExtent
+{
+	FlakeRowRange rows;
+	FlakeRowRange around[FLAKE_LEVELS];
+} FlakeExtent;
+
 typedef struct FlakeFramer FlakeFramer;
 
 /* Once for a node. */
@@ -56,6 +63,9 @@ extern FlakeFramer *flake_framer_create(FlakeStage *stage);
 
 /* Evaluates the frame's offsets, and widens "reach" by what the frame needs. */
 extern void flake_framer_open(FlakeFramer *framer, FlakePages *pages, FlakeReach *reach);
+
+/* After that: it measures only these rows, whose first and last partition may go on elsewhere. */
+extern void flake_framer_confine(FlakeFramer *framer, const FlakeExtent *extent);
 
 /* Fills in the bounds of the span after the one before. It may reset the current context. */
 extern void flake_framer_measure(FlakeFramer *framer, FlakeSpan *span);

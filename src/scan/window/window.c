@@ -1,6 +1,6 @@
 /*
  * The stage of a window. It reads its input until some rows have all that their functions look at,
- * and yields those as a span.
+ * and yields those as a span. If its input ends in a piece (piece.h), it starts anew for that.
  */
 #include "postgres.h"
 
@@ -14,8 +14,9 @@
 #include "src/scan/expr/equality.h"
 #include "src/scan/expr/function.h"
 #include "src/scan/operator/pipeline.h"
+#include "src/scan/parallel/exchange.h"
+#include "src/scan/sort/plan.h"
 #include "src/scan/window/function.h"
-#include "src/scan/window/levels.h"
 
 /* Where results can be large, spans are sized so that theirs take about this much. */
 #define SPAN_BYTES ((Size) 1024 * 1024)
@@ -40,6 +41,9 @@ typedef struct Window
 	FlakePages *pages;
 	FlakeReach reach;
 	bool has_read_all;
+	bool piece_comes;		 /* after the rows that have been read */
+	FlakeBatch *piece_batch; /* its first, or NULL */
+	FlakeWindowPiece *piece; /* once it has been read */
 	bool has_large_results;
 	int most_rows;
 	int span_rows;
@@ -173,18 +177,17 @@ may_finish_early(const Window *window)
 		   window->plan->partition_keys == NIL && window->base.team == NULL;
 }
 
+/* With no rows yet. */
 static void
-open_window(FlakeStage *stage)
+start_rows(Window *window)
 {
-	Window *window = (Window *) stage;
+	FlakeStage *stage = &window->base;
 	const FlakeWindowPlan *plan = window->plan;
 	bool can_fail = OidIsValid(plan->start_in_range) || OidIsValid(plan->end_in_range);
 
 	window->pages = flake_pages_create(stage);
-	window->arena = flake_arena_create(stage->context);
-	window->scratch = AllocSetContextCreate(stage->context, "flake window", ALLOCSET_DEFAULT_SIZES);
 	window->span = (FlakeSpan){0};
-	window->has_read_all = window->is_stopped = false;
+	window->is_stopped = false;
 	flake_page_cursor_init(&window->cursor, window->pages);
 	can_fail |= open_functions(window);
 	flake_framer_open(window->framer, window->pages, &window->reach);
@@ -196,7 +199,75 @@ open_window(FlakeStage *stage)
 	/* No error may come from a row that is never fetched. */
 	window->most_rows = stage->may_stop && can_fail ? 1 : flake_batch_rows;
 	window->span_rows = window->has_large_results ? 1 : window->most_rows;
+}
+
+static bool
+skips_exchange(const Window *window)
+{
+	return window->plan->needs_no_exchange && window->base.team != NULL &&
+		   flake_skew_handling != FLAKE_SKEW_OFF;
+}
+
+static void
+open_window(FlakeStage *stage)
+{
+	Window *window = (Window *) stage;
+
+	window->arena = flake_arena_create(stage->context);
+	window->scratch = AllocSetContextCreate(stage->context, "flake window", ALLOCSET_DEFAULT_SIZES);
+	window->has_read_all = window->piece_comes = false;
+	window->piece = NULL;
+	start_rows(window);
+	if (skips_exchange(window))
+		flake_exchange_skip(window->input);
 	flake_stage_open(window->input, stage->may_stop || may_finish_early(window));
+}
+
+/* Is the batch that was just read, or the input's end, that of a piece? */
+static bool
+input_is_at_piece(const Window *window)
+{
+	const FlakeStage *below = window->input;
+
+	if (!window->plan->may_get_piece || window->base.team == NULL)
+		return false;
+	while (below->plan->kind == &flake_subquery_kind)
+		below = flake_stage_input(below, 0);
+	if (below->plan->kind == &flake_window_kind)
+		return ((const Window *) below)->piece != NULL;
+	return below->plan->kind == &flake_sort_kind ? flake_sort_is_at_piece(below)
+												 : skips_exchange(window);
+}
+
+static void
+resume_functions(Window *window)
+{
+	ListCell *cell;
+
+	MemoryContextSwitchTo(window->scratch);
+	foreach(cell, window->functions)
+	{
+		FlakeWindowFunction *function = lfirst(cell);
+
+		if (function->resume != NULL)
+			function->resume(function, window->piece);
+	}
+	MemoryContextSwitchTo(window->base.context);
+	MemoryContextReset(window->scratch);
+}
+
+static void
+start_piece(Window *window)
+{
+	flake_pages_retain(window->pages, PG_INT64_MAX);
+	start_rows(window);
+	window->piece_comes = false;
+	window->piece =
+		flake_piece_read(window->pages, window->level_finder, window->piece_batch, window->scratch);
+	window->span.first = window->piece->extent.rows.first;
+	flake_framer_confine(window->framer, &window->piece->extent);
+	if (window->piece->has_split_partitions)
+		resume_functions(window);
 }
 
 /* The rows before this one have all that their functions look at. */
@@ -207,7 +278,7 @@ first_unready_row(const Window *window)
 	int64 row = pages->rows - window->reach.ahead;
 
 	if (window->has_read_all)
-		return pages->rows;
+		return window->piece ? window->piece->extent.rows.end : pages->rows;
 	if (window->reach.last_peer)
 		row = Min(row, pages->last_start[FLAKE_LEVEL_PEERS]);
 	return Max(row, pages->last_start[FLAKE_LEVEL_PARTITION]);
@@ -219,19 +290,16 @@ read_batch(Window *window, int64 next)
 {
 	FlakePages *pages = window->pages;
 	int64 first = Min(next - window->reach.behind, flake_framer_first_needed(window->framer));
-	const int64 *levels;
 	FlakeBatch *batch;
 
 	flake_pages_retain(pages, Max(first, pages->last_start[FLAKE_LEVEL_PARTITION]));
 	batch = flake_stage_next(window->input);
-	window->has_read_all = batch == NULL;
-	if (batch == NULL)
-		return;
-	MemoryContextSwitchTo(window->scratch);
-	levels = flake_find_levels(window->level_finder, batch);
-	MemoryContextSwitchTo(window->base.context);
-	MemoryContextReset(window->scratch);
-	flake_pages_add(pages, batch, levels);
+	window->piece_comes = input_is_at_piece(window);
+	window->piece_batch = batch;
+	window->has_read_all = batch == NULL || window->piece_comes;
+	if (!window->has_read_all)
+		flake_pages_add(pages, batch,
+						flake_find_levels(window->level_finder, batch, window->scratch));
 }
 
 /* Marks the rows that fail a run condition, and those after them in their partitions. */
@@ -309,7 +377,7 @@ compute_span(Window *window, int64 first, int64 end)
 {
 	int position = flake_page_cursor_seek(&window->cursor, first);
 
-	if (window->has_large_results && first > 0)
+	if (window->has_large_results && window->span.count > 0)
 		resize_spans(window);
 	flake_arena_reset(window->arena);
 	window->span =
@@ -317,6 +385,9 @@ compute_span(Window *window, int64 first, int64 end)
 					.count = (int) Min(Min(end, window->cursor.end) - first, window->span_rows),
 					.levels = window->cursor.page->levels + position,
 					.arena = window->arena};
+	if (window->piece != NULL && first == window->piece->extent.rows.first)
+		window->span.levels = flake_levels_starting_with(
+			window->piece->first_level, window->span.levels, window->span.count, window->arena);
 	MemoryContextSwitchTo(window->scratch);
 	flake_framer_measure(window->framer, &window->span);
 	compute_functions(window);
@@ -365,6 +436,8 @@ advance_window(FlakeStage *stage)
 			compute_span(window, next, end);
 			count = select_rows(window);
 		}
+		else if (window->piece_comes)
+			start_piece(window);
 		else if (window->has_read_all)
 			break;
 		else
@@ -442,6 +515,13 @@ explain_window(FlakeExplain *explain, FlakeStage *stage)
 	flake_explain_list(explain, "Functions", names);
 	flake_explain_conditions(explain, "Run Condition", plan, window->plan->run_conditions);
 	flake_explain_list(explain, "Row by Row", flake_row_wise_parts(exprs));
+	if (window->plan->may_get_piece)
+	{
+		flake_explain_unless_zero(explain, "Keys Split",
+								  stage->counters.own[FLAKE_WINDOW_KEYS_SPLIT]);
+		flake_explain_unless_zero(explain, "Rows Collected",
+								  stage->counters.own[FLAKE_WINDOW_ROWS_COLLECTED]);
+	}
 	flake_explain_memory(explain, stage);
 }
 
