@@ -20,7 +20,7 @@ def at_scale(sql: str, scale: float) -> str:
         products=scaled(100_000),
         members=scaled(1_000_000),
         coupons=scaled(2_000),
-        rounds=scaled(10_000),
+        rounds=scaled(5_000),
         sleep=0.05 * min(scale, 1),
     )
 

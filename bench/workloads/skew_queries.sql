@@ -5,7 +5,7 @@ SELECT count(*), sum(score(id, $rounds)) FROM visits WHERE note LIKE '%complaint
 SELECT count(*), sum(amount * price) FROM visits JOIN offers USING (product);
 
 -- one_row: one row has a million matches, which go to a function
-SELECT count(*), sum(score(visits.id + members.id, 10)) FROM visits JOIN members USING (club);
+SELECT count(*), sum(score(visits.id + members.id, 3)) FROM visits JOIN members USING (club);
 
 -- small_table: a costly function of a table that has less than one block
 SELECT count(*), sum(score(id, $rounds)) FROM few_visits;
