@@ -28,4 +28,4 @@ def run(datasets: list[Dataset], options: Options, report: Report) -> None:
 
     names = [engine.name for engine in datasets[0].engines]
     header = ["tables", *(f"{name} s" for name in names), *(f"flake / {n}" for n in names[1:])]
-    print_table("Load time (PostgreSQL uses one core, DuckDB all)", header, rows)
+    print_table("Load time (heap uses one core, the others all)", header, rows)

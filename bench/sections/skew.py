@@ -18,7 +18,7 @@ from bench.workloads import TPCH, skew
 OFF = "flake.skew_handling = off"
 AUTO = "flake.skew_handling = auto"
 
-TWO_CORE_CASES = ["filter", "hot_key", "one_row", "small_table", "insert"]
+TWO_CORE_CASES = ["filter", "hot_key", "one_row", "small_table", "insert", "window"]
 LEAST_SPEED_UP = 1.7
 LEAST_SPEED_UP_BY_PROCESSES = {8: 6, 32: 27}
 

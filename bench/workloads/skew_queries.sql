@@ -14,6 +14,12 @@ SELECT count(*), sum(score(id, $rounds)) FROM few_visits;
 INSERT INTO mailings
 SELECT id, amount, note, code, amount - discount FROM visits JOIN coupons USING (product);
 
+-- window: one key has nine rows in ten
+SELECT count(*), sum(position), max(total), sum(abs(amount - previous))
+FROM (SELECT amount, row_number() OVER w AS position, sum(amount) OVER w AS total,
+             lag(amount) OVER w AS previous
+      FROM clicks WINDOW w AS (PARTITION BY account ORDER BY clicked_at)) AS numbered;
+
 -- unequal_cost: 2,000 costly rows at the table's start, and 2,000 cheap ones at its end
 SELECT count(*), sum(score(id, effort)) FROM visits WHERE note LIKE '%audit%';
 

@@ -1,5 +1,5 @@
--- Whatever is skewed lies in one block of 2,048 rows, which file stealing cannot divide. $middle is
--- the first row of a block.
+-- The visits that make much work lie in one block of 2,048 rows, which file stealing cannot divide.
+-- $middle is the first row of a block.
 
 CREATE TABLE visits AS
 SELECT id,
@@ -26,6 +26,14 @@ SELECT 0 AS product, md5(CAST(n AS text)) AS code, CAST(n % 500 * 0.05 AS numeri
 FROM generate_series(1, $coupons) AS n;
 
 CREATE TABLE mailings (visit integer, amount integer, note text, code text, price numeric(10, 2));
+
+-- Here the skew is in a key: account 0 has nine clicks in ten. No two have the same time.
+CREATE TABLE clicks AS
+SELECT CASE WHEN abs(hashint8extended(n, 1) % 10) < 9 THEN 0
+            ELSE 1 + CAST(abs(hashint8extended(n, 2) % $products) AS integer) END AS account,
+       timestamp '2024-01-01' + n * 618033989 % 1000000007 * interval '1 millisecond' AS clicked_at,
+       CAST(abs(hashint8extended(n, 3) % 1000) AS integer) AS amount
+FROM generate_series(CAST(1 AS bigint), $visits) AS n;
 
 -- Both have the default COST.
 CREATE FUNCTION score(seed bigint, rounds integer) RETURNS bigint
