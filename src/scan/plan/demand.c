@@ -10,9 +10,9 @@
 #include "src/scan/plan/demand.h"
 
 bool
-flake_entry_is_table(const PlannedStmt *statement, Index entry)
+flake_entry_is_table(List *entries, Index entry)
 {
-	Relation relation = table_open(rt_fetch(entry, statement->rtable)->relid, NoLock);
+	Relation relation = table_open(rt_fetch(entry, entries)->relid, NoLock);
 	bool is_flake = flake_is_table(relation);
 
 	table_close(relation, NoLock);
@@ -32,7 +32,7 @@ may_recheck(const PlannedStmt *statement, const Plan *plan)
 			const PlanRowMark *mark = lfirst(cell);
 
 			if (RowMarkRequiresRowShareLock(mark->markType) && !mark->isParent &&
-				!flake_entry_is_table(statement, mark->rti))
+				!flake_entry_is_table(statement->rtable, mark->rti))
 				return true;
 		}
 	}
@@ -40,7 +40,7 @@ may_recheck(const PlannedStmt *statement, const Plan *plan)
 	{
 		foreach(cell, ((const ModifyTable *) plan)->resultRelations)
 		{
-			if (!flake_entry_is_table(statement, lfirst_int(cell)))
+			if (!flake_entry_is_table(statement->rtable, lfirst_int(cell)))
 				return true;
 		}
 	}

@@ -22,6 +22,6 @@ extern FlakeDemand flake_child_demand(const PlannedStmt *statement, const Plan *
 									  FlakeDemand demand, bool inner);
 
 /* Is that range table entry a flake table? */
-extern bool flake_entry_is_table(const PlannedStmt *statement, Index entry);
+extern bool flake_entry_is_table(List *entries, Index entry);
 
 #endif

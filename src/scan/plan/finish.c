@@ -65,7 +65,7 @@ reads_flake(const Finishing *finishing, Plan *plan)
 {
 	if (outerPlan(plan) != NULL)
 		return flake_reads_engine(&finishing->fusion, plan);
-	return flake_entry_is_table(finishing->fusion.statement, ((Scan *) plan)->scanrelid);
+	return flake_entry_is_table(finishing->fusion.statement->rtable, ((Scan *) plan)->scanrelid);
 }
 
 static Cost

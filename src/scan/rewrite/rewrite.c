@@ -4,15 +4,14 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
+#include "catalog/pg_inherits.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "utils/rel.h"
 
-#include "src/am/table.h"
+#include "src/scan/plan/demand.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/rewrite/cte_filter.h"
 #include "src/scan/rewrite/join.h"
@@ -21,21 +20,32 @@
 
 static void rewrite_query(const FlakeScope *scope, bool is_cursor);
 
-/* A heap row that changed meanwhile is tested again, and could then need another row of a join. */
+/* Which children a table has is known only after planning, so any counts as a heap table. */
+static bool
+may_have_heap_rows(const Query *query, Index number)
+{
+	const RangeTblEntry *entry = rt_fetch(number, query->rtable);
+
+	return entry->rtekind != RTE_RELATION || (entry->inh && has_subclass(entry->relid)) ||
+		   !flake_entry_is_table(query->rtable, number);
+}
+
+/*
+ * A heap row that changed meanwhile is tested again, and could then need another row of a join.
+ * This foresees FlakeDemand.is_rechecked.
+ */
 static bool
 may_recheck_rows(const Query *query)
 {
-	Relation target;
-	bool rechecks;
+	ListCell *cell;
 
-	if (query->commandType == CMD_SELECT || query->commandType == CMD_INSERT)
-		return query->rowMarks != NIL;
-	if (query->resultRelation == 0)
-		return true;
-	target = relation_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
-	rechecks = !flake_is_table(target) || target->rd_rel->relhassubclass || query->rowMarks != NIL;
-	relation_close(target, NoLock);
-	return rechecks;
+	foreach(cell, query->rowMarks)
+	{
+		if (may_have_heap_rows(query, lfirst_node(RowMarkClause, cell)->rti))
+			return true;
+	}
+	return query->commandType != CMD_SELECT && query->commandType != CMD_INSERT &&
+		   (query->resultRelation == 0 || may_have_heap_rows(query, query->resultRelation));
 }
 
 static bool

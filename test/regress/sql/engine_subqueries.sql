@@ -245,7 +245,8 @@ SELECT form(c), outcome(c) FROM unnest(ARRAY[
 	'UPDATE @o o SET v = (SELECT count(*) FROM @i WHERE k = o.k) WHERE g NOT IN (SELECT v FROM @i WHERE k = o.k)',
 	'DELETE FROM @o o WHERE v < (SELECT avg(v) FROM @o WHERE g = o.g)',
 	'UPDATE made SET t = (SELECT max(t) FROM @i WHERE t = made.t)',
-	'SELECT (SELECT count(*) FROM @i WHERE k = o.k) FROM @o o FOR UPDATE']) c;
+	'SELECT (SELECT count(*) FROM @i WHERE k = o.k) FROM @o o FOR UPDATE',
+	'SELECT (SELECT count(*) FROM @i WHERE k = o.k) FROM ho o FOR UPDATE']) c;
 SELECT same('TABLE @o');
 ROLLBACK;
 
