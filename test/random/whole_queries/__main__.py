@@ -14,7 +14,7 @@ from itertools import count
 import server
 from dice import Dice, Record, simplify
 from model import Relation, TooLargeError
-from profiles import PROFILES, Settings, affordable, mixed_settings
+from profiles import PROFILES, SKEW_HANDLING, Settings, affordable, mixed_settings
 from schema import make_schema
 from statements import Case, Step, make_case
 
@@ -29,6 +29,7 @@ def parse_options() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="of the first schema (default: 1)")
     add("--cases", type=int, default=CASES_PER_SEED, help=f"each {CASES_PER_SEED} get a new schema")
     add("--rerun", action="store_true", help="run each case under every profile of settings too")
+    add("--skew-handling", choices=["off", "auto", "force"], help="(default: it varies)")
     add("--only", type=int, metavar="CASE", help="run this case, reduce it, and keep the database")
     add("--failures", type=int, default=10, help="stop after this many (default: 10)")
     return parser.parse_args()
@@ -64,10 +65,12 @@ class Round:
     def check(self, number: int) -> str:
         """Returns what came of a case: "rows", "no rows", "errors" or "different"."""
         case, record = self.make(number)
-        mixed = mixed_settings(Dice(Record(), f"settings {self.seed} {number}"))
+        skew_handling = self.options.skew_handling
+        mixed = mixed_settings(Dice(Record(), f"settings {self.seed} {number}"), skew_handling)
+        pinned = {SKEW_HANDLING: skew_handling} if skew_handling else {}
         expected = self.heap.run(case, {})
         for wanted in [mixed, *PROFILES] if self.options.rerun else [mixed]:
-            settings = affordable(wanted, case)
+            settings = affordable(wanted | pinned, case)
             if problem := server.difference(case, expected, self.flake.run(case, settings)):
                 if self.options.only is not None:
                     case, settings, problem = self.reduce(case, record, settings, problem)
@@ -108,6 +111,8 @@ class Round:
 
     def report(self, number: int, case: Case, settings: Settings, problem: str) -> None:
         arguments = f"--seed {self.seed} --only {number}" + " --rerun" * self.options.rerun
+        if self.options.skew_handling:
+            arguments += f" --skew-handling {self.options.skew_handling}"
         print(f'\nmake test SUITES=queries QUERIES_ARGS="{arguments}"')
         print(f"{server.preamble('flake', settings)};\n{case.script()}{problem}", flush=True)
 

@@ -22,6 +22,7 @@ FORMS = {
         "{bool}::int",
         "(100 / nullif({int}, 0))",
         "cardinality({array})",
+        "costly({int})",
     ],
     "numeric": [
         "{int}::numeric",
@@ -42,6 +43,7 @@ FORMS = {
         "{char}::text",
         """({local} COLLATE "default" || '')""",
         "({jsonb} ->> 'k')",
+        "costly_text({text})",
     ],
     "local": ["({text}::text COLLATE local)", "lower({local})", "({local} || {local})"],
     "caseless": ["({caseless} || 'x')"],
@@ -81,6 +83,7 @@ FALLIBLE_FORMS: dict[str, dict[str, list[str]]] = {
     "22012": {"int": ["(100 / {int})", "({int} % {int})"], "numeric": ["({numeric} / {int})"]},
     "22003": {"int": ["({int} + {int})", "({int} * {int})", "({int} % 99 * 999)::int2"]},
     "22011": {"text": ["substr({text}, 1, ({int} % 9)::int)"]},
+    "P0001": {"int": ["picky({int})", "restless_picky({int})"]},
     TOO_MANY_ROWS: {},
 }
 HOLE = re.compile(r"\{(\w+)\}")
@@ -112,6 +115,9 @@ def expression(scope: Scope, kind: str, depth: int) -> Value:
     fallible = FALLIBLE_FORMS[context.failure].get(kind) if context.failure else None
     if fallible and depth >= 0 and dice.chance(0.4):
         return Value(fill(scope, dice.pick(fallible), depth - 1), kind)
+    if kind == "int" and depth >= 0 and dice.chance(context.cost):
+        function = dice.pick(["costly", "restless"]) if context.may_be_volatile else "costly"
+        return Value(fill(scope, function + "({int})", depth - 1), kind)
     if kind == "bool" and depth >= 0 and dice.chance(0.6):
         return Value(predicate(scope), kind)
     if depth > 0 and dice.chance(0.4):
@@ -127,7 +133,7 @@ def expression(scope: Scope, kind: str, depth: int) -> Value:
 @part
 def any_value(scope: Scope, depth: int = 1) -> Value:
     value = scope.dice.pick(scope.values)
-    if scope.dice.chance(0.7 if scope.context.failure else 0.3):
+    if scope.dice.chance(0.7 if scope.context.failure or scope.context.cost else 0.3):
         return expression(scope, value.kind, depth)
     return value
 
@@ -159,8 +165,9 @@ def condition(scope: Scope) -> str:
 
 
 def matching_pair(scope: Scope, others: list[Value]) -> tuple[Value, Value]:
-    """A value of the scope and one of the others that can be compared, columns if possible."""
-    dice = scope.dice
+    """A value of the scope and one of the others that can be compared, columns if possible.
+    It is not volatile, or a join on them would test every pair of rows."""
+    dice, scope = scope.dice, replace(scope, context=replace(scope.context, may_be_volatile=False))
     kinds = {value.kind for value in scope.values}
     other = dice.pick([value for value in others if value.kind in kinds] or others)
     if other.kind == "int" and "numeric" in kinds and dice.chance(0.05):

@@ -13,6 +13,21 @@ CREATE AGGREGATE checksum(int8) (sfunc = mix, stype = int8, initcond = 1);
 CREATE AGGREGATE serial_sum(numeric) (sfunc = numeric_add, stype = numeric);
 CREATE AGGREGATE parallel_xor(int8)
     (sfunc = int8xor, stype = int8, combinefunc = int8xor, parallel = safe);
+CREATE FUNCTION costly(x int8) RETURNS int8 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS '
+BEGIN
+    FOR round IN 1 .. CASE WHEN x % 8 = 1 THEN 40 ELSE 1 END LOOP
+        x := (x % 1000 * 7 + 3) % 13;
+    END LOOP;
+    RETURN x;
+END';
+CREATE FUNCTION costly_text(x text) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE STRICT
+    COST 5000 AS 'BEGIN RETURN left(x, costly(length(x))::int); END';
+CREATE FUNCTION restless(x int8) RETURNS int8 LANGUAGE plpgsql VOLATILE PARALLEL SAFE
+    AS 'BEGIN RETURN coalesce(costly(x), -1); END';
+CREATE FUNCTION picky(x int8) RETURNS int8 LANGUAGE plpgsql STABLE PARALLEL SAFE
+    AS 'BEGIN IF x = 9 THEN RAISE $$refused$$; END IF; RETURN costly(x); END';
+CREATE FUNCTION restless_picky(x int8) RETURNS int8 LANGUAGE plpgsql VOLATILE PARALLEL SAFE
+    AS 'BEGIN RETURN picky(x); END';
 """
 
 # Each is a result's kind, a call, and what goes around the call and its FILTER or OVER.
@@ -142,12 +157,21 @@ def frame(scope: Scope, mode: str, offsets: list[str]) -> str:
     return f"{sql} EXCLUDE {exclusion}" if exclusion else sql
 
 
+def dominant_key(scope: Scope) -> Value:
+    """One value, or NULL, has most rows."""
+    number = expression(scope.infallible(), "int", 0).sql
+    common = scope.dice.pick(["0", "NULL"])
+    return Value(f"(CASE WHEN {number} % 8 = 3 THEN {number} ELSE {common} END)", "int")
+
+
 class Window:
     """Only a window that sorts by a key tells peers apart, as ROWS, lag and their kin need."""
 
     def __init__(self, scope: Scope, key: list[Value] | None) -> None:
         self.scope, self.dice = scope, scope.dice
         partition = some_keys(scope, 0, 1, 1, 1, 2)
+        if self.dice.chance(0.25):
+            partition = [dominant_key(scope)]
         self.order = some_keys(scope, 0, 1, 1, 1, 2)
         self.is_total = key is not None and self.dice.chance(0.6)
         if key and self.is_total:

@@ -69,6 +69,8 @@ class Context:
     outer: tuple[Value, ...] = ()  # The columns of outer queries that WHERE may refer to.
     failure: str = ""  # The SQLSTATE that an expression may raise here.
     is_serial: bool = False  # There are no workers, before which subqueries may run unasked.
+    cost: float = 0  # The chance that an integer comes from a PL/pgSQL function.
+    may_be_volatile: bool = True
     parameters: list[Type] | None = None  # Those of a prepared statement.
 
     def name(self, prefix: str) -> str:

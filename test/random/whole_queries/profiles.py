@@ -10,7 +10,8 @@ WORKERS = {"parallel_setup_cost": "0", "parallel_tuple_cost": "0"}
 TINY_BATCHES = {"flake.debug_batch_rows": "3"}
 SPILLING = {"flake.query_memory": "64kB"}
 COLLISIONS = {"flake.debug_colliding_hashes": "on"}
-BALANCING = {"flake.skew_handling": "force"}
+SKEW_HANDLING = "flake.skew_handling"
+BALANCING = {SKEW_HANDLING: "force"}
 
 PROFILES = [
     ALONE,
@@ -29,8 +30,8 @@ VARIATIONS = [
     ({"flake.debug_batch_rows": "65"}, 0.1),
     (SPILLING, 0.3),
     (COLLISIONS, 0.12),
-    (BALANCING, 0.5),
     ({"flake.enable_avx2": "off"}, 0.1),
+    ({"flake.skew_model": "row_percentage"}, 0.3),
     ({"parallel_leader_participation": "off"}, 0.15),
     ({"enable_hashagg": "off"}, 0.05),
     ({"enable_hashjoin": "off"}, 0.03),
@@ -41,11 +42,14 @@ VARIATIONS = [
 ]
 
 
-def mixed_settings(dice: Dice) -> Settings:
-    """Workers are rare, because starting one takes longer than most cases."""
+def mixed_settings(dice: Dice, skew_handling: str | None) -> Settings:
+    """Workers are rare, because starting one takes longer than most cases. At PostgreSQL's own
+    costs, only a costly expression gets any."""
     settings = ALONE
-    if dice.chance(0.12):
-        settings = WORKERS | {"max_parallel_workers_per_gather": dice.pick("11123")}
+    if dice.chance(0.5 if skew_handling == "force" else 0.15):
+        settings = {"max_parallel_workers_per_gather": dice.pick("11123")}
+        settings |= {} if dice.chance(0.2) else WORKERS
+    settings = settings | {SKEW_HANDLING: dice.pick(["auto", "off", "force", "force"])}
     for variation, chance in VARIATIONS:
         if dice.chance(chance):
             settings = settings | variation

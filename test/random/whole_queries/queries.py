@@ -57,12 +57,23 @@ def grouping_sets(scope: Scope, keys: list[Value]) -> str:
     return ", ".join([*(key.sql for key in keys[:common]), varied])
 
 
+def fenced(body: Body) -> Body:
+    """Hides which columns are equal or constant. Before version 18, PostgreSQL takes that to hold
+    above grouping sets too, and then leaves keys out of sorts and windows."""
+    context = body.scope.context
+    inner = selected("", body.scope.values, body)
+    fence = derived(context, replace(inner, sql=f"{inner.sql} OFFSET 0"))
+    return Body(f"FROM {fence.sql}", scope_of(context, fence), fence.key)
+
+
 @part
 def grouped(scope: Scope, body: Body, kinds: list[str] | None) -> Body:
     dice, context = scope.dice, scope.context
     keys = some_keys(scope, 1, 1, 1, 0, 2, 2, 3)
     has_sets = bool(keys) and dice.chance(0.15)
     if has_sets:
+        body = fenced(body)
+        scope = body.scope
         keys = dice.sample(scope.values, len(keys))
     clause = grouping_sets(scope, keys) if has_sets else listed(keys)
     repeats = 1 if len(keys) == 1 and not has_sets else scope.rows
@@ -86,7 +97,8 @@ def total(context: Context, kind: str) -> Relation:
     values = [aggregate(body.scope, kind) for _ in context.dice.times(1, 1, 2)]
     scope = Scope(context, values, 1, [])
     target = expression(scope, kind, 1)
-    if not any(value.sql in target.sql for value in values):
+    # An aggregate in a subquery may be spelled like one of these.
+    if "SELECT" in target.sql or not any(value.sql in target.sql for value in values):
         body.sql += " GROUP BY ()"
     if not context.failure and context.dice.chance(0.1):
         body.sql += f" HAVING {predicate(scope)}"

@@ -22,6 +22,7 @@ LOCAL_COLLATIONS = [
 CASELESS = "provider = icu, locale = 'und-u-ks-level2', deterministic = false"
 # The choices for each table. The last has several blocks, and more than fits the least memory.
 SIZES = [[3, 5], [0, 1, 8, 8], [12, 25], [20, 45], [45, 90], [90, 140], [250, 380], [2200, 4500]]
+UPDATE_STEP = 9
 PARTITIONINGS = {
     "RANGE (id)": ["FOR VALUES FROM (0) TO (10)", "FOR VALUES FROM (10) TO (70)", "DEFAULT"],
     "LIST (i)": ["FOR VALUES IN (0, 1)", "FOR VALUES IN (2, 3, NULL)", "DEFAULT"],
@@ -43,19 +44,25 @@ def definitions(names: list[str]) -> str:
     )
 
 
-def access_method(dice: Dice) -> str:
-    """Otherwise it is the schema's own."""
-    return " USING heap" if dice.chance(0.1) else ""
+def create_leaf(dice: Dice, table: str, names: list[str]) -> list[str]:
+    """Some have a dropped column. None is analyzed or compacted at a moment left to chance."""
+    place = dice.below(len(names) + 1)
+    dropped = ["gone text"] * dice.chance(0.4)
+    parts = [definitions(names[:place]), *dropped, definitions(names[place:])]
+    method = " USING heap" if dice.chance(0.1) else ""
+    options = "WITH (autovacuum_enabled = off)"
+    lines = [f"CREATE TABLE {table} ({', '.join(filter(None, parts))}){method} {options}"]
+    return lines + [f"ALTER TABLE {table} DROP gone"] * len(dropped)
 
 
 def create_table(dice: Dice, table: str, names: list[str]) -> list[str]:
     if not dice.chance(0.25):
-        return [f"CREATE TABLE {table} ({definitions(names)}){access_method(dice)}"]
+        return create_leaf(dice, table, names)
     method = dice.pick(list(PARTITIONINGS))
     lines = [f"CREATE TABLE {table} ({definitions(names)}) PARTITION BY {method}"]
     for number, bounds in enumerate(PARTITIONINGS[method]):
-        columns = definitions(dice.sample(names, len(names)) if dice.chance(0.3) else names)
-        lines.append(f"CREATE TABLE {table}_{number} ({columns}){access_method(dice)}")
+        columns = dice.sample(names, len(names)) if dice.chance(0.3) else names
+        lines += create_leaf(dice, f"{table}_{number}", columns)
         lines.append(f"ALTER TABLE {table} ATTACH PARTITION {table}_{number} {bounds}")
     return lines
 
@@ -74,11 +81,11 @@ def load_table(dice: Dice, table: str, rows: int) -> list[str]:
     return lines
 
 
-def age_table(dice: Dice, table: str, names: list[str]) -> list[str]:
-    column = dice.pick(names[2:])
+def age_table(dice: Dice, table: str, updated: str) -> list[str]:
+    value = some_value(dice, TYPES[updated]) if updated else ""
     chances = {
         f"DELETE FROM {table} WHERE id % {dice.pick([3, 7, 50])} = 2": 0.4,
-        f"UPDATE {table} SET {column} = {some_value(dice, TYPES[column])} WHERE id % 9 = 4": 0.3,
+        f"UPDATE {table} SET {updated} = {value} WHERE id % {UPDATE_STEP} = 4": bool(updated),
         f"CREATE INDEX ON {table} ({dice.pick(['id', 'i'])})": 0.15,
         f"ANALYZE {table}": 0.3,
     }
@@ -90,11 +97,13 @@ def make_table(dice: Dice, table: str, rows: int) -> tuple[Relation, str, list[s
     others = [name for name in TYPES if name not in ("i", "t")]
     names = ["id", "i", "t", *dice.sample(others, dice.pick([3, 6, 9]))]
     data = {name: column_values(dice, TYPES[name], rows) for name in names[1:]}
+    updated = dice.pick(names[2:]) if dice.chance(0.3) else ""
     columns = [Value("id", "int", repeats=1)]
     arrays = [f"generate_series(0, {rows - 1})"]
     for name, values in data.items():
         type_ = TYPES[name]
-        repeats = max(Counter(filter(None, values)).values(), default=1)
+        counts = Counter(value for value in values if value is not None)
+        repeats = max(counts.values(), default=1) + (name == updated) * (rows // UPDATE_STEP + 1)
         columns.append(Value(name, type_.kind, type_.exact, repeats))
         items = ",".join("NULL" if value is None else f"'{value}'" for value in values)
         arrays.append(f"unnest(ARRAY[{items}]::text[])::{type_.sql}")
@@ -106,7 +115,7 @@ def make_table(dice: Dice, table: str, rows: int) -> tuple[Relation, str, list[s
     return (
         Relation(table, columns, rows, columns[:1]),
         staging,
-        lines + age_table(dice, table, names),
+        lines + age_table(dice, table, updated),
     )
 
 

@@ -15,7 +15,6 @@ from statements import Case
 
 DATABASE = "flake_whole_queries"
 LOST = "lost connection"
-UNPLANNABLE = "0A000"  # A FULL JOIN whose equalities were all folded into constants.
 RESTART_SECONDS = 60
 COMMON = "SET jit = off; SET timezone = 'UTC'; SET statement_timeout = '30s'"
 SIDES = {
@@ -144,7 +143,7 @@ def row_difference(heap: list[Row], flake: list[Row], order: tuple[int, ...]) ->
 
 def difference(case: Case, heap: Outcome, flake: Outcome) -> str | None:
     """The text up to the first colon is the kind of difference."""
-    if heap.state not in ("", case.failure, UNPLANNABLE):
+    if heap.state not in ("", case.failure):
         return f"unforeseen {heap.state} on heap: {heap.message}"
     if (heap.state, len(heap.results)) != (flake.state, len(flake.results)):
         return f"other ending {flake.state}: {heap.ending()} on heap, {flake.ending()} on flake"

@@ -52,7 +52,7 @@ def run_round(seed: int, seconds: float) -> int:
     server.create_database(make_schema(seed, server.has_english()))
     with server.connect(server.DATABASE) as connection:
         connection.execute(PREPARATION)
-    settings = mixed_settings(Dice(Record(), f"sqlsmith {seed}")) | {"flake.engine": "force"}
+    settings = mixed_settings(Dice(Record(), f"sqlsmith {seed}"), None) | {"flake.engine": "force"}
     options = " ".join(f"-c {name}={value}" for name, value in settings.items())
     target = f"--target=dbname={server.DATABASE} user={ROLE}"
     command = ["sqlsmith", target, f"--seed={seed}", "--exclude-catalog", "--verbose"]

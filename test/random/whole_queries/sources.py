@@ -1,6 +1,7 @@
 """The items of FROM: tables, functions, subqueries and joins."""
 
 from dataclasses import replace
+from math import isqrt
 
 from dice import part
 from expressions import OPERATORS, condition, correlated, literal, matching_pair, predicate
@@ -93,6 +94,12 @@ def fanouts_of(
     )
 
 
+def can_hash(side: Relation, key: Value) -> bool:
+    """Without such a key, PostgreSQL refuses a FULL JOIN in some plans. An expression may come to a
+    constant, and times of two types do not hash."""
+    return key in side.columns and key.kind != "time"
+
+
 @part
 def join(context: Context, left: Relation) -> Relation:
     dice = context.dice
@@ -109,6 +116,8 @@ def join(context: Context, left: Relation) -> Relation:
         right = source(context, 1, 1, 1, 1, 1, 2)
         pairs = equalities(context, left, right)
         conditions = [f"{ours.sql} = {theirs.sql}" for ours, theirs in pairs]
+        if kind == "FULL JOIN" and not any(can_hash(left, ours) for ours, _ in pairs):
+            kind = "LEFT JOIN"
     result = joined(f"{left.sql} {kind} {right.sql}", left, right, fanouts_of(pairs, left, right))
     if dice.chance(0.25):
         scope = scope_of(context, result)
@@ -116,12 +125,37 @@ def join(context: Context, left: Relation) -> Relation:
     return replace(result, sql=f"({result.sql} ON {' AND '.join(conditions) or 'true'})")
 
 
+def hot_key(context: Context, table: Relation, hot_rows: int) -> str:
+    """About so many rows have the key 0: the first ones, or some all over the table."""
+    number = table.columns[0].sql
+    step = table.rows // hot_rows + 1
+    test = context.dice.pick([f"{number} < {hot_rows}", f"{number} % {step} = 0"])
+    return f"(CASE WHEN {test} THEN 0 ELSE {number} END)"
+
+
+@part
+def exploding_join(context: Context) -> Relation:
+    """One key has most pairs, from many rows of one side or of both."""
+    dice, pairs = context.dice, 3 * context.limit
+    stored = [table for table in context.tables if table.sql.startswith("t")]
+    left, right = (table(replace(context, tables=stored)) for _ in range(2))
+    ours = min(dice.pick([isqrt(pairs), 2, 10, pairs // 4]), left.rows) or 1
+    theirs = min(pairs // ours, right.rows) or 1
+    cast = dice.pick(["", "", "::text", "::numeric"])
+    on = f"{hot_key(context, left, ours)}{cast} = {hot_key(context, right, theirs)}{cast}"
+    sql = f"({left.sql} {dice.pick(JOINS)} {right.sql} ON {on})"
+    rows = ours * theirs + left.rows + right.rows
+    return replace(joined(sql, left, right, (theirs, ours)), rows=rows)
+
+
 @part
 def source(context: Context, *counts: int) -> Relation:
     """Joins one of these counts of items."""
     context = replace(context, outer=(), failure="")
-    relation = item(context)
-    for _ in context.dice.times(*counts)[1:]:
+    count = context.dice.pick(counts)
+    explodes = count > 1 and context.dice.chance(0.15)
+    relation = exploding_join(context) if explodes else item(context)
+    for _ in range(1 + explodes, count):
         relation = join(context, relation)
     if relation.rows > 6 * max(context.limit, 8):
         raise TooLargeError

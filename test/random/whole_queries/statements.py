@@ -81,6 +81,21 @@ def create_table_as(context: Context) -> Case:
     return Case([Step(f"CREATE TABLE made AS {query(context).sql}"), Step("TABLE made")])
 
 
+def refill(context: Context) -> Case:
+    """A table that a query has made loses a column, and gets the query's rows again."""
+    dice, made = context.dice, query(context)
+    names = [column.sql for column in made.columns]
+    names.insert(dice.below(len(names) + 1), "0 AS gone")
+    data = dice.pick(["DATA", "NO DATA"])
+    steps = [
+        f"CREATE TABLE made AS SELECT {', '.join(names)} FROM ({made.sql}) AS q WITH {data}",
+        "ALTER TABLE made DROP gone",
+        f"INSERT INTO made {made.sql}",
+        "TABLE made",
+    ]
+    return Case([Step(sql) for sql in steps])
+
+
 def target_table(context: Context) -> Relation:
     tables = [table for table in context.tables if table.sql.startswith("t")]
     return context.dice.pick([table for table in tables if table.rows <= context.limit])
@@ -135,7 +150,7 @@ def change(context: Context) -> Case:
 
 
 MAKERS = [plain] * 36 + [fallible] * 6 + [prepared, prepared, cursor, cursor, change, change]
-MAKERS += [insert, create_table_as]
+MAKERS += [insert, insert, create_table_as, refill]
 
 
 def outermost(dice: Dice, tables: list[Relation], limit: int) -> Context:
@@ -145,6 +160,6 @@ def outermost(dice: Dice, tables: list[Relation], limit: int) -> Context:
 def make_case(dice: Dice, tables: list[Relation]) -> Case:
     is_large = dice.chance(0.04)
     limit = 6000 if is_large else dice.pick([50] * 4 + [150] * 5 + [400] * 3)
-    context = outermost(dice, tables, limit)
+    context = replace(outermost(dice, tables, limit), cost=0.4 * dice.chance(0.2))
     case = dice.pick(MAKERS)(context)
     return replace(case, is_large=is_large, rescans=max(context.rescans))
