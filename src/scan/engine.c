@@ -42,8 +42,8 @@ streams_to_top(const FlakeStage *stage)
 }
 
 /* One call below a sort or a grouping sees its rows in order even in batches. */
-static bool
-must_alternate_calls(const FlakeEngine *engine)
+static void
+survey_volatile_calls(FlakeEngine *engine)
 {
 	int total = 0;
 	ListCell *cell;
@@ -55,10 +55,9 @@ must_alternate_calls(const FlakeEngine *engine)
 
 		count_volatile_calls((Node *) flake_plan_expressions(stage->plan), &count);
 		total += count;
-		if (total > 1 || (count > 0 && streams_to_top(stage)))
-			return true;
+		engine->calls_reach_top |= count > 0 && streams_to_top(stage);
 	}
-	return false;
+	engine->alternates_calls = total > 1;
 }
 
 FlakeStage *
@@ -72,7 +71,7 @@ flake_engine_create(const FlakePlan *root, PlanState *parent)
 	engine->budget = flake_budget_for(parent ? parent->state : NULL);
 	top = flake_stage_create(engine, root);
 	flake_link_cte_readers(engine->stages);
-	engine->alternates_calls = parent != NULL && must_alternate_calls(engine);
+	survey_volatile_calls(engine);
 	return top;
 }
 

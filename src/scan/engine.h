@@ -15,9 +15,14 @@ struct FlakeEngine
 	List *stages; /* each before its inputs */
 	List *sieves; /* for prune/sieve.h */
 
-	/* Several volatile calls must alternate as they do on heap, so their pipelines go row by row.
-	 */
-	bool alternates_calls;
+	/* Volatile calls must alternate as they do on heap, so their pipelines go row by row. */
+	bool alternates_calls; /* with each other */
+	bool calls_reach_top;  /* with the node's consumer, unless they run in a team */
+
+	/* Grows whenever the process may have reset its latch or filed a message. See team.h. */
+	uint64 steps;
+
+	List *process_times; /* for parallel/edge_explain.h */
 };
 
 /* Returns the root's stage. */

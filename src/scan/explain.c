@@ -10,7 +10,9 @@
 
 #include "src/scan/explain.h"
 #include "src/scan/node.h"
+#include "src/scan/parallel/edge_explain.h"
 #include "src/scan/parallel/gather.h"
+#include "src/scan/parallel/helpers.h"
 #include "src/scan/plan/leaf.h"
 #include "src/scan/prune/sieve.h"
 
@@ -222,6 +224,8 @@ show_stage(FlakeExplain *explain, FlakeStage *stage)
 	const FlakePlan *plan = stage->plan;
 
 	check_stack_depth();
+	if (stage->edge != NULL)
+		flake_explain_edge(explain, stage);
 	show_project(explain, stage);
 	if (stage->sieves != NULL)
 		flake_sieves_explain(explain, stage);
@@ -252,6 +256,8 @@ show_totals(FlakeExplain *explain, List *stages)
 		deferred += stage->counters.rows_deferred;
 		if (stage->plan->kind == &flake_scan_kind)
 			scans = lappend(scans, stage);
+		if (stage->plan->kind == &flake_helpers_kind)
+			launched = Max(launched, stage->counters.own[FLAKE_HELPERS_LAUNCHED]);
 		if (stage->plan->kind != &flake_gather_kind)
 			continue;
 		planned = Max(planned, ((const FlakeGatherPlan *) stage->plan)->planned_workers);
@@ -309,6 +315,7 @@ flake_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 							.loops = instrument ? (uint64) Max(instrument->nloops, 1) : 1};
 
 	show_totals(&explain, node->root->engine->stages);
+	flake_explain_processes(&explain, node->root->engine);
 	if (flake_leaf_obstacle(plan) != NULL)
 		ExplainPropertyText("Left to PostgreSQL", flake_leaf_obstacle(plan), es);
 	show_operators(&explain, node->root);

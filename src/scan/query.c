@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "src/scan/parallel/helpers.h"
 #include "src/scan/query.h"
 
 #define NODE_NAME "flake plan"
@@ -25,7 +26,7 @@ static const FlakePlanKind *const kinds[] = {
 	&flake_gather_kind, &flake_leader_kind,		&flake_exchange_kind,
 	&flake_join_kind,	&flake_aggregate_kind,	&flake_clustered_aggregate_kind,
 	&flake_expand_kind, &flake_set_op_kind,		&flake_sort_kind,
-	&flake_window_kind, &flake_first_rows_kind,
+	&flake_window_kind, &flake_first_rows_kind, &flake_helpers_kind,
 };
 
 static void **

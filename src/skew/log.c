@@ -6,6 +6,12 @@
 #include "src/base/clock.h"
 #include "src/skew/log.h"
 
+/* Waits that are shorter than this get no entry, and those that are closer together share one. */
+#define GLANCE_TIME (50 * FLAKE_MICROSECOND)
+
+/* A wait is long if it lasts one of so many parts of the time so far. */
+#define LONG_IDLE_PARTS 20
+
 void
 flake_skew_log_start(FlakeSkewLog *log)
 {
@@ -19,10 +25,22 @@ flake_skew_log_end(FlakeSkewLog *log)
 	log->ended = flake_now();
 }
 
+/* Slices get half of the log. After that, only what shapes the timeline is kept. */
+static bool
+has_room_for(const FlakeSkewLog *log, const FlakeSkewEntry *entry)
+{
+	if (log->count < FLAKE_SKEW_LOG_ENTRIES / 2)
+		return true;
+	if (entry->kind == FLAKE_SKEW_IDLE &&
+		entry->amount * LONG_IDLE_PARTS >= entry->time - log->started)
+		return log->count < FLAKE_SKEW_LOG_ENTRIES;
+	return entry->kind == FLAKE_SKEW_TRANSITION && log->count < FLAKE_SKEW_LOG_ENTRIES * 7 / 8;
+}
+
 static void
 add_entry(FlakeSkewLog *log, FlakeSkewEntry entry)
 {
-	if (log->count < FLAKE_SKEW_LOG_ENTRIES)
+	if (has_room_for(log, &entry))
 		log->entries[log->count++] = entry;
 	else
 		log->entries_left_out++;
@@ -32,9 +50,14 @@ void
 flake_skew_log_idle(FlakeSkewLog *log, uint64 since)
 {
 	uint64 length = flake_now() - since;
+	FlakeSkewEntry *last = log->count > 0 ? &log->entries[log->count - 1] : NULL;
 
 	log->idle_nanoseconds += length;
-	add_entry(log, (FlakeSkewEntry){.kind = FLAKE_SKEW_IDLE, .time = since, .amount = length});
+	if (last != NULL && last->kind == FLAKE_SKEW_IDLE &&
+		last->time + last->amount + GLANCE_TIME > since)
+		last->amount = since + length - last->time;
+	else if (length >= GLANCE_TIME)
+		add_entry(log, (FlakeSkewEntry){.kind = FLAKE_SKEW_IDLE, .time = since, .amount = length});
 }
 
 void

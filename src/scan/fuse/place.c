@@ -3,17 +3,19 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 
+#include "src/scan/expr/function.h"
+#include "src/scan/fuse/edges.h"
 #include "src/scan/fuse/fuse.h"
 #include "src/scan/fuse/place.h"
 #include "src/scan/operator/cte.h"
 #include "src/scan/parallel/gather.h"
+#include "src/scan/plan/costly.h"
 #include "src/scan/plan/plan.h"
+#include "src/scan/prune/site.h"
 
 /* Reading this many rows again in each process takes less time than waiting for a worker to start.
  */
@@ -29,6 +31,7 @@ typedef struct Placing
 {
 	Bitmapset *leader_ctes;	  /* those whose readers would not all be in one team */
 	Bitmapset *parallel_ctes; /* those that have a scan for workers */
+	bool allows_volatile;	  /* see flake_needs_leader() */
 	bool wants_parallel_mode;
 } Placing;
 
@@ -70,15 +73,15 @@ is_local_step(const FlakePlan *plan)
 }
 
 /* Stacked windows share one local sort. */
-static bool
-binds_input(const FlakePlan *plan, bool is_bound, const FlakePlan *input)
+bool
+flake_binds_input(const FlakePlan *plan, bool is_bound, const FlakePlan *input)
 {
 	if (is_local_step(input))
 		return true;
 	if (plan->kind != &flake_window_kind && !(is_bound && plan->kind == &flake_subquery_kind))
 		return false;
 	return (input->kind == &flake_window_kind || input->kind == &flake_subquery_kind) &&
-		   binds_input(input, true, linitial(input->inputs));
+		   flake_binds_input(input, true, linitial(input->inputs));
 }
 
 static bool is_safe(const Placing *placing, const FlakePlan *plan, bool is_bound);
@@ -90,13 +93,15 @@ operator_is_safe(const Placing *placing, const FlakePlan *plan, bool is_bound)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (plan->needs_leader || flake_needs_leader((Node *) flake_kind_expressions(plan)) ||
+	if (plan->needs_leader ||
+		flake_needs_leader((Node *) flake_kind_expressions(plan), placing->allows_volatile) ||
 		bms_is_member(cte_read_by(plan), placing->leader_ctes) ||
 		(scan_facts(plan) != NULL && scan_facts(plan)->most_workers == 0))
 		return false;
 	foreach(cell, plan->inputs)
 	{
-		if (binds_input(plan, is_bound, lfirst(cell)) && !is_safe(placing, lfirst(cell), true))
+		if (flake_binds_input(plan, is_bound, lfirst(cell)) &&
+			!is_safe(placing, lfirst(cell), true))
 			return false;
 	}
 	return true;
@@ -106,7 +111,8 @@ static bool
 is_safe(const Placing *placing, const FlakePlan *plan, bool is_bound)
 {
 	return operator_is_safe(placing, plan, is_bound) &&
-		   !flake_needs_leader((Node *) list_make2(plan->conditions, plan->targets));
+		   !flake_needs_leader((Node *) list_make2(plan->conditions, plan->targets),
+							   placing->allows_volatile);
 }
 
 /* Would workers get rows from its inputs? */
@@ -128,19 +134,6 @@ has_shared_scan(const Placing *placing, const FlakePlan *plan)
 	return false;
 }
 
-static bool
-is_user_function(Oid function, void *unused)
-{
-	return function >= FirstNormalObjectId;
-}
-
-static bool
-calls_user_code(Node *node, void *unused)
-{
-	return node != NULL && (check_functions_in_node(node, is_user_function, NULL) ||
-							expression_tree_walker(node, calls_user_code, NULL));
-}
-
 static void
 add_work(Work *work, const FlakePlan *plan)
 {
@@ -151,7 +144,7 @@ add_work(Work *work, const FlakePlan *plan)
 	if (plan->kind == &flake_leader_kind)
 		return;
 	work->has_join |= plan->kind == &flake_join_kind;
-	work->calls_user_code |= calls_user_code((Node *) flake_plan_expressions(plan), NULL);
+	work->calls_user_code |= flake_calls_user_code(plan);
 	if (facts != NULL && !plan->replicated)
 	{
 		work->cost += facts->cost_per_row * facts->unpruned_rows;
@@ -203,17 +196,32 @@ gather(Placing *placing, FlakePlan *input)
 	return &plan->base;
 }
 
-/* Moves the targets, and the conditions unless they stay, into a pipeline of their own. */
-static FlakePlan *
-hoist_results(FlakePlan *plan, bool conditions_stay)
+/* A sieve that had to wait for the conditions cannot stay below them. */
+static void
+drop_late_sieves(FlakePlan *plan)
 {
-	List *conditions = conditions_stay ? NIL : plan->conditions;
+	ListCell *cell;
+	List *columns;
+
+	foreach(cell, plan->sieves)
+	{
+		if (flake_site_open(lfirst(cell), &columns)->role == FLAKE_SITE_LATE)
+			plan->sieves = foreach_delete_current(plan->sieves, cell);
+	}
+}
+
+FlakePlan *
+flake_hoist_results(FlakePlan *plan, int kept)
+{
+	List *conditions = list_copy_tail(plan->conditions, kept);
 	List *targets = plan->targets;
+	int varno = scan_facts(plan) ? (int) ((FlakeScanPlan *) plan)->range_index : INDEX_VAR;
 	FlakePlan *above;
 
-	plan->targets = flake_collect_vars(NIL, (Node *) list_make2(conditions, targets), INDEX_VAR);
-	if (!conditions_stay)
-		plan->conditions = NIL;
+	plan->targets = flake_collect_vars(NIL, (Node *) list_make2(conditions, targets), varno);
+	plan->conditions = list_truncate(list_copy(plan->conditions), kept);
+	if (conditions != NIL)
+		drop_late_sieves(plan);
 	above = flake_plan_stack(plan);
 	above->conditions = (List *) flake_bind((Node *) conditions, plan->targets);
 	above->targets = (List *) flake_bind((Node *) targets, plan->targets);
@@ -244,7 +252,7 @@ place_inputs(Placing *placing, FlakePlan *plan, Spot spot)
 		lfirst(cell) = place(placing, input,
 							 (Spot){.in_team = spot.in_team,
 									.is_bound = input->kind == &flake_cte_kind ||
-												binds_input(plan, spot.is_bound, input),
+												flake_binds_input(plan, spot.is_bound, input),
 									.drain = streams ? spot.drain : FLAKE_DRAIN_ALWAYS});
 	}
 	return plan;
@@ -260,12 +268,15 @@ place_in_leader(Placing *placing, FlakePlan *plan, Spot spot)
 		(spot.drain == FLAKE_DRAIN_UNKNOWN && !flake_plan_reads_all_first(plan)))
 		return place_inputs(placing, plan, spot);
 	if (must_wait_for_demand(plan, spot.drain))
-		above = hoist_results(plan, false);
+		above = flake_hoist_results(plan, 0);
 	else if (!is_safe(placing, plan, false))
 	{
 		if (scan_facts(plan) != NULL)
 			return plan;
-		above = hoist_results(plan, !flake_needs_leader((Node *) plan->conditions));
+		above = flake_hoist_results(
+			plan, flake_needs_leader((Node *) plan->conditions, placing->allows_volatile)
+					  ? 0
+					  : list_length(plan->conditions));
 	}
 	plan = gather(placing, place_inputs(placing, plan, (Spot){.in_team = true}));
 	if (above == NULL)
@@ -354,17 +365,32 @@ settle_ctes(Placing *placing, FlakePlan *root, Spot spot)
 	placing->wants_parallel_mode = false;
 }
 
+/* Would PostgreSQL itself run the statement's volatile functions in workers? */
+static bool
+statement_is_safe(const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, plan->inputs)
+	{
+		if (statement_is_safe(lfirst(cell)))
+			return true;
+	}
+	return scan_facts(plan) != NULL && scan_facts(plan)->plan_is_safe;
+}
+
 FlakePlan *
 flake_place(FlakePlan *root, FlakeDrain drain, bool *wants_parallel_mode)
 {
-	Placing placing = {0};
+	Placing placing = {.allows_volatile = statement_is_safe(root)};
 	Spot spot = {.drain = drain};
 
 	if (reads_cte(root))
 		settle_ctes(&placing, root, spot);
 	root = place(&placing, root, spot);
 	*wants_parallel_mode |= placing.wants_parallel_mode;
-	return root;
+	return flake_mark_edges(root, placing.allows_volatile);
 }
 
 /* The rows that it scans, or a great many if a process could not run it alone. */
@@ -375,7 +401,9 @@ rows_if_replicated(const FlakePlan *plan)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (!is_safe(&(Placing){0}, plan, false) || cte_read_by(plan) != 0)
+	if (!is_safe(&(Placing){0}, plan, false) || cte_read_by(plan) != 0 ||
+		flake_may_be_volatile((Node *) flake_plan_expressions(plan)) ||
+		flake_edge_before((Node *) flake_plan_expressions(plan)) == FLAKE_EDGE_TO_ANY_CODE)
 		return MOST_REPLICATED_ROWS + 1;
 	foreach(cell, plan->inputs)
 		rows += rows_if_replicated(lfirst(cell));

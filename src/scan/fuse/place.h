@@ -10,4 +10,10 @@
 /* Sets "wants_parallel_mode" if workers are planned, and the executor may enter that mode. */
 extern FlakePlan *flake_place(FlakePlan *root, FlakeDrain drain, bool *wants_parallel_mode);
 
+/* Does the plan rely on which process has a row of "input", or on their order there? */
+extern bool flake_binds_input(const FlakePlan *plan, bool is_bound, const FlakePlan *input);
+
+/* Moves the targets, and the conditions after the first "kept", into a pipeline of their own. */
+extern FlakePlan *flake_hoist_results(FlakePlan *plan, int kept);
+
 #endif

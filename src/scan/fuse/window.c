@@ -277,7 +277,8 @@ can_compute_pieces(List *stack, FlakeNeeds needs)
 		if ((node->runCondition != NIL && node->partNumCols == 0) ||
 			(node->partNumCols == 0 && flake_window_halo(node) == FLAKE_NEEDS_WHOLE_PARTITIONS) ||
 			flake_needs_leader((Node *) list_make4(node->plan.targetlist, node->plan.qual,
-												   node->startOffset, node->endOffset)))
+												   node->startOffset, node->endOffset),
+							   false))
 			return false;
 	}
 	return true;

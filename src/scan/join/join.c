@@ -8,6 +8,8 @@
 #include "src/scan/engine.h"
 #include "src/scan/join/reorder.h"
 #include "src/scan/join/share.h"
+#include "src/scan/parallel/edge.h"
+#include "src/scan/parallel/exchange.h"
 
 typedef enum JoinPhase
 {
@@ -71,7 +73,19 @@ next_single_row(JoinExecution *run)
 	return single;
 }
 
-/* False at the end of the pass. */
+/* Rows with very many matches go back to their edge, which can then share them out. */
+static void
+refuse_heavy_rows(JoinStage *join)
+{
+	FlakeEdge *edge = flake_stage_input(&join->base, FLAKE_PROBE)->edge;
+	const uint32 *weights;
+
+	if (flake_edge_takes_back(edge) && !join->run.passes->has_spilled &&
+		(weights = flake_prober_refuse(join->run.prober, FLAKE_LIGHT_SLICE_UNITS)) != NULL)
+		flake_edge_hand_back(edge, weights);
+}
+
+/* False at the end of the pass, or if the probe side has paused. */
 static bool
 start_probe(JoinStage *join)
 {
@@ -90,6 +104,7 @@ start_probe(JoinStage *join)
 	}
 	flake_prober_start(run->prober, run->passes->table,
 					   run->goes_row_by_row ? next_single_row(run) : run->probe);
+	refuse_heavy_rows(join);
 	return true;
 }
 
@@ -130,7 +145,11 @@ next_pairs(JoinStage *join)
 		if (run->phase == JOIN_PASS_ENDING)
 			end_pass(run);
 		else if (!start_probe(join))
+		{
+			if (flake_stage_input(&join->base, FLAKE_PROBE)->is_paused)
+				break;
 			end_probing(join);
+		}
 	}
 	return NULL;
 }
@@ -146,7 +165,7 @@ next_block(JoinStage *join)
 	if (run->pairs_left == 0)
 	{
 		if ((run->pairs = next_pairs(join)) == NULL)
-			return 0;
+			return run->phase == JOIN_FINISHED ? 0 : FLAKE_PAUSE;
 		run->pairs_left = run->pairs->count;
 	}
 	first = run->pairs->count - run->pairs_left;
@@ -189,6 +208,22 @@ build_table(JoinStage *join)
 	return outcome.is_empty;
 }
 
+/* A probe row can move only if every process has all the build rows that it could match. */
+static void
+open_probe(JoinStage *join, bool may_stop)
+{
+	FlakeStage *probe = flake_stage_input(&join->base, FLAKE_PROBE);
+	const FlakeJoinIndex *index = join->run.passes->table->indexes[FLAKE_BY_ALL_KEYS];
+
+	flake_stage_open(probe, may_stop);
+	if (probe->edge == NULL)
+		return;
+	if ((join->plan->exchanges && !flake_exchange_is_skipped(probe)) ||
+		(index->members == NULL && probe->plan->edge == FLAKE_EDGE_TO_JOIN &&
+		 flake_skew_handling != FLAKE_SKEW_FORCE))
+		flake_edge_abstain(probe->edge);
+}
+
 static void
 open_join(FlakeStage *stage)
 {
@@ -209,7 +244,7 @@ open_join(FlakeStage *stage)
 		run->phase = JOIN_FINISHED;
 		return;
 	}
-	flake_stage_open(flake_stage_input(stage, FLAKE_PROBE), may_stop);
+	open_probe(join, may_stop);
 	if (!run->passes->has_spilled || !join->plan->keeps_order)
 		return;
 	run->reorder = flake_reorder_create(stage);

@@ -156,6 +156,25 @@ flake_join_matcher_start(FlakeJoinMatcher *matcher, FlakeJoinTable *table, Flake
 		start_rounds(matcher);
 }
 
+const uint32 *
+flake_join_matcher_weigh(FlakeJoinMatcher *matcher, int count, uint64 most)
+{
+	const FlakeHits *hits = &matcher->hits;
+	uint64 candidates = 0;
+	uint32 *weights;
+
+	for (int hit = 0; matcher->index->members != NULL && hit < hits->count; hit++)
+		candidates += matcher->run_lengths[hit];
+	if (candidates <= most)
+		return NULL;
+	weights = flake_arena_array(matcher->batch_arena, uint32, count);
+	for (int row = 0; row < count; row++)
+		weights[row] = 1;
+	for (int hit = 0; hit < hits->count; hit++)
+		weights[hits->positions[hit]] += matcher->run_lengths[hit];
+	return weights;
+}
+
 /* Each of these lists up to a batch of candidates, and returns 0 only at the end. */
 
 static int

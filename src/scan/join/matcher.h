@@ -31,6 +31,12 @@ extern void flake_join_matcher_start(FlakeJoinMatcher *matcher, FlakeJoinTable *
 									 const bool *skipped);
 
 /*
+ * Right after the start: if the batch has more candidates than "most", their number for each of its
+ * "count" rows, plus one. Otherwise NULL.
+ */
+extern const uint32 *flake_join_matcher_weigh(FlakeJoinMatcher *matcher, int count, uint64 most);
+
+/*
  * At least one pair, or NULL at the end. They last until the next call. Their batch is narrowed
  * from the one given, and flake_join_matcher_positions() says where in that one they are.
  */

@@ -169,7 +169,7 @@ read_probe(FlakeJoinPasses *passes)
 	CHECK_FOR_INTERRUPTS();
 	flake_arena_reset(passes->arena);
 	if (passes->current == NULL)
-		return flake_stage_next(flake_stage_input(passes->stage, FLAKE_PROBE));
+		return flake_stage_poll(flake_stage_input(passes->stage, FLAKE_PROBE));
 	count = flake_spool_next(passes->readers[FLAKE_PROBE], &columns);
 	if (count == 0)
 		return NULL;

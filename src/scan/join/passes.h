@@ -45,7 +45,8 @@ extern void flake_passes_end_build(FlakeJoinPasses *passes);
 /* Reports what is held. Returns whether the stage may hold that much. */
 extern bool flake_passes_account(FlakeJoinPasses *passes);
 
-/* False at the end of the pass. The batch lasts until the next call. */
+/* False at the end of the pass, or if the probe side has paused. The batch lasts until the next
+ * call. */
 extern bool flake_passes_next_probe(FlakeJoinPasses *passes, FlakeProbeBatch *probe);
 
 /* Replaces the table. False if that was the last pass. */

@@ -204,6 +204,18 @@ flake_prober_start(FlakeProber *prober, FlakeJoinTable *table, FlakeProbeBatch p
 	}
 }
 
+const uint32 *
+flake_prober_refuse(FlakeProber *prober, uint64 most)
+{
+	const uint32 *weights = NULL;
+
+	if (prober->state == PROBER_MATCHES || prober->state == PROBER_OUTER_MATCHES)
+		weights = flake_join_matcher_weigh(prober->matcher, prober->probe.batch->count, most);
+	if (weights != NULL)
+		prober->state = PROBER_IDLE;
+	return weights;
+}
+
 static const FlakePairs *
 next_outer_matches(FlakeProber *prober)
 {

@@ -22,6 +22,12 @@ extern FlakeProber *flake_prober_create(FlakeStage *stage, FlakeJoinMatcher *mat
 
 extern void flake_prober_start(FlakeProber *prober, FlakeJoinTable *table, FlakeProbeBatch probe);
 
+/*
+ * Right after the start: as flake_join_matcher_weigh(). If there is a result, the batch is given
+ * up, and has had no effect.
+ */
+extern const uint32 *flake_prober_refuse(FlakeProber *prober, uint64 most);
+
 /* Starts on the rows that the marks decide, among the table's first "count". */
 extern void flake_prober_start_marked(FlakeProber *prober, FlakeJoinTable *table, uint32 count);
 

@@ -27,9 +27,9 @@ advance_append(FlakeStage *stage)
 	for (;;)
 	{
 		FlakeStage *input = flake_stage_input(stage, append->current);
-		FlakeBatch *batch = flake_stage_next(input);
+		FlakeBatch *batch = flake_stage_poll(input);
 
-		if (batch != NULL)
+		if (batch != NULL || input->is_paused)
 			return flake_relay_batch(&append->relay, input, batch);
 		flake_stage_close(input);
 		if (++append->current == list_length(stage->inputs))

@@ -21,6 +21,7 @@
 
 struct FlakePipeline
 {
+	FlakeStage *stage;
 	FlakeEngine *engine;
 	FlakeSource *source;
 	FlakeProgram *program;
@@ -71,7 +72,8 @@ flake_pipeline_create(FlakeStage *stage, FlakeSource *source, FlakeProgram *prog
 	FlakePipeline *pipeline = palloc(sizeof(FlakePipeline));
 	ListCell *cell;
 
-	*pipeline = (FlakePipeline){.engine = stage->engine,
+	*pipeline = (FlakePipeline){.stage = stage,
+								.engine = stage->engine,
 								.source = source,
 								.program = program,
 								.conditions = conditions,
@@ -94,11 +96,12 @@ void
 flake_pipeline_open(FlakePipeline *pipeline, bool may_stop)
 {
 	FlakeProgram *program = pipeline->program;
+	bool alternates = pipeline->engine->alternates_calls ||
+					  (pipeline->engine->calls_reach_top && pipeline->stage->team == NULL);
 
 	pipeline->rows_left = 0;
 	pipeline->declined = NULL;
-	pipeline->speculative =
-		may_stop || (program->has_volatile && pipeline->engine->alternates_calls);
+	pipeline->speculative = may_stop || (program->has_volatile && alternates);
 
 	/* A volatile program cannot redo a batch that turns out too large, so it feels its way. */
 	pipeline->batch_limit = program->has_volatile ? 1 : flake_batch_rows;

@@ -13,7 +13,9 @@ flake_relay_batch(FlakeRelay *relay, FlakeStage *input, FlakeBatch *batch)
 {
 	relay->input = input;
 	relay->batch = batch;
-	return batch ? batch->count : 0;
+	if (batch == NULL)
+		return input->is_paused ? FLAKE_PAUSE : 0;
+	return batch->count;
 }
 
 int
@@ -37,6 +39,13 @@ flake_relay_advance(FlakeStage *stage)
 								 flake_stage_next(linitial(stage->inputs)));
 	relay->batch = NULL;
 	return flake_spool_next(relay->reader, &relay->columns);
+}
+
+int
+flake_relay_poll(FlakeStage *stage)
+{
+	return flake_relay_batch((FlakeRelay *) stage, linitial(stage->inputs),
+							 flake_stage_poll(linitial(stage->inputs)));
 }
 
 void

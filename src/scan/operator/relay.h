@@ -17,12 +17,16 @@ typedef struct FlakeRelay
 	FlakeSpoolReader *reader;
 } FlakeRelay;
 
-/* These make rows the current block, and return what advance() does. The batch may be NULL. */
+/* These make rows the current block, and return what advance() does. The batch may be NULL, as
+ * flake_stage_poll() has returned it. */
 extern int flake_relay_batch(FlakeRelay *relay, FlakeStage *input, FlakeBatch *batch);
 extern int flake_relay_message(FlakeRelay *relay, FlakeString message, FlakeArena *arena);
 
 /* As advance(): from the reader if there is one, and else from the first input. */
 extern int flake_relay_advance(FlakeStage *stage);
+
+/* From the first input, without waiting. */
+extern int flake_relay_poll(FlakeStage *stage);
 
 /* Appends all that "advance" yields to a new spool, and starts the reader on it. */
 extern void flake_relay_spool(FlakeRelay *relay, int (*advance)(FlakeStage *stage));

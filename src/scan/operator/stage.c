@@ -11,6 +11,8 @@
 #include "src/scan/engine.h"
 #include "src/scan/operator/pipeline.h"
 #include "src/scan/operator/table_scan.h"
+#include "src/scan/parallel/edge.h"
+#include "src/scan/parallel/team.h"
 #include "src/scan/prune/sieve.h"
 
 static bool
@@ -27,6 +29,8 @@ advance_source(FlakeSource *source)
 	source->count = stage->plan->kind->advance(stage);
 	MemoryContextSwitchTo(caller);
 	flake_clock_switch(&stage->engine->clock, meter);
+	stage->is_paused = source->count == FLAKE_PAUSE;
+	stage->engine->steps += !stage->is_paused;
 	if (source->count == 0)
 		stage->state = FLAKE_STAGE_EXHAUSTED;
 	return source->count > 0;
@@ -107,6 +111,8 @@ flake_stage_create(FlakeEngine *engine, const FlakePlan *plan)
 		stage->inputs = lappend(stage->inputs, input);
 	}
 	compile_pipeline(stage);
+	if (plan->edge != FLAKE_NO_EDGE)
+		stage->edge = flake_edge_create(stage);
 	if (plan->kind->init != NULL)
 		plan->kind->init(stage);
 	return stage;
@@ -146,20 +152,33 @@ flake_stage_open(FlakeStage *stage, bool may_stop)
 	stage->state = FLAKE_STAGE_OPEN;
 	stage->may_stop = may_stop;
 	flake_pipeline_open(stage->pipeline, may_stop);
+	if (stage->edge != NULL)
+		flake_edge_open(stage->edge);
 	run_in_context(stage, stage->plan->kind->open);
 }
 
 FlakeBatch *
 flake_stage_poll(FlakeStage *stage)
 {
-	return flake_stage_next(stage);
+	check_stack_depth();
+	stage->is_paused = false;
+	if (stage->edge != NULL && stage->edge->run.is_active)
+		return flake_edge_next(stage->edge);
+	return flake_pipeline_next(stage->pipeline);
 }
 
 FlakeBatch *
 flake_stage_next(FlakeStage *stage)
 {
-	check_stack_depth();
-	return flake_pipeline_next(stage->pipeline);
+	for (;;)
+	{
+		uint64 steps = stage->engine->steps;
+		FlakeBatch *batch = flake_stage_poll(stage);
+
+		if (batch != NULL || !stage->is_paused)
+			return batch;
+		flake_team_idle(stage->team, steps);
+	}
 }
 
 static bool
@@ -189,6 +208,8 @@ flake_stage_close(FlakeStage *stage)
 	{
 		if (stage->plan->kind->close != NULL)
 			run_in_context(stage, stage->plan->kind->close);
+		if (stage->edge != NULL)
+			flake_edge_close(stage->edge);
 		flake_pipeline_close(stage->pipeline);
 		flake_sieves_withdraw(stage);
 	}

@@ -158,6 +158,12 @@ take_letter(FlakeTeam *team, Inbox *inbox)
 	return NULL;
 }
 
+static FlakeEngine *
+engine_of(const FlakeTeam *team)
+{
+	return ((FlakeStage *) linitial(team->stages))->engine;
+}
+
 /* Files one message from a sender's queue. */
 static shm_mq_result
 read_queue(FlakeTeam *team, int sender)
@@ -170,6 +176,7 @@ read_queue(FlakeTeam *team, int sender)
 
 	if (result != SHM_MQ_SUCCESS)
 		return result;
+	engine_of(team)->steps++;
 	inbox = &find_channel(team, header->stage, header->channel)->inboxes[sender];
 	if (header->is_mark)
 		inbox->has_ended = true;
@@ -183,12 +190,32 @@ read_queue(FlakeTeam *team, int sender)
 static void
 wait_for_queues(FlakeTeam *team)
 {
-	FlakeClock *clock = &((FlakeStage *) linitial(team->stages))->engine->clock;
-	FlakeMeter *meter = flake_clock_switch(clock, NULL);
+	FlakeEngine *engine = engine_of(team);
+	FlakeMeter *meter = flake_clock_switch(&engine->clock, NULL);
+	uint64 since = flake_now();
 
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
-	flake_clock_switch(clock, meter);
+	engine->steps++;
+	flake_skew_log_idle(&team->board.logs[team->self], since);
+	flake_clock_switch(&engine->clock, meter);
+}
+
+/* Messages are filed meanwhile, since their sender may be the one that has the work. */
+void
+flake_team_idle(FlakeTeam *team, uint64 steps)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (engine_of(team)->steps != steps)
+		return;
+	for (int sender = 0; sender < team->processes; sender++)
+	{
+		if (sender != team->self && read_queue(team, sender) == SHM_MQ_DETACHED &&
+			!flake_board_has_finished(&team->board, sender))
+			flake_team_give_up(team);
+	}
+	if (engine_of(team)->steps == steps)
+		wait_for_queues(team);
 }
 
 /* A worker may have finished and gone. If it failed instead, whoever waits for its mark notices. */
@@ -322,6 +349,17 @@ flake_channel_receive(FlakeChannel *channel, int sender, bool wait, FlakeString 
 	if (letter != NULL)
 		*message = (FlakeString){letter->data, (uint32) letter->length};
 	return letter != NULL;
+}
+
+bool
+flake_channel_has_ended(const FlakeChannel *channel)
+{
+	for (int sender = 0; sender < channel->team->processes; sender++)
+	{
+		if (!channel->inboxes[sender].has_ended)
+			return false;
+	}
+	return true;
 }
 
 FlakeString *

@@ -41,6 +41,9 @@ extern void flake_channel_finish(FlakeChannel *channel);
 extern bool flake_channel_receive(FlakeChannel *channel, int sender, bool wait,
 								  FlakeString *message);
 
+/* After a receive from any process has found nothing: is that so for good? */
+extern bool flake_channel_has_ended(const FlakeChannel *channel);
+
 /* Each process's message, by its number, in "arena". It may be empty. Works without a team too. */
 extern FlakeString *flake_all_gather(FlakeStage *stage, FlakeString message, FlakeArena *arena);
 

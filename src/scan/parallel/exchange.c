@@ -57,6 +57,12 @@ flake_exchange_filter(FlakeStage *exchange, FlakeExchangeFilter filter, void *st
 	((Exchange *) exchange)->filter_state = state;
 }
 
+bool
+flake_exchange_is_skipped(const FlakeStage *exchange)
+{
+	return ((const Exchange *) exchange)->is_skipped;
+}
+
 static void
 init_exchange(FlakeStage *stage)
 {
@@ -145,20 +151,21 @@ advance_exchange(FlakeStage *stage)
 	FlakeStage *input = linitial(stage->inputs);
 
 	if (exchange->channel == NULL)
-		return flake_relay_advance(stage);
+		return flake_relay_poll(stage);
 	for (;;)
 	{
 		FlakeString message;
 		FlakeBatch *batch;
 
 		flake_arena_reset(exchange->arena);
-		if (flake_channel_receive(exchange->channel, FLAKE_ANY_PROCESS, exchange->input_ended,
-								  &message))
+		if (flake_channel_receive(exchange->channel, FLAKE_ANY_PROCESS, false, &message))
 			return flake_relay_message(&exchange->relay, message, exchange->arena);
 		if (exchange->input_ended)
-			return 0;
-		if ((batch = flake_stage_next(input)) == NULL)
+			return flake_channel_has_ended(exchange->channel) ? 0 : FLAKE_PAUSE;
+		if ((batch = flake_stage_poll(input)) == NULL)
 		{
+			if (input->is_paused)
+				return FLAKE_PAUSE;
 			exchange->input_ended = true;
 			flake_channel_finish(exchange->channel);
 		}

@@ -15,6 +15,7 @@ extern FlakePlan *flake_plan_exchange(FlakePlan *input, List *operators, List *c
 
 /* Before it is opened, in all processes: rows stay where they are in this execution. */
 extern void flake_exchange_skip(FlakeStage *exchange);
+extern bool flake_exchange_is_skipped(const FlakeStage *exchange);
 
 /* Likewise: each batch of its input goes through "filter", which returns the rest of it or NULL. */
 typedef FlakeBatch *(*FlakeExchangeFilter)(void *state, FlakeStage *input, FlakeBatch *batch);

@@ -5,9 +5,7 @@
 
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "utils/snapmgr.h"
 
-#include "src/am/table.h"
 #include "src/scan/engine.h"
 #include "src/scan/operator/relay.h"
 #include "src/scan/operator/table_scan.h"
@@ -41,25 +39,28 @@ flake_workers_for(const FlakeGatherPlan *plan, double rows)
 
 	if (work <= 0)
 		return 0;
-	return work >= worker_cost * plan->most_workers ? plan->most_workers
-													: (int) (work / worker_cost);
+
+	/* The estimate says little about such code, and a team cannot grow. */
+	if (work >=
+		worker_cost * (plan->costliest_edge == FLAKE_EDGE_TO_ANY_CODE ? 1 : plan->most_workers))
+		return plan->most_workers;
+	return (int) (work / worker_cost);
 }
 
-/* A function in a worker that read a flake table would miss this transaction's unpublished rows. */
 static bool
 workers_are_possible(const FlakeStage *stage)
 {
 	const FlakeGatherPlan *plan = (const FlakeGatherPlan *) stage->plan;
 
-	return (!stage->may_stop || plan->may_run_ahead) && IsUnderPostmaster && !IsParallelWorker() &&
-		   ActiveSnapshotSet() && INTERRUPTS_CAN_BE_PROCESSED() &&
-		   !(plan->calls_user_code && flake_has_unpublished_rows());
+	return (!stage->may_stop || plan->may_run_ahead) &&
+		   flake_workers_are_possible(plan->calls_user_code);
 }
 
 /* Prunes, and so learns how much work is left. */
 static int
 choose_workers(Gathering *gather)
 {
+	const FlakeGatherPlan *plan = (const FlakeGatherPlan *) gather->relay.base.plan;
 	uint64 rows = 0;
 	uint64 blocks = 0;
 	ListCell *cell;
@@ -74,9 +75,10 @@ choose_workers(Gathering *gather)
 		rows += flake_scan_list(stage)->rows;
 		blocks += flake_scan_list(stage)->blocks;
 	}
-	return (int) Min((uint64) flake_workers_for((const FlakeGatherPlan *) gather->relay.base.plan,
-												(double) rows),
-					 Max(blocks, 1) - 1);
+
+	/* Without an edge, a block is the least that a process can get. */
+	return (int) Min((uint64) flake_workers_for(plan, (double) rows),
+					 Max(plan->costliest_edge != FLAKE_NO_EDGE ? rows : blocks, 1) - 1);
 }
 
 /* What they run may be unsafe in parallel mode, or want workers of its own. */
@@ -121,25 +123,30 @@ advance_team(FlakeStage *stage)
 {
 	Gathering *gather = (Gathering *) stage;
 	FlakeStage *input = linitial(stage->inputs);
-	FlakeString message;
 
 	flake_arena_reset(gather->arena);
-	while (!flake_channel_receive(gather->channel, FLAKE_ANY_PROCESS, gather->own_rows_ended,
-								  &message))
+	for (;;)
 	{
+		uint64 steps = stage->engine->steps;
+		FlakeString message;
 		FlakeBatch *batch;
 
+		if (flake_channel_receive(gather->channel, FLAKE_ANY_PROCESS, gather->own_rows_ended,
+								  &message))
+			return flake_relay_message(&gather->relay, message, gather->arena);
 		if (gather->own_rows_ended)
 		{
 			end_team(gather);
 			return 0;
 		}
-		if ((batch = flake_stage_next(input)) != NULL)
+		if ((batch = flake_stage_poll(input)) != NULL)
 			return flake_relay_batch(&gather->relay, input, batch);
-		gather->own_rows_ended = true;
-		flake_stage_close(input);
+		gather->own_rows_ended = !input->is_paused;
+		if (gather->own_rows_ended)
+			flake_stage_close(input);
+		else
+			flake_team_idle(stage->team, steps);
 	}
-	return flake_relay_message(&gather->relay, message, gather->arena);
 }
 
 static void

@@ -13,6 +13,7 @@ typedef struct FlakeGatherPlan
 	int most_workers;
 	int planned_workers; /* for the rows that plan-time pruning left */
 	double cost_per_row; /* of the work that workers share, for each row that is scanned */
+	FlakeEdgeKind costliest_edge;
 	bool has_join;
 	bool calls_user_code;
 	bool may_run_ahead; /* its input's first row costs as much as all, and the rest cannot fail */

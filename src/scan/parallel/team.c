@@ -6,10 +6,20 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
+#include "src/am/table.h"
 #include "src/scan/engine.h"
+#include "src/scan/parallel/edge.h"
+#include "src/scan/parallel/edge_explain.h"
+#include "src/scan/parallel/helpers.h"
 #include "src/scan/parallel/scan_lists.h"
 #include "src/scan/parallel/team.h"
+
+/* Fresh shared memory is dear, and a join's probe rows are narrow. Costly calls may get documents.
+ */
+#define POOL_BYTES_PER_PROCESS ((Size) 64 * 1024)
+#define POOL_BYTES_FOR_CALLS ((Size) 2 * 1024 * 1024)
 
 typedef struct Part
 {
@@ -35,20 +45,64 @@ add_stages(List *stages, FlakeStage *stage)
 List *
 flake_team_stages(FlakeStage *gather)
 {
+	if (gather->plan->kind == &flake_helpers_kind)
+		return list_make2(gather, linitial(gather->inputs));
 	return add_stages(NIL, gather);
 }
 
+bool
+flake_workers_are_possible(bool calls_user_code)
+{
+	return IsUnderPostmaster && !IsParallelWorker() && ActiveSnapshotSet() &&
+		   INTERRUPTS_CAN_BE_PROCESSED() && !(calls_user_code && flake_has_unpublished_rows());
+}
+
+/* Those that lead to the team's stages. A Leader's input has none. */
+static List *
+edges_of(List *stages)
+{
+	List *edges = NIL;
+	ListCell *cell;
+
+	foreach(cell, stages)
+	{
+		const FlakeStage *stage = lfirst(cell);
+
+		if (stage->inputs != NIL && flake_stage_input(stage, 0)->edge != NULL &&
+			flake_skew_handling != FLAKE_SKEW_OFF)
+			edges = lappend(edges, flake_stage_input(stage, 0)->edge);
+	}
+	return edges;
+}
+
+static FlakeBoardShape
+board_shape(List *stages, int processes)
+{
+	List *edges = edges_of(stages);
+	FlakeBoardShape shape = {processes, list_length(edges)};
+	ListCell *cell;
+
+	foreach(cell, edges)
+		shape.pool_bytes = Max(shape.pool_bytes,
+							   ((FlakeEdge *) lfirst(cell))->stage->plan->edge == FLAKE_EDGE_TO_JOIN
+								   ? POOL_BYTES_PER_PROCESS * processes
+								   : POOL_BYTES_FOR_CALLS);
+	return shape;
+}
+
 FlakeTeam *
-flake_team_join(List *stages, int self, int processes, FlakePeer *peers)
+flake_team_join(List *stages, FlakeBoard board, FlakePeer *peers)
 {
 	FlakeTeam *team = palloc(sizeof(FlakeTeam));
 	FlakeStage *gather = linitial(stages);
 	ListCell *cell;
 
-	*team = (FlakeTeam){.self = self,
-						.processes = processes,
+	*team = (FlakeTeam){.self = board.self,
+						.processes = board.processes,
 						.peers = peers,
 						.stages = stages,
+						.edges = edges_of(stages),
+						.board = board,
 						.context = AllocSetContextCreate(CurrentMemoryContext, "flake messages",
 														 ALLOCSET_DEFAULT_SIZES),
 						.channels = palloc0(sizeof(List *) * list_length(stages)),
@@ -61,6 +115,8 @@ flake_team_join(List *stages, int self, int processes, FlakePeer *peers)
 		stage->number = foreach_current_index(cell);
 		stage->team = stage->plan->replicated ? NULL : team;
 	}
+	foreach(cell, team->edges)
+		flake_edge_sit_down(lfirst(cell), &team->board, foreach_current_index(cell));
 	return team;
 }
 
@@ -98,6 +154,7 @@ create_segment(ParallelContext *context, List *stages, const char *plan)
 	Size shared_bytes = offsetof(FlakeShared, usage) + sizeof(FlakeWorkerUsage) * workers;
 	Size counters_bytes = sizeof(FlakeCounters) * list_length(stages) * workers;
 	FlakeShared *shared = palloc0(shared_bytes);
+	FlakeBoardShape shape = board_shape(stages, workers + 1);
 	Part parts[] = {
 		{FLAKE_KEY_SHARED, shared_bytes, shared},
 		{FLAKE_KEY_PLAN, strlen(plan) + 1, plan},
@@ -105,6 +162,7 @@ create_segment(ParallelContext *context, List *stages, const char *plan)
 		{FLAKE_KEY_MESH, flake_mesh_size(workers + 1, sends_much(stages)), NULL},
 		{FLAKE_KEY_COUNTERS, counters_bytes, NULL},
 		{FLAKE_KEY_SCANS, flake_shared_scans_size(stages), NULL},
+		{FLAKE_KEY_BOARD, flake_board_size(shape), NULL},
 	};
 
 	shared->memory = engine->budget->limit;
@@ -112,6 +170,7 @@ create_segment(ParallelContext *context, List *stages, const char *plan)
 	share_parts(context, parts, lengthof(parts));
 	flake_mesh_initialize(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false), workers + 1,
 						  sends_much(stages));
+	flake_board_initialize(shm_toc_lookup(context->toc, FLAKE_KEY_BOARD, false), shape);
 	memset(shm_toc_lookup(context->toc, FLAKE_KEY_COUNTERS, false), 0, counters_bytes);
 	flake_shared_scans_fill(shm_toc_lookup(context->toc, FLAKE_KEY_SCANS, false), stages,
 							workers + 1, context->seg);
@@ -120,11 +179,17 @@ create_segment(ParallelContext *context, List *stages, const char *plan)
 FlakeTeam *
 flake_team_launch(List *stages, int workers)
 {
+	return flake_team_launch_for(stages, ((FlakeStage *) linitial(stages))->plan, workers);
+}
+
+FlakeTeam *
+flake_team_launch_for(List *stages, const FlakePlan *plan, int workers)
+{
 	FlakeStage *gather = linitial(stages);
 	FlakeBudget *budget = gather->engine->budget;
 
 	/* This runs the subqueries behind parameters, which may be unsafe in parallel mode. */
-	const char *plan = flake_plan_serialize(gather->plan, gather->engine->parent);
+	const char *plan_text = flake_plan_serialize(plan, gather->engine->parent);
 	ParallelContext *context;
 	FlakeShared *shared;
 	FlakeTeam *team;
@@ -132,7 +197,7 @@ flake_team_launch(List *stages, int workers)
 
 	EnterParallelMode();
 	context = CreateParallelContext("$libdir/flake", "flake_worker_main", workers);
-	create_segment(context, stages, plan);
+	create_segment(context, stages, plan_text);
 	shared = shm_toc_lookup(context->toc, FLAKE_KEY_SHARED, false);
 	pg_atomic_init_u32(&shared->processes, 0);
 	LaunchParallelWorkers(context);
@@ -145,9 +210,11 @@ flake_team_launch(List *stages, int workers)
 	processes = context->nworkers_launched + 1;
 	pg_atomic_write_u32(&shared->processes, processes);
 
-	team = flake_team_join(stages, 0, processes,
-						   flake_mesh_attach(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false), 0,
-											 processes, context->seg, context));
+	team = flake_team_join(
+		stages,
+		flake_board_join(shm_toc_lookup(context->toc, FLAKE_KEY_BOARD, false), 0, processes),
+		flake_mesh_attach(shm_toc_lookup(context->toc, FLAKE_KEY_MESH, false), 0, processes,
+						  context->seg, context));
 	team->parallel = context;
 	team->memory_given = budget->limit - budget->limit / processes;
 	budget->limit -= team->memory_given;
@@ -178,16 +245,29 @@ flake_team_give_up(FlakeTeam *team)
 void
 flake_team_finish(FlakeTeam *team)
 {
+	flake_mesh_detach(team->peers, team->processes);
+	flake_stage_close(flake_stage_input(linitial(team->stages), 0));
+	flake_team_disband(team);
+}
+
+void
+flake_team_disband(FlakeTeam *team)
+{
 	FlakeStage *gather = linitial(team->stages);
 	FlakeMeter *meter = flake_clock_switch(&gather->engine->clock, NULL);
 	FlakeShared *shared = shm_toc_lookup(team->parallel->toc, FLAKE_KEY_SHARED, false);
 	const FlakeCounters *counters = shm_toc_lookup(team->parallel->toc, FLAKE_KEY_COUNTERS, false);
+	uint64 since;
 	ListCell *cell;
 
-	flake_mesh_detach(team->peers, team->processes);
-	flake_stage_close(linitial(gather->inputs));
 	flake_close_channels(team);
+	since = flake_now();
 	await_workers(team);
+	flake_skew_log_idle(&team->board.logs[0], since);
+	flake_skew_log_end(&team->board.logs[0]);
+	flake_team_report(team);
+	foreach(cell, team->edges)
+		flake_edge_get_up(lfirst(cell));
 	for (int worker = 0; worker < team->processes - 1; worker++)
 	{
 		foreach(cell, team->stages)

@@ -11,6 +11,7 @@
 
 #include "src/scan/operator/stage.h"
 #include "src/scan/parallel/mesh.h"
+#include "src/skew/board.h"
 
 /* In the table of contents. */
 #define FLAKE_KEY_SHARED 1
@@ -19,6 +20,7 @@
 #define FLAKE_KEY_MESH 4
 #define FLAKE_KEY_COUNTERS 5
 #define FLAKE_KEY_SCANS 6
+#define FLAKE_KEY_BOARD 7
 
 /* Written by a worker before it exits, like its counters. */
 typedef struct FlakeWorkerUsage
@@ -41,6 +43,8 @@ struct FlakeTeam
 	int processes;
 	FlakePeer *peers;
 	List *stages; /* by their numbers; the first is the Gather */
+	List *edges;  /* likewise, of FlakeEdge */
+	FlakeBoard board;
 	MemoryContext context;
 
 	/* For channel.c. */
@@ -53,17 +57,33 @@ struct FlakeTeam
 	sigjmp_buf *quit;		   /* a worker's way out once a process is lost */
 };
 
-/* The stages that a team would run: the Gather and those below, down to each Leader. */
+/* The stages that a team would run: the Gather and those below, down to each Leader. For
+ * Helpers, that stage and its pipeline. */
 extern List *flake_team_stages(FlakeStage *gather);
 
 /* Makes the process a member, in the current memory context. */
-extern FlakeTeam *flake_team_join(List *stages, int self, int processes, FlakePeer *peers);
+extern FlakeTeam *flake_team_join(List *stages, FlakeBoard board, FlakePeer *peers);
+
+/* A function in a worker that read a flake table would miss this transaction's unpublished rows. */
+extern bool flake_workers_are_possible(bool calls_user_code);
 
 /* The stages are prepared. NULL if there is no worker to be had. */
 extern FlakeTeam *flake_team_launch(List *stages, int workers);
 
+/* The same, where the workers get another plan than that of the first stage. */
+extern FlakeTeam *flake_team_launch_for(List *stages, const FlakePlan *plan, int workers);
+
 /* Stops the workers if they are not done, and adds their counters to the stages'. */
+extern void flake_team_disband(FlakeTeam *team);
+
+/* The same, and closes the stages below the first while the workers exit. */
 extern void flake_team_finish(FlakeTeam *team);
+
+/*
+ * For a process whose stages have paused: waits for a message or a slice. "steps" are the engine's
+ * from before it asked them. If those have grown, it may have missed either, and does not wait.
+ */
+extern void flake_team_idle(FlakeTeam *team, uint64 steps);
 
 /* The leader raises the lost worker's error. A worker ends quietly, so as not to hide that. */
 extern _Noreturn void flake_team_give_up(FlakeTeam *team);

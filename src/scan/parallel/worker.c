@@ -9,6 +9,7 @@
 
 #include "src/scan/engine.h"
 #include "src/scan/parallel/channel.h"
+#include "src/scan/parallel/helpers.h"
 #include "src/scan/parallel/scan_lists.h"
 #include "src/scan/parallel/team.h"
 
@@ -52,7 +53,12 @@ run_until_done_or_lost(FlakeTeam *team)
 
 	team->quit = &quit;
 	if (sigsetjmp(quit, 0) == 0)
-		send_rows(linitial(team->stages));
+	{
+		FlakeStage *top = linitial(team->stages);
+
+		(top->plan->kind == &flake_helpers_kind ? flake_helpers_work : send_rows)(top);
+		flake_board_finish(&team->board);
+	}
 	team->quit = NULL;
 	MemoryContextSwitchTo(context);
 }
@@ -66,6 +72,7 @@ report(FlakeTeam *team, shm_toc *toc, FlakeWorkerUsage *usage)
 	counters += (Size) ParallelWorkerNumber * list_length(team->stages);
 	foreach(cell, team->stages)
 		*counters++ = ((FlakeStage *) lfirst(cell))->counters;
+	flake_skew_log_end(&team->board.logs[team->self]);
 	InstrEndParallelQuery(&usage->buffers, &usage->wal);
 }
 
@@ -86,9 +93,11 @@ flake_worker_main(dsm_segment *segment, shm_toc *toc)
 	processes = process_count(shared);
 	gather->engine->clock.timed = shared->timed;
 	gather->engine->budget->limit = shared->memory / processes;
-	team = flake_team_join(flake_team_stages(gather), self, processes,
-						   flake_mesh_attach(shm_toc_lookup(toc, FLAKE_KEY_MESH, false), self,
-											 processes, segment, NULL));
+	team = flake_team_join(
+		flake_team_stages(gather),
+		flake_board_join(shm_toc_lookup(toc, FLAKE_KEY_BOARD, false), self, processes),
+		flake_mesh_attach(shm_toc_lookup(toc, FLAKE_KEY_MESH, false), self, processes, segment,
+						  NULL));
 	flake_shared_scans_attach(shm_toc_lookup(toc, FLAKE_KEY_SCANS, false), team->stages, segment);
 	run_until_done_or_lost(team);
 

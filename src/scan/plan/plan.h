@@ -50,8 +50,11 @@ extern bool flake_engine_is_forced(void);
 /* For each row. Work with a kernel costs a fraction of what PostgreSQL's executor would. */
 extern Cost flake_expr_cost(PlannerInfo *root, Node *expr);
 
-/* Is it unsafe in a worker, even with the values of its parameters? */
-extern bool flake_needs_leader(Node *expr);
+/*
+ * Is it unsafe in a worker, even with the values of its parameters? A user's volatile function
+ * sees what its statement writes, so it is safe only where "allows_volatile" rules that out.
+ */
+extern bool flake_needs_leader(Node *expr, bool allows_volatile);
 
 /* Decides what depends on a node's place in the plan. */
 extern void flake_finish_plan(PlannedStmt *statement);

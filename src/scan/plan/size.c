@@ -2,7 +2,8 @@
  * The size of a flake table as the planner sees it.
  *
  * The engine saves a small table less than a millisecond, and its size says little about the size
- * that a cached plan will meet. So a statement over small tables only is planned as it is for heap.
+ * that a cached plan will meet. So a statement over small tables only is planned as it is for heap,
+ * unless it makes costly calls.
  */
 #include "postgres.h"
 
@@ -11,15 +12,20 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "miscadmin.h"
+#include "optimizer/cost.h"
 #include "optimizer/plancat.h"
 #include "storage/bufpage.h"
 #include "utils/rel.h"
 
 #include "src/am/table.h"
+#include "src/scan/plan/costly.h"
 #include "src/scan/plan/planning.h"
 
 /* What heap assumes of a table until it is first vacuumed or analyzed. */
 #define NEW_HEAP_PAGES 10
+
+/* From so many on, even cheap calls take about as long as starting the engine. */
+#define FEWEST_ROWS_FOR_ROW_WISE 256
 
 static double
 current_rows(Relation relation)
@@ -76,6 +82,22 @@ large_table_follows(const PlannerInfo *root)
 		root = root->parent_root;
 	return (list_length(root->parse->rtable) > 1 || root->parse->cteList != NIL) &&
 		   names_large_table(root->parse);
+}
+
+/* Only the engine can spread so few rows over workers, once it has seen that they are slow. */
+static bool
+may_need_helpers(const PlannerInfo *root, double rows)
+{
+	const Query *query = root->parse;
+	Node *calls = (Node *) list_make2(query->targetList, query->jointree);
+
+	if (rows < 2 || flake_skew_handling == FLAKE_SKEW_OFF || max_parallel_workers_per_gather == 0 ||
+		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
+		return false;
+	return flake_edge_before(calls) >= (rows >= FEWEST_ROWS_FOR_ROW_WISE
+											? FLAKE_EDGE_TO_ROW_WISE
+											: FLAKE_EDGE_TO_ANY_CODE) &&
+		   !flake_needs_leader(calls, root->glob->parallelModeOK);
 }
 
 static void
@@ -139,7 +161,7 @@ flake_describe_table(PlannerInfo *root, RelOptInfo *rel, Relation relation)
 		flake_planning.member_rows += rel->tuples;
 	if (!flake_planning.is_large &&
 		(Max(rel->tuples, flake_planning.member_rows) >= FLAKE_SMALL_TABLE_ROWS ||
-		 large_table_follows(root)))
+		 large_table_follows(root) || may_need_helpers(root, rel->tuples)))
 		become_large(root);
 	if (rel->tuples >= FLAKE_SMALL_TABLE_ROWS)
 		return;

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
@@ -10,10 +11,11 @@
 #include "src/scan/plan/plan.h"
 
 static bool
-is_unsafe_function(Oid function, void *unused)
+is_unsafe_function(Oid function, void *allows_volatile)
 {
 	return func_parallel(function) != PROPARALLEL_SAFE ||
-		   func_volatile(function) == PROVOLATILE_VOLATILE;
+		   (function >= FirstNormalObjectId && !*(bool *) allows_volatile &&
+			func_volatile(function) == PROVOLATILE_VOLATILE);
 }
 
 static bool
@@ -52,18 +54,18 @@ guarded_parts(Node *node)
 
 /* Workers get the parameters' values, so a guarded subquery would run whether needed or not. */
 static bool
-needs_leader(Node *node, void *unused)
+needs_leader(Node *node, bool *allows_volatile)
 {
 	if (node == NULL)
 		return false;
 	return IsA(node, SubPlan) || IsA(node, CoerceToDomain) || IsA(node, NextValueExpr) ||
-		   check_functions_in_node(node, is_unsafe_function, NULL) ||
+		   check_functions_in_node(node, is_unsafe_function, allows_volatile) ||
 		   has_subquery_result((Node *) guarded_parts(node), NULL) ||
-		   expression_tree_walker(node, needs_leader, NULL);
+		   expression_tree_walker(node, needs_leader, allows_volatile);
 }
 
 bool
-flake_needs_leader(Node *expr)
+flake_needs_leader(Node *expr, bool allows_volatile)
 {
-	return needs_leader(expr, NULL);
+	return needs_leader(expr, &allows_volatile);
 }

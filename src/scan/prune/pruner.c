@@ -77,7 +77,7 @@ with_operand(FlakePruner *pruner, Test *test, Expr *operand)
 	if (pruner->root != NULL && test->kind == TEST_COMPARISON)
 		operand = (Expr *) estimate_expression_value(pruner->root, (Node *) operand);
 	test->operand = operand;
-	if (!IsA(operand, Const))
+	if (!IsA(operand, Const) && pruner->values != NULL)
 	{
 		if (pruner->root != NULL)
 			return NULL;
@@ -214,6 +214,13 @@ FlakePruner *
 flake_pruner_for_estimates(List *conditions, List *usable, PlannerInfo *root)
 {
 	return compile_conditions((FlakePruner){.root = root}, conditions, usable);
+}
+
+/* A pruner without memory for values does not prepare to evaluate them. */
+bool
+flake_may_prune_by(Expr *condition)
+{
+	return compile_test(&(FlakePruner){0}, condition) != NULL;
 }
 
 void

@@ -27,6 +27,9 @@ extern FlakePruner *flake_pruner_create(List *conditions, List *usable, PlanStat
 /* For the planner: knows only the values that its estimates of selectivity use too. */
 extern FlakePruner *flake_pruner_for_estimates(List *conditions, List *usable, PlannerInfo *root);
 
+/* Could zones say anything about it? */
+extern bool flake_may_prune_by(Expr *condition);
+
 /* For a rescan. */
 extern void flake_pruner_reset(FlakePruner *pruner);
 

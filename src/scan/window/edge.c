@@ -25,7 +25,7 @@ typedef struct KeyCursor
 	const FlakeVector *keys;
 } KeyCursor;
 
-struct FlakeEdge
+struct FlakeFrameEdge
 {
 	const FlakeWindowPlan *plan;
 	bool is_tail;
@@ -52,11 +52,11 @@ struct FlakeEdge
 	FlakeArena *arena;
 };
 
-FlakeEdge *
-flake_edge_create(FlakeStage *stage, bool is_tail)
+FlakeFrameEdge *
+flake_frame_edge_create(FlakeStage *stage, bool is_tail)
 {
 	const FlakeWindowPlan *plan = (const FlakeWindowPlan *) stage->plan;
-	FlakeEdge *edge = palloc0(sizeof(FlakeEdge));
+	FlakeFrameEdge *edge = palloc0(sizeof(FlakeFrameEdge));
 
 	edge->plan = plan;
 	edge->is_tail = is_tail;
@@ -76,7 +76,7 @@ flake_edge_create(FlakeStage *stage, bool is_tail)
 }
 
 static void
-evaluate_offset(FlakeEdge *edge)
+evaluate_offset(FlakeFrameEdge *edge)
 {
 	bool is_null;
 	bool by_value;
@@ -107,7 +107,7 @@ interval_length(const Interval *interval, bool days_vary)
 
 /* Negative if only the in_range function can apply it, or complain about it. */
 static int64
-range_distance(const FlakeEdge *edge)
+range_distance(const FlakeFrameEdge *edge)
 {
 	switch (edge->in_range.fn_oid)
 	{
@@ -132,7 +132,7 @@ range_distance(const FlakeEdge *edge)
 }
 
 void
-flake_edge_open(FlakeEdge *edge, FlakePages *pages, FlakeReach *reach)
+flake_frame_edge_open(FlakeFrameEdge *edge, FlakePages *pages, FlakeReach *reach)
 {
 	int options = edge->plan->frame_options;
 	int64 distance;
@@ -162,7 +162,7 @@ flake_edge_open(FlakeEdge *edge, FlakePages *pages, FlakeReach *reach)
 }
 
 static void
-locate_rows(const FlakeEdge *edge, const FlakeSpan *span, int64 *restrict bounds)
+locate_rows(const FlakeFrameEdge *edge, const FlakeSpan *span, int64 *restrict bounds)
 {
 	int64 first = span->first + edge->distance + edge->is_tail;
 
@@ -171,7 +171,7 @@ locate_rows(const FlakeEdge *edge, const FlakeSpan *span, int64 *restrict bounds
 }
 
 static void
-locate_groups(FlakeEdge *edge, const FlakeSpan *span, int64 *bounds)
+locate_groups(FlakeFrameEdge *edge, const FlakeSpan *span, int64 *bounds)
 {
 	FlakePageCursor *cursor = &edge->place.cursor;
 
@@ -194,7 +194,7 @@ locate_groups(FlakeEdge *edge, const FlakeSpan *span, int64 *bounds)
 }
 
 static inline int
-seek_key(const FlakeEdge *edge, KeyCursor *place, int64 row)
+seek_key(const FlakeFrameEdge *edge, KeyCursor *place, int64 row)
 {
 	if (unlikely(row < place->cursor.first || row >= place->cursor.end))
 	{
@@ -205,7 +205,7 @@ seek_key(const FlakeEdge *edge, KeyCursor *place, int64 row)
 }
 
 static bool
-call_in_range(FlakeEdge *edge, int position, int current)
+call_in_range(FlakeFrameEdge *edge, int position, int current)
 {
 	bool ascending = edge->plan->ascending;
 
@@ -219,14 +219,14 @@ call_in_range(FlakeEdge *edge, int position, int current)
 }
 
 static inline bool
-is_safe_key(const FlakeEdge *edge, int64 key)
+is_safe_key(const FlakeFrameEdge *edge, int64 key)
 {
 	return key <= edge->safe_key && key >= -edge->safe_key;
 }
 
 /* Does the edge lie beyond its present row, for the row at "current" in that cursor's page? */
 static inline bool
-passes_row(FlakeEdge *edge, int current)
+passes_row(FlakeFrameEdge *edge, int current)
 {
 	int position = seek_key(edge, &edge->place, edge->row);
 	bool is_null = flake_vector_is_null(edge->place.keys, position);
@@ -247,7 +247,7 @@ passes_row(FlakeEdge *edge, int current)
 }
 
 static void
-locate_range(FlakeEdge *edge, const FlakeSpan *span, int64 *bounds)
+locate_range(FlakeFrameEdge *edge, const FlakeSpan *span, int64 *bounds)
 {
 	int first = seek_key(edge, &edge->current, span->first);
 
@@ -263,7 +263,7 @@ locate_range(FlakeEdge *edge, const FlakeSpan *span, int64 *bounds)
 }
 
 void
-flake_edge_locate(FlakeEdge *edge, const FlakeSpan *span, int64 *bounds)
+flake_frame_edge_locate(FlakeFrameEdge *edge, const FlakeSpan *span, int64 *bounds)
 {
 	if (edge->plan->frame_options & FRAMEOPTION_ROWS)
 		locate_rows(edge, span, bounds);

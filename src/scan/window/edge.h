@@ -6,15 +6,15 @@
 
 #include "src/scan/window/span.h"
 
-typedef struct FlakeEdge FlakeEdge;
+typedef struct FlakeFrameEdge FlakeFrameEdge;
 
 /* Once for a node. */
-extern FlakeEdge *flake_edge_create(FlakeStage *stage, bool is_tail);
+extern FlakeFrameEdge *flake_frame_edge_create(FlakeStage *stage, bool is_tail);
 
 /* Evaluates and checks the offset, and widens "reach" by what the edge needs. */
-extern void flake_edge_open(FlakeEdge *edge, FlakePages *pages, FlakeReach *reach);
+extern void flake_frame_edge_open(FlakeFrameEdge *edge, FlakePages *pages, FlakeReach *reach);
 
 /* Where it is for each row of the span after the one before, within that row's partition. */
-extern void flake_edge_locate(FlakeEdge *edge, const FlakeSpan *span, int64 *bounds);
+extern void flake_frame_edge_locate(FlakeFrameEdge *edge, const FlakeSpan *span, int64 *bounds);
 
 #endif

@@ -8,8 +8,8 @@
 struct FlakeFramer
 {
 	int options;
-	FlakeEdge *head_edge; /* NULL without an offset */
-	FlakeEdge *tail_edge;
+	FlakeFrameEdge *head_edge; /* NULL without an offset */
+	FlakeFrameEdge *tail_edge;
 
 	FlakeReach reach;
 	const FlakeExtent *extent; /* or NULL */
@@ -26,9 +26,9 @@ flake_framer_create(FlakeStage *stage)
 
 	framer->options = ((const FlakeWindowPlan *) stage->plan)->frame_options;
 	if (framer->options & FRAMEOPTION_START_OFFSET)
-		framer->head_edge = flake_edge_create(stage, false);
+		framer->head_edge = flake_frame_edge_create(stage, false);
 	if (framer->options & FRAMEOPTION_END_OFFSET)
-		framer->tail_edge = flake_edge_create(stage, true);
+		framer->tail_edge = flake_frame_edge_create(stage, true);
 	return framer;
 }
 
@@ -42,9 +42,9 @@ flake_framer_open(FlakeFramer *framer, FlakePages *pages, FlakeReach *reach)
 	*framer = (FlakeFramer){options, framer->head_edge, framer->tail_edge};
 	flake_page_cursor_init(&framer->cursor, pages);
 	if (framer->head_edge != NULL)
-		flake_edge_open(framer->head_edge, pages, &framed);
+		flake_frame_edge_open(framer->head_edge, pages, &framed);
 	if (framer->tail_edge != NULL)
-		flake_edge_open(framer->tail_edge, pages, &framed);
+		flake_frame_edge_open(framer->tail_edge, pages, &framed);
 	if (options & FRAMEOPTION_END_UNBOUNDED_FOLLOWING)
 		framed.ahead = FLAKE_WHOLE_PARTITION;
 	framed.peers |= !counts_rows;
@@ -125,11 +125,11 @@ row_numbers(const FlakeSpan *span, int64 first)
 }
 
 static int64 *
-find_edges(FlakeEdge *edge, const FlakeSpan *span)
+find_edges(FlakeFrameEdge *edge, const FlakeSpan *span)
 {
 	int64 *bounds = flake_arena_array(span->arena, int64, span->count);
 
-	flake_edge_locate(edge, span, bounds);
+	flake_frame_edge_locate(edge, span, bounds);
 	return bounds;
 }
 
