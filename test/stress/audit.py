@@ -15,7 +15,8 @@ PLAN_NODES = {
 BTREES = """
     SELECT indexrelid::regclass FROM pg_index JOIN pg_class c ON c.oid = indexrelid
     JOIN pg_am a ON a.oid = relam
-    WHERE indisvalid AND amname = 'btree' AND indrelid IN ('items'::regclass, 'parts'::regclass)"""
+    WHERE indisvalid AND amname = 'btree'
+      AND indrelid IN ('items'::regclass, 'parts'::regclass, 'archive'::regclass)"""
 
 
 def audit(session: Session) -> None:

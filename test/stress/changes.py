@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 
 from errors import FOREIGN_KEY_VIOLATION, UNIQUE_VIOLATION, RefusedError, require
 from keys import Keys
+from reads import compare_table
 from schema import FLAKE, HEAP, ITEM_COLUMNS, TWINS, item_values
 from transaction import Actions, Transaction
 
@@ -111,6 +112,38 @@ def insert_parts(tx: Transaction) -> None:
             f"WHERE {keys.match('id')} AND (id + {salt}) % 3 > 0 RETURNING item, {ROW}"
         ),
     )
+
+
+def _archived(twin: str, keys: Keys) -> str:
+    return f"SELECT id, amount, label, body FROM items{twin} WHERE {keys.match('id')}"
+
+
+def archive_by_query(tx: Transaction) -> None:
+    _on_both(
+        tx, tx.own_keys(), lambda twin, keys: f"INSERT INTO archive{twin} {_archived(twin, keys)}"
+    )
+
+
+def archive_by_copy(tx: Transaction) -> None:
+    rows = tx.session.run(_archived(HEAP, tx.own_keys()))
+    for twin in TWINS:
+        tx.session.copy(f"archive{twin}", rows)
+
+
+def clear_archive(tx: Transaction) -> None:
+    _on_both(
+        tx,
+        tx.own_keys(),
+        lambda twin, keys: f"DELETE FROM archive{twin} WHERE {keys.match('item')}",
+    )
+
+
+def create_from_query(tx: Transaction) -> None:
+    keys, table = tx.own_keys(), f"extract{tx.writer}"
+    for twin, method in ((FLAKE, "flake"), (HEAP, "heap")):
+        tx.session.run(f"CREATE TABLE {table}{twin} USING {method} AS {_archived(twin, keys)}")
+    compare_table(tx.session, table)
+    tx.session.run(f"DROP TABLE {table}, {table}{HEAP}")
 
 
 def _violation(tx: Transaction, sql: str) -> str | None:
@@ -250,7 +283,16 @@ def lock_rows(tx: Transaction) -> None:
 
 
 # These take no write lock, so transactions that keep to them overlap with all others.
-INSERTS: Actions = {insert: 10, copy: 4, insert_one_by_one: 2, insert_or_skip: 5, insert_parts: 4}
+INSERTS: Actions = {
+    insert: 10,
+    copy: 4,
+    insert_one_by_one: 2,
+    insert_or_skip: 5,
+    insert_parts: 4,
+    archive_by_query: 4,
+    archive_by_copy: 3,
+    create_from_query: 1,
+}
 
 CHANGES: Actions = INSERTS | {
     insert_or_update: 5,
@@ -260,6 +302,7 @@ CHANGES: Actions = INSERTS | {
     update_at_cursor: 2,
     delete: 9,
     delete_parts: 4,
+    clear_archive: 10,
     merge: 5,
     merge_without_index: 5,
     lock_rows: 4,

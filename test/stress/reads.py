@@ -110,6 +110,8 @@ def vary_settings(tx: Transaction) -> None:
         "flake.inline_rows": ["0", "3", "64", "64", "1000"],
         "flake.write_memory": ["256kB", "96MB"],
         "flake.catalog_cache": ["0", "128MB", "128MB"],
+        "flake.skew_handling": ["off", "auto", "force", "force"],
+        "max_parallel_workers_per_gather": ["0", "1", "2", "2"],
         "parallel_setup_cost": ["0", "1000", "1000", "1000"],
         "min_parallel_table_scan_size": ["0", "8MB"],
     }

@@ -10,6 +10,8 @@ TWINS = (FLAKE, HEAP)
 TABLES = {
     "items": "id int PRIMARY KEY, amount int, kind int, label text, body text",
     "parts": "item int REFERENCES items{twin} ON UPDATE CASCADE ON DELETE CASCADE, weight int",
+    # It has no trigger, so nothing keeps a load of it from using workers.
+    "archive": "item int, amount numeric, label text, body text",
     "tallies": "id int, total bigint",
     "ledger": "writer int, serial int",
 }
@@ -47,6 +49,6 @@ def create(session: Session) -> None:
     for twin, method in ((FLAKE, "flake"), (HEAP, "heap")):
         for table, columns in TABLES.items():
             session.run(f"CREATE TABLE {table}{twin} ({columns.format(twin=twin)}) USING {method}")
-        session.run(f"CREATE INDEX ON parts{twin} (item)")
+        session.run(f"CREATE INDEX ON parts{twin} (item); CREATE INDEX ON archive{twin} (item)")
     # On flake, the write lock alone must keep this key unique.
     session.run(f"ALTER TABLE tallies{HEAP} ADD PRIMARY KEY (id)")
