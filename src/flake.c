@@ -15,6 +15,7 @@
 #include "src/anchor/anchor.h"
 #include "src/base/settings.h"
 #include "src/catalog/cache.h"
+#include "src/load/copy/copy.h"
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
@@ -92,7 +93,7 @@ _PG_init(void)
 {
 	flake_settings_init();
 	flake_cache_init();
-	flake_am_init();
+	flake_copy_init(flake_am_init());
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	flake_hooks_init();

@@ -47,8 +47,8 @@ extern void flake_add_sample_callbacks(TableAmRoutine *routine);
 extern void flake_add_rewrite_callbacks(TableAmRoutine *routine);
 extern void flake_add_vacuum_callbacks(TableAmRoutine *routine);
 
-/* Fills in the callbacks. */
-extern void flake_am_init(void);
+/* Fills in the callbacks, and returns them. */
+extern TableAmRoutine *flake_am_init(void);
 
 /* Installs the hooks that go with them. */
 extern void flake_hooks_init(void);

@@ -16,7 +16,7 @@ slot_type(Relation relation)
 
 static TableAmRoutine routine = {.type = T_TableAmRoutine, .slot_callbacks = slot_type};
 
-void
+TableAmRoutine *
 flake_am_init(void)
 {
 	flake_add_scan_callbacks(&routine);
@@ -27,6 +27,7 @@ flake_am_init(void)
 	flake_add_file_callbacks(&routine);
 	flake_add_rewrite_callbacks(&routine);
 	flake_add_vacuum_callbacks(&routine);
+	return &routine;
 }
 
 bool

@@ -212,6 +212,38 @@
 #define flake_truncate_option(options) ((options) == NULL || (options)->vacuum_truncate)
 #endif
 
+/* COPY FROM. These need commands/copyfrom_internal.h. */
+
+#if PG_VERSION_NUM >= 160000
+#define flake_copy_default(state, number) ((state)->defexprs[(state)->defmap[number]])
+#define flake_copy_has_default_marker(state) ((state)->opts.default_print != NULL)
+#define flake_copy_privileges(state) ((state)->rteperminfos)
+#define flake_copy_set_privileges(state, list) ((state)->rteperminfos = (list))
+#else
+#define flake_copy_default(state, number) ((state)->defexprs[number])
+#define flake_copy_has_default_marker(state) false
+#define flake_copy_privileges(state) NIL
+#define flake_copy_set_privileges(state, list) ((void) (state))
+#define debug_parallel_query force_parallel_mode
+#define DEBUG_PARALLEL_REGRESS FORCE_PARALLEL_REGRESS
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define flake_copy_skips_errors(state) ((state)->opts.on_error != COPY_ON_ERROR_STOP)
+#else
+#define flake_copy_skips_errors(state) false
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_copy_range_table(executor, state)                                                    \
+	ExecInitRangeTable(executor, (state)->range_table, (state)->rteperminfos, bms_make_singleton(1))
+#elif PG_VERSION_NUM >= 160000
+#define flake_copy_range_table(executor, state)                                                    \
+	ExecInitRangeTable(executor, (state)->range_table, (state)->rteperminfos)
+#else
+#define flake_copy_range_table(executor, state) ExecInitRangeTable(executor, (state)->range_table)
+#endif
+
 /* Kernels */
 
 #if PG_VERSION_NUM < 180000

@@ -1,0 +1,170 @@
+/*
+ * Launching the workers of a COPY, and ending them.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/rel.h"
+
+#include "src/load/copy/crew.h"
+#include "src/skew/trace.h"
+
+static void
+delete_owner(ResourceOwner owner)
+{
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, false, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, false, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, false, false);
+	ResourceOwnerDelete(owner);
+}
+
+/* NULL if shared memory is short. What the attempt leaves behind belongs to "owner". */
+static dsm_segment *
+try_segment(Size bytes, ResourceOwner owner)
+{
+	ResourceOwner outer = CurrentResourceOwner;
+	MemoryContext caller = CurrentMemoryContext;
+	dsm_segment *volatile segment = NULL;
+
+	CurrentResourceOwner = owner;
+	PG_TRY();
+	{
+		segment = dsm_create(bytes, DSM_CREATE_NULL_IF_MAXSEGMENTS);
+	}
+	PG_CATCH();
+	{
+		CurrentResourceOwner = outer;
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_INSUFFICIENT_RESOURCES)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	CurrentResourceOwner = outer;
+	return segment;
+}
+
+/* A worker's client encoding is always the database's. */
+static char *
+describe_statement(CopyFromState state, const CopyStmt *statement)
+{
+	List *options = list_copy(statement->options);
+	char *encoding = pstrdup(pg_encoding_to_char(state->file_encoding));
+
+	if (state->opts.file_encoding < 0)
+		options = lappend(options, makeDefElem("encoding", (Node *) makeString(encoding), -1));
+	return nodeToString(
+		list_make4(statement->attlist, options, state->range_table, flake_copy_privileges(state)));
+}
+
+static void
+share_text(ParallelContext *parallel, FlakeCopyKey key, const char *text)
+{
+	Size bytes = strlen(text) + 1;
+
+	shm_toc_insert(parallel->toc, key, memcpy(shm_toc_allocate(parallel->toc, bytes), text, bytes));
+}
+
+static void
+launch_workers(FlakeCrew *crew, CopyFromState state, const char *statement, int workers)
+{
+	const char *query = debug_query_string != NULL ? debug_query_string : "";
+	Size shared_bytes = offsetof(FlakeCopyShared, workers) + workers * sizeof(FlakeCopyWorker);
+	ParallelContext *parallel =
+		CreateParallelContext("$libdir/flake", "flake_copy_worker_main", workers);
+	FlakeCopyShared *shared;
+
+	shm_toc_estimate_chunk(&parallel->estimator, shared_bytes);
+	shm_toc_estimate_chunk(&parallel->estimator, strlen(statement) + 1);
+	shm_toc_estimate_chunk(&parallel->estimator, strlen(query) + 1);
+	shm_toc_estimate_keys(&parallel->estimator, FLAKE_COPY_KEYS);
+	InitializeParallelDSM(parallel);
+	share_text(parallel, FLAKE_COPY_KEY_STATEMENT, statement);
+	share_text(parallel, FLAKE_COPY_KEY_QUERY_TEXT, query);
+
+	shared = memset(shm_toc_allocate(parallel->toc, shared_bytes), 0, shared_bytes);
+	shared->relation_id = RelationGetRelid(state->rel);
+	shared->line_end = state->eol_type;
+	shared->ring = dsm_segment_handle(crew->ring_segment);
+	shm_toc_insert(parallel->toc, FLAKE_COPY_KEY_SHARED, shared);
+	for (int worker = 0; worker < workers; worker++)
+		shm_mq_set_receiver(
+			shm_mq_create(shared->workers[worker].queue.bytes, FLAKE_PARCEL_QUEUE_BYTES), MyProc);
+
+	LaunchParallelWorkers(parallel);
+	crew->parallel = parallel;
+	crew->shared = shared;
+	crew->workers = parallel->nworkers_launched;
+	crew->queues = palloc(crew->workers * sizeof(shm_mq_handle *));
+	for (int worker = 0; worker < crew->workers; worker++)
+		crew->queues[worker] = shm_mq_attach((shm_mq *) shared->workers[worker].queue.bytes,
+											 parallel->seg, parallel->worker[worker].bgwhandle);
+}
+
+FlakeCrew
+flake_crew_launch(CopyFromState state, const CopyStmt *statement, int workers, Size ring_bytes)
+{
+	Size bytes = flake_copy_ring_size(ring_bytes, workers + 1);
+	FlakeCrew crew = {.ring_owner = ResourceOwnerCreate(CurrentResourceOwner, "flake COPY")};
+
+	crew.ring_segment = try_segment(bytes, crew.ring_owner);
+	crew.ring = flake_copy_ring_create(
+		crew.ring_segment != NULL ? dsm_segment_address(crew.ring_segment) : palloc(bytes),
+		ring_bytes, workers + 1);
+	EnterParallelMode();
+	if (crew.ring_segment != NULL)
+		launch_workers(&crew, state, describe_statement(state, statement), workers);
+	return crew;
+}
+
+FlakeMail
+flake_crew_receive(FlakeCrew *crew, int worker, void **parcel, Size *length)
+{
+	shm_mq_result result = shm_mq_receive(crew->queues[worker], length, parcel, true);
+
+	if (result == SHM_MQ_SUCCESS)
+		return FLAKE_MAIL_PARCEL;
+	pg_read_barrier();
+	if (result == SHM_MQ_DETACHED && !crew->shared->workers[worker].is_done)
+		return FLAKE_MAIL_WORKER_LOST;
+	return FLAKE_MAIL_NONE;
+}
+
+/* The error was sent before the worker left its queue, but its signal may still be on the way. */
+void
+flake_crew_report_loss(void)
+{
+	HandleParallelMessageInterrupt();
+	CHECK_FOR_INTERRUPTS();
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("parallel worker exited before finishing its work"),
+					errhint("The server log may say why. The COPY can be run again.")));
+}
+
+void
+flake_crew_finish(FlakeCrew *crew, const FlakeSkewLog *leader_log, const char *table_name)
+{
+	FlakeSkewLog *logs = palloc((crew->workers + 1) * sizeof(FlakeSkewLog));
+
+	if (crew->parallel != NULL)
+		WaitForParallelWorkersToFinish(crew->parallel);
+	logs[0] = *leader_log;
+	for (int index = 0; index < crew->workers; index++)
+	{
+		FlakeCopyWorker *worker = &crew->shared->workers[index];
+
+		logs[index + 1] = worker->log;
+		InstrAccumParallelQuery(&worker->buffers, &worker->wal);
+	}
+	flake_trace_add_team(logs, crew->workers + 1, list_make1(psprintf("COPY to %s", table_name)));
+
+	if (crew->parallel != NULL)
+		DestroyParallelContext(crew->parallel);
+	ExitParallelMode();
+	delete_owner(crew->ring_owner);
+}

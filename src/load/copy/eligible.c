@@ -1,0 +1,195 @@
+/*
+ * A COPY may run in parallel if each record gives one row, whichever process reads it and whenever.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/typcache.h"
+
+#include "src/am/parallel_write.h"
+#include "src/am/table.h"
+#include "src/base/settings.h"
+#include "src/load/copy/eligible.h"
+#include "src/load/copy/split.h"
+
+static bool is_unsafe_expression(Node *node, void *unused);
+static bool is_unsafe_type(Oid type);
+
+/* A worker does not see this transaction's changes to flake tables, which a function might read. */
+static bool
+is_unsafe_function(Oid function, void *unused)
+{
+	return func_parallel(function) != PROPARALLEL_SAFE ||
+		   func_volatile(function) == PROVOLATILE_VOLATILE ||
+		   (function >= FirstNormalObjectId && flake_has_unpublished_rows());
+}
+
+static bool
+has_unsafe_domain_checks(Oid domain)
+{
+	DomainConstraintRef *checks = palloc(sizeof(DomainConstraintRef));
+	ListCell *cell;
+
+	InitDomainConstraintRef(domain, checks, CurrentMemoryContext, false);
+	foreach(cell, checks->constraints)
+		if (is_unsafe_expression((Node *) lfirst_node(DomainConstraintState, cell)->check_expr,
+								 NULL))
+			return true;
+	return false;
+}
+
+static bool
+is_unsafe_expression(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, CoerceToDomain) && has_unsafe_domain_checks(exprType(node)))
+		return true;
+	if (IsA(node, CoerceViaIO) && is_unsafe_type(exprType(node)))
+		return true;
+	return IsA(node, NextValueExpr) || check_functions_in_node(node, is_unsafe_function, NULL) ||
+		   expression_tree_walker(node, is_unsafe_expression, NULL);
+}
+
+static bool
+has_unsafe_fields(Oid composite)
+{
+	TupleDesc fields = lookup_rowtype_tupdesc_copy(composite, -1);
+
+	for (int index = 0; index < fields->natts; index++)
+	{
+		Form_pg_attribute field = TupleDescAttr(fields, index);
+
+		if (!field->attisdropped && is_unsafe_type(field->atttypid))
+			return true;
+	}
+	return false;
+}
+
+/* The input function of a type that contains others calls theirs. */
+static bool
+is_unsafe_type(Oid type)
+{
+	Oid function;
+	Oid parameter;
+
+	check_stack_depth();
+	getTypeInputInfo(type, &function, &parameter);
+	if (is_unsafe_function(function, NULL))
+		return true;
+	switch (get_typtype(type))
+	{
+		case TYPTYPE_DOMAIN:
+			return has_unsafe_domain_checks(type) || is_unsafe_type(getBaseType(type));
+		case TYPTYPE_COMPOSITE:
+			return has_unsafe_fields(type);
+		case TYPTYPE_RANGE:
+			return is_unsafe_type(get_range_subtype(type));
+		case TYPTYPE_MULTIRANGE:
+			return is_unsafe_type(get_multirange_range(type));
+		default:
+			return type_is_array(type) && is_unsafe_type(get_element_type(type));
+	}
+}
+
+static bool
+has_unsafe_constraints(Relation relation)
+{
+	TupleDesc columns = RelationGetDescr(relation);
+	const TupleConstr *constraints = columns->constr;
+
+	for (int index = 0; constraints != NULL && index < constraints->num_check; index++)
+		if (is_unsafe_expression(stringToNode(constraints->check[index].ccbin), NULL))
+			return true;
+	for (int index = 0; constraints != NULL && index < constraints->num_defval; index++)
+	{
+		const AttrDefault *expression = &constraints->defval[index];
+
+		if (TupleDescAttr(columns, expression->adnum - 1)->attgenerated != '\0' &&
+			is_unsafe_expression(stringToNode(expression->adbin), NULL))
+			return true;
+	}
+	return is_unsafe_expression((Node *) RelationGetPartitionQual(relation), NULL);
+}
+
+static bool
+runs_unsafe_code(CopyFromState state)
+{
+	TupleDesc columns = RelationGetDescr(state->rel);
+	ListCell *cell;
+
+	foreach(cell, state->attnumlist)
+		if (is_unsafe_type(TupleDescAttr(columns, lfirst_int(cell) - 1)->atttypid))
+			return true;
+	for (int number = 0; number < state->num_defaults; number++)
+		if (is_unsafe_expression((Node *) flake_copy_default(state, number)->expr, NULL))
+			return true;
+	return has_unsafe_constraints(state->rel);
+}
+
+static bool
+has_insert_triggers(const TriggerDesc *triggers)
+{
+	return triggers != NULL &&
+		   (triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
+			triggers->trig_insert_before_statement || triggers->trig_insert_after_statement);
+}
+
+static bool
+is_ordinary_mark(char byte)
+{
+	return !IS_HIGHBIT_SET(byte) && byte != '\n' && byte != '\r';
+}
+
+/* In some client encodings, the second byte of a character can look like a backslash. */
+static bool
+can_be_split(CopyFromState state)
+{
+	FlakeDialect dialect = flake_dialect(&state->opts);
+
+	if (PG_ENCODING_IS_CLIENT_ONLY(state->file_encoding) ||
+		(state->need_transcoding && state->conversion_proc >= FirstNormalObjectId))
+		return false;
+	if (dialect.is_csv && (dialect.quote == '\\' || dialect.quote == '.'))
+		return false;
+	return is_ordinary_mark(dialect.delimiter) && is_ordinary_mark(dialect.quote) &&
+		   is_ordinary_mark(dialect.escape);
+}
+
+static bool
+has_plain_options(CopyFromState state)
+{
+	return !state->opts.binary && !state->opts.convert_selectively && state->whereClause == NULL &&
+		   state->attnumlist != NIL && !flake_copy_has_default_marker(state) &&
+		   !flake_copy_skips_errors(state) && can_be_split(state);
+}
+
+bool
+flake_copy_is_eligible(CopyFromState state)
+{
+	MemoryContext scratch;
+	MemoryContext caller;
+	bool is_safe;
+
+	if (flake_skew_handling == FLAKE_SKEW_OFF || max_parallel_workers_per_gather == 0 ||
+		!IsUnderPostmaster || state->copy_src == COPY_CALLBACK || !has_plain_options(state) ||
+		has_insert_triggers(state->rel->trigdesc) ||
+		flake_parallel_write_obstacle(state->rel) != NULL)
+		return false;
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "flake COPY", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	is_safe = !runs_unsafe_code(state);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return is_safe;
+}
