@@ -41,9 +41,12 @@ static void
 add_entry(FlakeSkewLog *log, FlakeSkewEntry entry)
 {
 	if (has_room_for(log, &entry))
+	{
 		log->entries[log->count++] = entry;
-	else
-		log->entries_left_out++;
+		return;
+	}
+	log->entries_left_out++;
+	log->lacks_transitions |= entry.kind == FLAKE_SKEW_TRANSITION;
 }
 
 void

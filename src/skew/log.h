@@ -36,6 +36,7 @@ typedef struct FlakeSkewLog
 	uint64 ended;
 	uint64 idle_nanoseconds; /* all of them, also those without an entry */
 	uint64 entries_left_out;
+	bool lacks_transitions; /* some of those were */
 	int count;
 	FlakeSkewEntry entries[FLAKE_SKEW_LOG_ENTRIES]; /* in the order of their times */
 } FlakeSkewLog;

@@ -131,10 +131,10 @@ write_title(const Diagram *diagram, int team_number)
 	write_text(diagram->out, list_nth(diagram->team->edges, diagram->edge));
 
 	for (int process = 0; process < diagram->team->processes; process++)
-		diagram->times[process] = diagram->team->logs[process]->entries_left_out > 0;
+		diagram->times[process] = diagram->team->logs[process]->lacks_transitions;
 	if (next_count(diagram, 0) > 0)
 	{
-		appendStringInfoString(diagram->out, "\\nnot logged to the end: ");
+		appendStringInfoString(diagram->out, "\\nlater transitions left out: ");
 		write_processes(diagram, 1);
 	}
 	appendStringInfoString(diagram->out, "\";\n");

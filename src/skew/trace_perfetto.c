@@ -72,26 +72,20 @@ write_slice(Timeline *timeline, const char *name, uint64 from, uint64 until, con
 					 timestamp(timeline, Max(from, until)) - start, arguments);
 }
 
-/* Of a full log, only the time up to its last entry is known. */
-static uint64
-known_until(const FlakeSkewLog *log)
+/* The caller adds the members of its arguments, and two closing braces. */
+static void
+begin_instant(Timeline *timeline, const char *name, uint64 time)
 {
-	uint64 until = log->entries_left_out == 0 ? Max(log->started, log->ended) : log->started;
-
-	for (int i = 0; i < log->count; i++)
-	{
-		const FlakeSkewEntry *entry = &log->entries[i];
-
-		until = Max(until, entry->time + (entry->kind == FLAKE_SKEW_IDLE ? entry->amount : 0));
-	}
-	return until;
+	begin_event(timeline, 'i', name);
+	appendStringInfo(timeline->out, ",\"s\":\"t\",\"ts\":" UINT64_FORMAT ",\"args\":{",
+					 timestamp(timeline, time));
 }
 
+/* Waits that have no entry show as busy, so the end states the totals. */
 static void
-write_busy_and_idle(Timeline *timeline, const FlakeSkewLog *log)
+write_work(Timeline *timeline, const FlakeSkewLog *log)
 {
 	uint64 busy_since = log->started;
-	uint64 unlisted_idleness = log->idle_nanoseconds;
 
 	for (int i = 0; i < log->count; i++)
 	{
@@ -102,22 +96,20 @@ write_busy_and_idle(Timeline *timeline, const FlakeSkewLog *log)
 		write_slice(timeline, "busy", busy_since, entry->time, "");
 		busy_since = entry->time + entry->amount;
 		write_slice(timeline, "idle", entry->time, busy_since, "");
-		unlisted_idleness -= entry->amount;
 	}
-	write_slice(timeline, "busy", busy_since, known_until(log), "");
-	if (log->entries_left_out > 0)
-		write_slice(timeline, "not logged", known_until(log), log->ended,
-					psprintf("\"entries\":" UINT64_FORMAT ",\"idle_microseconds\":" UINT64_FORMAT,
-							 log->entries_left_out, unlisted_idleness / FLAKE_MICROSECOND));
+	write_slice(timeline, "busy", busy_since, log->ended, "");
+	begin_instant(timeline, "end", Max(log->ended, busy_since));
+	appendStringInfo(timeline->out,
+					 "\"idle_microseconds\":" UINT64_FORMAT ",\"entries_left_out\":" UINT64_FORMAT
+					 "}}",
+					 log->idle_nanoseconds / FLAKE_MICROSECOND, log->entries_left_out);
 }
 
 static void
 write_handover(Timeline *timeline, const FlakeSkewEntry *entry)
 {
-	begin_event(timeline, 'i', entry->kind == FLAKE_SKEW_GAVE ? "gave" : "took");
-	appendStringInfo(timeline->out,
-					 ",\"s\":\"t\",\"ts\":" UINT64_FORMAT ",\"args\":{\"rows\":" UINT64_FORMAT,
-					 timestamp(timeline, entry->time), entry->amount);
+	begin_instant(timeline, entry->kind == FLAKE_SKEW_GAVE ? "gave" : "took", entry->time);
+	appendStringInfo(timeline->out, "\"rows\":" UINT64_FORMAT, entry->amount);
 	if (entry->kind == FLAKE_SKEW_TOOK)
 		appendStringInfo(timeline->out, ",\"from\":\"%s\"", process_name(entry->giver));
 	appendStringInfoString(timeline->out, "}}");
@@ -153,7 +145,7 @@ write_edge(Timeline *timeline, const FlakeSkewLog *log, int edge)
 		write_state(timeline, log, transition, log->entries[i].time);
 		transition = &log->entries[i];
 	}
-	write_state(timeline, log, transition, known_until(log));
+	write_state(timeline, log, transition, log->ended);
 
 	for (int i = 0; i < log->count; i++)
 		if (is_of_edge(&log->entries[i], edge) && log->entries[i].kind != FLAKE_SKEW_TRANSITION)
@@ -168,7 +160,7 @@ write_process(Timeline *timeline, int process)
 	ListCell *cell;
 
 	begin_track(timeline, name);
-	write_busy_and_idle(timeline, log);
+	write_work(timeline, log);
 	foreach(cell, timeline->team->edges)
 	{
 		CHECK_FOR_INTERRUPTS();
