@@ -4,6 +4,7 @@
  * FAULT_QUOTA     a file that holds a size; files in tablespaces get ENOSPC beyond that size
  * FAULT_MEMORY    a file; while it exists, dynamic shared memory cannot grow
  * FAULT_HEAP      a file; while it exists, no large block of private memory can be allocated
+ * FAULT_FORK      a file; while it exists, no process can be started
  * FAULT_FORBID    "setup" or "enter": seccomp refuses that io_uring call, as containers do
  * FAULT_READS     "uncached": reads that must not wait get EAGAIN
  *                 "short": so do most, and vectored reads are interrupted or cut short
@@ -103,6 +104,15 @@ malloc(size_t size)
 		return real_malloc(size);
 	errno = ENOMEM;
 	return NULL;
+}
+
+pid_t
+fork(void)
+{
+	if (!is_switched_on("FAULT_FORK"))
+		return REAL(fork)();
+	errno = EAGAIN;
+	return -1;
 }
 
 ssize_t
