@@ -36,7 +36,7 @@ write_text(StringInfo out, const char *text)
 	}
 }
 
-/* "leader, workers 1-4, 7": those whose entry in "times" is "wanted". */
+/* "leader, workers 0-4, 7": those whose entry in "times" is "wanted", numbered as in EXPLAIN. */
 static void
 write_processes(const Diagram *diagram, int wanted)
 {
@@ -62,9 +62,9 @@ write_processes(const Diagram *diagram, int wanted)
 			process++;
 		if (ranges > 0)
 			appendStringInfoString(diagram->out, ranges % RANGES_IN_A_LINE == 0 ? ",\\n" : ", ");
-		appendStringInfo(diagram->out, "%d", first);
+		appendStringInfo(diagram->out, "%d", first - 1);
 		if (process > first)
-			appendStringInfo(diagram->out, "-%d", process);
+			appendStringInfo(diagram->out, "-%d", process - 1);
 		ranges++;
 	}
 }

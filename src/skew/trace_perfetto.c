@@ -20,10 +20,11 @@ typedef struct Timeline
 	int track; /* counts on over all teams */
 } Timeline;
 
+/* Workers count from 0, as in EXPLAIN. */
 static char *
 process_name(int process)
 {
-	return process == 0 ? pstrdup("leader") : psprintf("worker %d", process);
+	return process == 0 ? pstrdup("leader") : psprintf("worker %d", process - 1);
 }
 
 /* Whole microseconds, so that no rounding makes neighbouring slices overlap. */

@@ -22,6 +22,7 @@ my $node = start_node(
 	parallel_setup_cost = 0
 	flake.engine = require
 	flake.skew_handling = force});
+my $leader = 99;
 my $name = q{a"]; b -> c \N <i>&lt;{|}\\};
 my $table = '"' . ($name =~ s/"/""/gr) . '"';
 
@@ -36,7 +37,7 @@ my ($timeline, $drawing) = split /\n--\n/, $node->safe_psql(
 
 my @tracks = map { $_->{args}{name} }
   grep { $_->{name} eq 'thread_name' } @{ decode_json($timeline)->{traceEvents} };
-is_deeply([ grep { !/:/ } @tracks ], [ 'leader', map { "worker $_" } 1 .. 31 ], 'a track each');
+is_deeply([ grep { !/:/ } @tracks ], [ 'leader', map { "worker $_" } 0 .. 30 ], 'a track each');
 is(scalar(grep { /^[^:]+: \Q$name\E to / } @tracks), 32, 'and one for the edge, with its name');
 
 my ($layout, $complaints);
@@ -49,7 +50,7 @@ like($title, qr/^\Q$name\E to /, 'the name is drawn as it is');
 is_deeply([ sort @states ], [qw(INITIAL LOAD_BALANCING)], 'the drawing has each state once');
 is_deeply(
 	[ sort { $a <=> $b } map { processes_in(drawn_text($_)) } @{ $graph->{edges} } ],
-	[ 0 .. 31 ],
+	[ 0 .. 30, $leader ],
 	'and each process on one arrow');
 
 sub drawn_text
@@ -63,7 +64,7 @@ sub processes_in
 {
 	my ($label) = @_;
 
-	return map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } ($label =~ s/leader/0/r) =~ /([\d-]+)/g;
+	return map { /(\d+)-(\d+)/ ? $1 .. $2 : $_ } ($label =~ s/leader/$leader/r) =~ /([\d-]+)/g;
 }
 
 $node->stop;
