@@ -21,7 +21,7 @@ def at_scale(sql: str, scale: float) -> str:
         members=scaled(1_000_000),
         coupons=scaled(2_000),
         rounds=scaled(5_000),
-        sleep=0.05 * min(scale, 1),
+        sleep=0.025 * min(scale, 1),
     )
 
 

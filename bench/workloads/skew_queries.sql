@@ -23,5 +23,5 @@ FROM (SELECT amount, row_number() OVER w AS position, sum(amount) OVER w AS tota
 -- unequal_cost: 2,000 costly rows at the table's start, and 2,000 cheap ones at its end
 SELECT count(*), sum(score(id, effort)) FROM visits WHERE note LIKE '%audit%';
 
--- sleep: as "filter", but the function waits as if for another service
-SELECT count(*), sum(look_up(id)) FROM visits WHERE note LIKE '%complaint%';
+-- sleep: 2,000 adjacent rows go to a function that waits, as if for another service
+SELECT count(*), sum(look_up(id)) FROM visits WHERE note LIKE '%made a%';

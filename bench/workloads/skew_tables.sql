@@ -7,6 +7,7 @@ SELECT id,
        CASE WHEN id = $middle THEN 0 ELSE 1 + id % 50000 END AS club,
        id % 997 AS amount,
        CASE WHEN id - $middle BETWEEN 0 AND 999 THEN 'made a complaint'
+            WHEN id - $middle BETWEEN 1000 AND 1999 THEN 'made a claim'
             WHEN id < 2000 OR id >= $visits - 2000 THEN 'kept for an audit'
             ELSE (ARRAY['bought', 'looked', 'searched'])[1 + id % 3] END AS note,
        CASE WHEN id < 2000 THEN $rounds / 2 ELSE 1 END AS effort
