@@ -70,6 +70,10 @@ SELECT copy_text(records(900, '{"450": "1,2,3"}'), '(FORMAT csv)');
 SELECT copy_text(records(900, '{"450": "1"}'), '(FORMAT csv)');
 SELECT copy_text(records(900, '{"900": "1,\"open"}'), '(FORMAT csv)');
 SELECT copy_text(E'x\n', '', '(b)');
+CREATE FUNCTION linger(a int) RETURNS bool LANGUAGE plpgsql STABLE PARALLEL SAFE
+	AS 'BEGIN PERFORM pg_sleep(0.03) WHERE a = 1; RETURN true; END';
+CALL create_twins('a int CHECK (linger(a)), b text');
+SELECT copy_text(records(400, '{"100": "x,", "101": "y,", "201": "z,"}'), '(FORMAT csv)');
 
 -- Indexes
 CALL create_twins('a int PRIMARY KEY, b text');
