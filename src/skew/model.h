@@ -21,8 +21,8 @@ typedef struct FlakeSkewView
 	uint64 longest_idle; /* of the others, since one last had rows of its own */
 	uint64 own_rows;	 /* that came to the process, less those that it gave away */
 	uint64 other_rows;	 /* the same, summed over the others */
-	double held_time;	 /* that the rows in hand would take here */
-	double moving_time;	 /* that it would take to move them */
+	double held_time;	 /* that the batch in hand would take here */
+	double moving_time;	 /* that it would take to move it */
 } FlakeSkewView;
 
 extern bool flake_is_skewed(FlakeSkewModel model, const FlakeSkewView *view);

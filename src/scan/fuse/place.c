@@ -52,6 +52,7 @@ typedef struct Work
 	bool plan_is_safe;
 	bool has_join;
 	bool calls_user_code;
+	bool is_volatile;
 } Work;
 
 static const FlakeScanFacts *
@@ -145,6 +146,7 @@ add_work(Work *work, const FlakePlan *plan)
 		return;
 	work->has_join |= plan->kind == &flake_join_kind;
 	work->calls_user_code |= flake_calls_user_code(plan);
+	work->is_volatile |= flake_may_be_volatile((Node *) flake_plan_expressions(plan));
 	if (facts != NULL && !plan->replicated)
 	{
 		work->cost += facts->cost_per_row * facts->unpruned_rows;
@@ -191,6 +193,7 @@ gather(Placing *placing, FlakePlan *input)
 	plan->has_join = work.has_join;
 	plan->planned_workers = flake_workers_for(plan, work.scanned_rows);
 	plan->calls_user_code = work.calls_user_code;
+	plan->is_volatile = work.is_volatile;
 	plan->may_run_ahead = flake_plan_reads_all_first(input) && has_plain_results(input);
 	placing->wants_parallel_mode |= plan->planned_workers > 0 && work.plan_is_safe;
 	return &plan->base;

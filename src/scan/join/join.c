@@ -6,6 +6,7 @@
 
 #include "src/base/settings.h"
 #include "src/scan/engine.h"
+#include "src/scan/join/explosion.h"
 #include "src/scan/join/reorder.h"
 #include "src/scan/join/share.h"
 #include "src/scan/parallel/edge.h"
@@ -25,6 +26,7 @@ typedef struct JoinExecution
 	const uint32 *origins;
 	FlakeArena *arena;
 	JoinPhase phase;
+	FlakeExplosion explosion;
 
 	/* A residual must not fail on a row while the consumer may still stop at the one before. */
 	bool goes_row_by_row;
@@ -73,18 +75,6 @@ next_single_row(JoinExecution *run)
 	return single;
 }
 
-/* Rows with very many matches go back to their edge, which can then share them out. */
-static void
-refuse_heavy_rows(JoinStage *join)
-{
-	FlakeEdge *edge = flake_stage_input(&join->base, FLAKE_PROBE)->edge;
-	const uint32 *weights;
-
-	if (flake_edge_takes_back(edge) && !join->run.passes->has_spilled &&
-		(weights = flake_prober_refuse(join->run.prober, FLAKE_LIGHT_SLICE_UNITS)) != NULL)
-		flake_edge_hand_back(edge, weights);
-}
-
 /* False at the end of the pass, or if the probe side has paused. */
 static bool
 start_probe(JoinStage *join)
@@ -104,7 +94,9 @@ start_probe(JoinStage *join)
 	}
 	flake_prober_start(run->prober, run->passes->table,
 					   run->goes_row_by_row ? next_single_row(run) : run->probe);
-	refuse_heavy_rows(join);
+	if (run->passes->current == NULL)
+		flake_watch_explosion(&run->explosion, &join->base, run->prober, run->probe.batch->count,
+							  !run->passes->has_spilled);
 	return true;
 }
 

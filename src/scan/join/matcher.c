@@ -156,18 +156,24 @@ flake_join_matcher_start(FlakeJoinMatcher *matcher, FlakeJoinTable *table, Flake
 		start_rounds(matcher);
 }
 
+uint64
+flake_join_matcher_candidates(const FlakeJoinMatcher *matcher)
+{
+	uint64 candidates = 0;
+
+	if (matcher->index->members == NULL)
+		return matcher->hits.count;
+	for (int hit = 0; hit < matcher->hits.count; hit++)
+		candidates += matcher->run_lengths[hit];
+	return candidates;
+}
+
 const uint32 *
-flake_join_matcher_weigh(FlakeJoinMatcher *matcher, int count, uint64 most)
+flake_join_matcher_weigh(FlakeJoinMatcher *matcher, int count)
 {
 	const FlakeHits *hits = &matcher->hits;
-	uint64 candidates = 0;
-	uint32 *weights;
+	uint32 *weights = flake_arena_array(matcher->batch_arena, uint32, count);
 
-	for (int hit = 0; matcher->index->members != NULL && hit < hits->count; hit++)
-		candidates += matcher->run_lengths[hit];
-	if (candidates <= most)
-		return NULL;
-	weights = flake_arena_array(matcher->batch_arena, uint32, count);
 	for (int row = 0; row < count; row++)
 		weights[row] = 1;
 	for (int hit = 0; hit < hits->count; hit++)

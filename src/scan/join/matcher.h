@@ -30,11 +30,10 @@ extern void flake_join_matcher_start(FlakeJoinMatcher *matcher, FlakeJoinTable *
 									 FlakeJoinLookup lookup, FlakeMatchGoal goal, FlakeBatch *batch,
 									 const bool *skipped);
 
-/*
- * Right after the start: if the batch has more candidates than "most", their number for each of its
- * "count" rows, plus one. Otherwise NULL.
+/* Right after the start: how many pairs it will try, and one more than that for each of the rows.
  */
-extern const uint32 *flake_join_matcher_weigh(FlakeJoinMatcher *matcher, int count, uint64 most);
+extern uint64 flake_join_matcher_candidates(const FlakeJoinMatcher *matcher);
+extern const uint32 *flake_join_matcher_weigh(FlakeJoinMatcher *matcher, int count);
 
 /*
  * At least one pair, or NULL at the end. They last until the next call. Their batch is narrowed

@@ -204,16 +204,19 @@ flake_prober_start(FlakeProber *prober, FlakeJoinTable *table, FlakeProbeBatch p
 	}
 }
 
-const uint32 *
-flake_prober_refuse(FlakeProber *prober, uint64 most)
+uint64
+flake_prober_candidates(const FlakeProber *prober)
 {
-	const uint32 *weights = NULL;
+	if (prober->state != PROBER_MATCHES && prober->state != PROBER_OUTER_MATCHES)
+		return 0;
+	return flake_join_matcher_candidates(prober->matcher);
+}
 
-	if (prober->state == PROBER_MATCHES || prober->state == PROBER_OUTER_MATCHES)
-		weights = flake_join_matcher_weigh(prober->matcher, prober->probe.batch->count, most);
-	if (weights != NULL)
-		prober->state = PROBER_IDLE;
-	return weights;
+const uint32 *
+flake_prober_refuse(FlakeProber *prober)
+{
+	prober->state = PROBER_IDLE;
+	return flake_join_matcher_weigh(prober->matcher, prober->probe.batch->count);
 }
 
 static const FlakePairs *

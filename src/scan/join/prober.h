@@ -22,11 +22,12 @@ extern FlakeProber *flake_prober_create(FlakeStage *stage, FlakeJoinMatcher *mat
 
 extern void flake_prober_start(FlakeProber *prober, FlakeJoinTable *table, FlakeProbeBatch probe);
 
-/*
- * Right after the start: as flake_join_matcher_weigh(). If there is a result, the batch is given
- * up, and has had no effect.
+/* Right after the start: the pairs that it may yield, or 0 if it yields a probe row at most once.
  */
-extern const uint32 *flake_prober_refuse(FlakeProber *prober, uint64 most);
+extern uint64 flake_prober_candidates(const FlakeProber *prober);
+
+/* Gives up a batch with more candidates than rows, without a trace. Returns its rows' weights. */
+extern const uint32 *flake_prober_refuse(FlakeProber *prober);
 
 /* Starts on the rows that the marks decide, among the table's first "count". */
 extern void flake_prober_start_marked(FlakeProber *prober, FlakeJoinTable *table, uint32 count);

@@ -207,28 +207,39 @@ refill(FlakeEdge *edge)
 /* Giving rows away */
 
 /* The pace of a join's rows says nothing about that of its matches. */
+static bool
+pace_applies(const FlakeEdgeRun *run)
+{
+	return flake_slicer_is_weighed(&run->held) == run->handed_was_weighed;
+}
+
 static uint64
 slice_units(const FlakeEdge *edge)
 {
 	const FlakeEdgeRun *run = &edge->run;
 
 	if (flake_slicer_is_weighed(&run->held))
-		return run->handed_was_weighed ? Min(flake_pace_slice(&run->pace), FLAKE_LIGHT_SLICE_UNITS)
-									   : FLAKE_LIGHT_SLICE_UNITS;
+		return pace_applies(run) ? Min(flake_pace_slice(&run->pace), FLAKE_LIGHT_SLICE_UNITS)
+								 : FLAKE_LIGHT_SLICE_UNITS;
 	if (edge->stage->plan->edge == FLAKE_EDGE_TO_JOIN)
 		return FLAKE_BATCH_ROWS;
 	return flake_pace_slice(&run->pace);
 }
 
+/* It judges by the whole batch, or the skew would seem to go at the end of each. */
 static void
 observe(FlakeEdge *edge, uint64 now)
 {
 	const FlakeSlicer *held = &edge->run.held;
-	FlakeSkewView view = flake_board_view(edge->seat.board, edge->seat.number, now);
+	double rows = held->batch->count;
+	FlakeSkewView view;
 
-	view.held_time = edge->run.pace.cautious * (double) held->units_left;
+	if (!pace_applies(&edge->run))
+		return;
+	view = flake_board_view(edge->seat.board, edge->seat.number, now);
+	view.held_time = edge->run.pace.cautious * (double) held->units_left / held->rows_left * rows;
 	view.moving_time =
-		MOVING_TIME_PER_SLICE + MOVING_TIME_PER_VALUE * held->rows_left * edge->stage->target_count;
+		MOVING_TIME_PER_SLICE + MOVING_TIME_PER_VALUE * rows * edge->stage->target_count;
 	flake_edge_step_machine(edge, flake_is_skewed(flake_skew_model, &view)
 									  ? FLAKE_EDGE_SKEW_DETECTED
 									  : FLAKE_EDGE_SKEW_GONE);
@@ -364,11 +375,11 @@ flake_edge_stock(FlakeEdge *edge, FlakeAccount *account, Size bytes)
 {
 	FlakeEdgeRun *run = &edge->run;
 	FlakeStage *stage = edge->stage;
-	FlakeSpool *stock =
-		flake_spool_create(account, stage->target_types, stage->target_count, 2 * bytes);
 	FlakeBatch *batch = flake_slicer_batch(&run->held, run->held.rows_left);
+	FlakeSpool *stock;
 
-	Assert(run->stock == NULL);
+	stock = run->stock =
+		flake_spool_create(account, stage->target_types, stage->target_count, 2 * bytes);
 	run->own_rows = flake_slicer_ordinal(&run->held);
 	run->held.rows_left = 0;
 	do
@@ -376,7 +387,6 @@ flake_edge_stock(FlakeEdge *edge, FlakeAccount *account, Size bytes)
 						   batch->count);
 	while (flake_spool_memory(stock) < bytes && flake_spool_rows(stock) < bytes &&
 		   (batch = flake_pipeline_next(stage->pipeline)) != NULL);
-	run->stock = stock;
 	run->stock_reader = flake_spool_read(stock);
 	flake_account_set(account, flake_spool_memory(stock));
 	return flake_spool_rows(stock);

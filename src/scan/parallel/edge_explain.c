@@ -88,13 +88,11 @@ has_run(const FlakeEdgeTotals *totals)
 }
 
 static bool
-expects_team(const FlakeStage *stage)
+expects_team(FlakeStage *stage)
 {
-	while (stage->plan->kind != &flake_gather_kind && stage->plan->kind != &flake_leader_kind &&
-		   stage->consumers != NIL)
-		stage = linitial(stage->consumers);
-	return stage->plan->kind == &flake_gather_kind &&
-		   ((const FlakeGatherPlan *) stage->plan)->planned_workers > 0;
+	const FlakeStage *gather = flake_gather_above(stage);
+
+	return gather != NULL && ((const FlakeGatherPlan *) gather->plan)->planned_workers > 0;
 }
 
 static void

@@ -28,12 +28,28 @@ typedef struct Gathering
 	FlakeChannel *channel;
 	bool own_rows_ended;
 	FlakeArena *arena;
+
+	sigjmp_buf *restart; /* while it could start again */
+	int restart_workers;
 } Gathering;
 
-int
-flake_workers_for(const FlakeGatherPlan *plan, double rows)
+FlakeStage *
+flake_gather_above(FlakeStage *stage)
 {
-	double work = rows * plan->cost_per_row;
+	while (stage->plan->kind != &flake_gather_kind)
+	{
+		if (stage->consumers == NIL)
+			return NULL;
+		stage = linitial(stage->consumers);
+		if (stage->plan->kind == &flake_leader_kind)
+			return NULL;
+	}
+	return stage;
+}
+
+static int
+workers_for_work(const FlakeGatherPlan *plan, double work)
+{
 	double worker_cost =
 		parallel_setup_cost * (plan->has_join ? SETUP_COSTS_WITH_JOIN : SETUP_COSTS_PER_WORKER);
 
@@ -45,6 +61,12 @@ flake_workers_for(const FlakeGatherPlan *plan, double rows)
 		worker_cost * (plan->costliest_edge == FLAKE_EDGE_TO_ANY_CODE ? 1 : plan->most_workers))
 		return plan->most_workers;
 	return (int) (work / worker_cost);
+}
+
+int
+flake_workers_for(const FlakeGatherPlan *plan, double rows)
+{
+	return workers_for_work(plan, rows * plan->cost_per_row);
 }
 
 static bool
@@ -155,12 +177,91 @@ init_gather(FlakeStage *stage)
 	((Gathering *) stage)->stages = flake_team_stages(stage);
 }
 
+/* A row source cannot be read twice, and the calls of a user's function might show. */
+static bool
+may_start_again(const Gathering *gather)
+{
+	const FlakeGatherPlan *plan = (const FlakeGatherPlan *) gather->relay.base.plan;
+	ListCell *cell;
+
+	foreach(cell, gather->stages)
+	{
+		const FlakeStage *stage = lfirst(cell);
+
+		if (stage->plan->kind == &flake_leader_kind)
+			return false;
+	}
+	return plan->costliest_edge != FLAKE_NO_EDGE && !plan->calls_user_code && !plan->is_volatile &&
+		   flake_skew_handling != FLAKE_SKEW_OFF;
+}
+
+void
+flake_gather_reconsider(FlakeStage *stage, double work)
+{
+	Gathering *gather = (Gathering *) flake_gather_above(stage);
+
+	if (gather == NULL || gather->restart == NULL)
+		return;
+	gather->restart_workers =
+		workers_for_work((const FlakeGatherPlan *) gather->relay.base.plan, work);
+	if (gather->restart_workers > 0)
+		siglongjmp(*gather->restart, 1);
+}
+
+/* Opens the input without a team. False if that was given up for one. */
+static bool
+open_on_trial(Gathering *gather)
+{
+	FlakeStage *stage = &gather->relay.base;
+	sigjmp_buf restart;
+
+	if (sigsetjmp(restart, 0) != 0)
+	{
+		gather->restart = NULL;
+		MemoryContextSwitchTo(stage->context);
+		return false;
+	}
+	gather->restart = &restart;
+	flake_stage_open(linitial(stage->inputs), stage->may_stop);
+	gather->restart = NULL;
+	return true;
+}
+
+/* Returns how many workers to launch, or 0 once the input is open without any. */
+static int
+try_alone(Gathering *gather)
+{
+	FlakeCounters *before = palloc(sizeof(FlakeCounters) * list_length(gather->stages));
+	int workers;
+	ListCell *cell;
+
+	for_each_from(cell, gather->stages, 1)
+		before[foreach_current_index(cell)] = ((FlakeStage *) lfirst(cell))->counters;
+	if ((workers = choose_workers(gather)) > 0 || open_on_trial(gather))
+		return workers;
+	flake_stage_close(linitial(gather->relay.base.inputs));
+	for_each_from(cell, gather->stages, 1)
+	{
+		((FlakeStage *) lfirst(cell))->state = FLAKE_STAGE_IDLE;
+		((FlakeStage *) lfirst(cell))->counters = before[foreach_current_index(cell)];
+	}
+	workers = choose_workers(gather);
+	return Max(workers, gather->restart_workers);
+}
+
 static void
 open_gather(FlakeStage *stage)
 {
 	Gathering *gather = (Gathering *) stage;
-	int workers = workers_are_possible(stage) ? choose_workers(gather) : 0;
+	int workers = 0;
 
+	if (workers_are_possible(stage))
+	{
+		if (!may_start_again(gather))
+			workers = choose_workers(gather);
+		else if ((workers = try_alone(gather)) == 0)
+			return;
+	}
 	if (workers > 0)
 	{
 		drain_leader_stages(gather);

@@ -16,13 +16,24 @@ typedef struct FlakeGatherPlan
 	FlakeEdgeKind costliest_edge;
 	bool has_join;
 	bool calls_user_code;
+	bool is_volatile;
 	bool may_run_ahead; /* its input's first row costs as much as all, and the rest cannot fail */
 } FlakeGatherPlan;
 
 /* In FlakeCounters.own. */
 #define FLAKE_WORKERS_LAUNCHED 0
 
+/* The one whose team would run the stage, or NULL. */
+extern FlakeStage *flake_gather_above(FlakeStage *stage);
+
 /* The workers that pay for their start on this many rows. */
 extern int flake_workers_for(const FlakeGatherPlan *plan, double rows);
+
+/*
+ * For a stage without a team that has found this much work ahead, in the planner's units. If that
+ * pays for workers and no row has left the Gather above, all below it starts again with a team, and
+ * this does not return.
+ */
+extern void flake_gather_reconsider(FlakeStage *stage, double work);
 
 #endif
