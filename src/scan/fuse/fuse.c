@@ -11,9 +11,11 @@
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 
+#include "src/base/settings.h"
 #include "src/scan/fuse/region.h"
 #include "src/scan/fuse/tree.h"
 #include "src/scan/operator/subquery.h"
+#include "src/scan/plan/costly.h"
 #include "src/scan/plan/leaf.h"
 
 /* Each takes some microseconds to find that it has no rows. */
@@ -142,6 +144,16 @@ only_passes_rows(const FlakeFusion *fusion, const Plan *node)
 	return IsA(node, Result) && outerPlan(node) != NULL;
 }
 
+/* In the engine, an adaptive edge can spread them over workers. */
+static bool
+makes_costly_calls(const Plan *node)
+{
+	return (IsA(node, Result) || IsA(node, SubqueryScan)) &&
+		   flake_skew_handling != FLAKE_SKEW_OFF &&
+		   flake_edge_before((Node *) list_make2(node->targetlist, node->qual)) ==
+			   FLAKE_EDGE_TO_ANY_CODE;
+}
+
 bool
 flake_starts_region(const FlakeFusion *fusion, Plan *node, FlakeNeeds needs)
 {
@@ -152,6 +164,8 @@ flake_starts_region(const FlakeFusion *fusion, Plan *node, FlakeNeeds needs)
 		return flake_reads_engine(fusion, node) && flake_obstacle(node, needs) == NULL;
 	if (!only_passes_rows(fusion, node) || flake_obstacle(node, needs) != NULL)
 		return false;
+	if (makes_costly_calls(node) && !needs.may_stop && flake_reads_engine(fusion, node))
+		return true;
 	foreach(cell, flake_child_links(node))
 	{
 		if (flake_starts_region(fusion, *(Plan **) lfirst(cell), needs))

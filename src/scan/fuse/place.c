@@ -94,6 +94,11 @@ operator_is_safe(const Placing *placing, const FlakePlan *plan, bool is_bound)
 	ListCell *cell;
 
 	check_stack_depth();
+
+	/* Each process would evaluate a frame's offset or a limit for itself. */
+	if (plan->kind != &flake_join_kind &&
+		flake_may_be_volatile((Node *) flake_kind_expressions(plan)))
+		return false;
 	if (plan->needs_leader ||
 		flake_needs_leader((Node *) flake_kind_expressions(plan), placing->allows_volatile) ||
 		bms_is_member(cte_read_by(plan), placing->leader_ctes) ||

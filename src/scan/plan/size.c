@@ -88,16 +88,22 @@ large_table_follows(const PlannerInfo *root)
 static bool
 may_need_helpers(const PlannerInfo *root, double rows)
 {
-	const Query *query = root->parse;
-	Node *calls = (Node *) list_make2(query->targetList, query->jointree);
+	FlakeEdgeKind least =
+		rows >= FEWEST_ROWS_FOR_ROW_WISE ? FLAKE_EDGE_TO_ROW_WISE : FLAKE_EDGE_TO_ANY_CODE;
 
-	if (rows < 2 || flake_skew_handling == FLAKE_SKEW_OFF || max_parallel_workers_per_gather == 0 ||
-		(query->commandType != CMD_SELECT && query->commandType != CMD_INSERT))
+	if (rows < 2 || flake_skew_handling == FLAKE_SKEW_OFF || max_parallel_workers_per_gather == 0)
 		return false;
-	return flake_edge_before(calls) >= (rows >= FEWEST_ROWS_FOR_ROW_WISE
-											? FLAKE_EDGE_TO_ROW_WISE
-											: FLAKE_EDGE_TO_ANY_CODE) &&
-		   !flake_needs_leader(calls, root->glob->parallelModeOK);
+	for (; root != NULL; root = root->parent_root)
+	{
+		const Query *query = root->parse;
+		Node *calls = (Node *) list_make2(query->targetList, query->jointree);
+
+		if ((query->commandType == CMD_SELECT || query->commandType == CMD_INSERT) &&
+			flake_edge_before(calls) >= least &&
+			!flake_needs_leader(calls, root->glob->parallelModeOK))
+			return true;
+	}
+	return false;
 }
 
 static void
