@@ -72,12 +72,8 @@ def measure_cases(cases: Cases) -> None:
         off, auto = cases.times(name, runs, OFF, AUTO)
         cases.add(name, off, auto, LEAST_SPEED_UP)
 
-    # The rows are dealt out equally only to two processes.
-    pair = with_processes(2)
     models = [f"{AUTO}; SET flake.skew_model = {name}" for name in ["idle_time", "row_percentage"]]
-    off, idle, rows = cases.times(
-        "unequal_cost", runs, *(f"{s}; SET {pair}" for s in [OFF, *models])
-    )
+    off, idle, rows = cases.times("unequal_cost", runs, OFF, *models)
     cases.add("unequal_cost, idle_time", off, idle, LEAST_SPEED_UP)
     cases.add("unequal_cost, row_percentage", off, rows, None)
 

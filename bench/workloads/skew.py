@@ -17,6 +17,7 @@ def at_scale(sql: str, scale: float) -> str:
     return Template(sql).substitute(
         visits=visits,
         middle=visits // 2 // BLOCK_ROWS * BLOCK_ROWS,
+        last=(visits // BLOCK_ROWS - 1) * BLOCK_ROWS,
         products=scaled(100_000),
         members=scaled(1_000_000),
         coupons=scaled(2_000),

@@ -20,7 +20,7 @@ FROM (SELECT amount, row_number() OVER w AS position, sum(amount) OVER w AS tota
              lag(amount) OVER w AS previous
       FROM clicks WINDOW w AS (PARTITION BY account ORDER BY clicked_at)) AS numbered;
 
--- unequal_cost: 2,000 costly rows at the table's start, and 2,000 cheap ones at its end
+-- unequal_cost: file stealing deals out the cheap rows equally, and the last few are costly
 SELECT count(*), sum(score(id, effort)) FROM visits WHERE note LIKE '%audit%';
 
 -- sleep: 2,000 adjacent rows go to a function that waits, as if for another service

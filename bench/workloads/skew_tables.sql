@@ -1,5 +1,5 @@
 -- The visits that make much work lie in one block of 2,048 rows, which file stealing cannot divide.
--- $middle is the first row of a block.
+-- $middle and $last are each the first row of a block.
 
 CREATE TABLE visits AS
 SELECT id,
@@ -8,9 +8,9 @@ SELECT id,
        id % 997 AS amount,
        CASE WHEN id - $middle BETWEEN 0 AND 999 THEN 'made a complaint'
             WHEN id - $middle BETWEEN 1000 AND 1999 THEN 'made a claim'
-            WHEN id < 2000 OR id >= $visits - 2000 THEN 'kept for an audit'
+            WHEN id % 100 = 0 OR id - $last BETWEEN 0 AND 999 THEN 'kept for an audit'
             ELSE (ARRAY['bought', 'looked', 'searched'])[1 + id % 3] END AS note,
-       CASE WHEN id < 2000 THEN $rounds / 2 ELSE 1 END AS effort
+       CASE WHEN id - $last BETWEEN 0 AND 999 THEN $rounds ELSE 1 END AS effort
 FROM generate_series(0, $visits - 1) AS id;
 
 CREATE TABLE few_visits AS SELECT id FROM generate_series(1, 1000) AS id;
