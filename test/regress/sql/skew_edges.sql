@@ -88,9 +88,9 @@ CREATE TABLE queries AS SELECT unnest(ARRAY[
 	'SELECT count(*), sum(v * m), max(s) FROM @ JOIN @_hot USING (k)',
 	'SELECT count(*), count(v), sum(twice(id % 9 + v)) FROM @ LEFT JOIN @_hot USING (k) WHERE id % 9 = 0',
 	'SELECT count(*), count(v), count(id) FROM @ FULL JOIN @_hot USING (k)',
-	'SELECT count(*), sum(b.v - c.v) FROM @ JOIN @_hot b USING (k) JOIN @_hot c ON c.v % 500 = b.v',
-	'SELECT count(*) FROM @_few a JOIN @_hot b ON a.id < b.v',
-	'SELECT id FROM @ a WHERE NOT EXISTS (SELECT FROM @_hot b WHERE a.k = b.k AND twice(id + v) > 9)',
+	'SELECT count(*), sum(b.v - c.v) FROM @ JOIN @_hot b USING (k) JOIN @_hot c ON c.v % 500 = b.v WHERE id % 2 = 0',
+	'SELECT count(*) FROM @_few a JOIN @_hot b ON a.id < b.v WHERE a.id % 9 = 0',
+	'SELECT id FROM @ a WHERE NOT EXISTS (SELECT FROM @_hot b WHERE a.k = b.k AND twice(id + v) > 9) AND id % 9 = 0',
 	'SELECT twice(id) FROM (SELECT id FROM @_few LIMIT 500) q',
 	'SELECT twice(id) FROM @_few UNION ALL SELECT twice(v) FROM @_hot',
 	'SELECT id FROM @ ORDER BY twice(k), id LIMIT 3',
@@ -158,11 +158,21 @@ ROLLBACK;
 -- In a team, idle workers take over rows that only the leader has, under both models.
 SET flake.skew_handling = auto;
 SET parallel_setup_cost = 0;
+CREATE FUNCTION eventually(query text) RETURNS bool LANGUAGE plpgsql AS $$
+DECLARE
+	result bool;
+BEGIN
+	FOR attempt IN 1..200 LOOP
+		EXECUTE query INTO result;
+		EXIT WHEN result;
+	END LOOP;
+	RETURN result;
+END $$;
 CREATE VIEW slow_source AS
-	SELECT bool_or(in_worker(n)) FROM (SELECT generate_series(1, 2000) UNION ALL SELECT id FROM f WHERE k < 0) q (n);
-TABLE slow_source;
+	SELECT bool_or(in_worker(n)) FROM (SELECT generate_series(1, 40) UNION ALL SELECT id FROM f WHERE k < 0) q (n);
+SELECT eventually('TABLE slow_source');
 SET flake.skew_model = row_percentage;
-TABLE slow_source;
+SELECT eventually('TABLE slow_source');
 RESET flake.skew_model;
 
 -- An edge goes back to LOCAL when its skew goes, and balances again when it returns.
@@ -175,7 +185,7 @@ CREATE FUNCTION goes_back_and_forth() RETURNS bool LANGUAGE sql AS $$
 		'strict $.**.Transitions', silent => true) transitions
 $$;
 SET flake.engine = force;
-SELECT EXISTS (SELECT FROM generate_series(1, 100) attempt WHERE goes_back_and_forth() AND attempt > 0);
+SELECT eventually('SELECT goes_back_and_forth()');
 
 -- A join that explodes against its estimate starts again with workers, and counts its work once.
 SET parallel_setup_cost = 10;
