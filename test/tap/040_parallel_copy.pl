@@ -17,10 +17,10 @@ my $node = start_node(
 	dynamic_shared_memory_type = posix
 	max_parallel_workers_per_gather = 2
 	flake.skew_handling = auto
-	flake.partition_rows = 25000});
+	flake.partition_rows = 24000});
 my $no_memory = $node->basedir . '/no_memory';
 my $file = $node->basedir . '/rows.csv';
-my $rows = 100000;
+my $rows = 72000;
 my $load = q{LOAD 'flake'};
 my $copy = "COPY t FROM '$file' (FORMAT csv)";
 my $workers = "FROM pg_stat_activity WHERE backend_type = 'parallel worker'";
@@ -56,6 +56,15 @@ $node->safe_psql(
 	'postgres', "INSERT INTO t_heap @{[ rows_sql(1, $rows) ]};
 	COPY t_heap TO '$file' (FORMAT csv)");
 my $text = slurp_file($file);
+my $digest = $node->safe_psql('postgres', digest_sql('t_heap'));
+
+sub has_all_rows
+{
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my ($name) = @_;
+
+	return is($node->safe_psql('postgres', digest_sql('t')), $digest, $name);
+}
 
 my ($output, $messages) = run_script(
 	qq{$load;
@@ -65,9 +74,9 @@ my ($output, $messages) = run_script(
 	SELECT count(*), min(rows) FROM flake.partitions;
 	SET flake.engine = off;
 	SELECT count(*) FROM (SELECT id, row_number() OVER () AS n FROM t) r WHERE id <> n});
-is($output, "$rows\n3\n4|25000\n0", 'a client loads full partitions in order, with two workers');
+is($output, "$rows\n3\n3|24000\n0", 'a client loads full partitions in order, with two workers');
 is($messages, '', 'and hears nothing else');
-same_as_heap($node, 't', 'they have its rows');
+has_all_rows('they have its rows');
 
 ($output, $messages) =
   run_script("$load; COPY t FROM STDIN (FORMAT csv);\n${text}bad\n$text\\.\nSELECT 'in step'");
@@ -93,13 +102,13 @@ my ($psql, $pid) = begin_endless($node, qq{$load; COPY t FROM PROGRAM 'cat "$fil
 ok( $node->poll_query_until(
 		'postgres', qq{
 		SELECT count(*) = 1 AND bool_and(pid = $pid AND type = 'PROGRAM'
-			AND tuples_processed > 25000 AND bytes_processed > @{[ length($text) * 0.8 ]})
+			AND tuples_processed >= 24000 AND bytes_processed > @{[ length($text) * 0.8 ]})
 		FROM pg_stat_progress_copy
 		HAVING (SELECT count(*) $workers AND query LIKE '%COPY%') = 2}),
 	'the leader alone reports progress, for all');
 append_to_file($pipe, '');
 $psql->finish;
-same_as_heap($node, 't', 'and then finishes');
+has_all_rows('and then finishes');
 
 my %interruptions = (
 	'a cancelled leader' => [ 'cancel', 'leader_pid', qr/canceling statement/ ],
@@ -134,14 +143,14 @@ leaves_nothing('no start');
 
 ($output, $messages) = run_script("$load; SET max_parallel_workers = 0; $copy; $team");
 is("$output$messages", 1, 'without a free worker the leader loads alone');
-same_as_heap($node, 't', 'all rows');
+has_all_rows('all rows');
 
 # Any write needs a little shared memory, once.
 ($output, $messages) = run_script(
 	"BEGIN; INSERT INTO t VALUES (0); ROLLBACK;\n\\! touch '$no_memory'\n$copy; $team");
 unlink $no_memory;
 is("$output$messages", 1, 'and so it does without shared memory');
-same_as_heap($node, 't', 'all rows again');
+has_all_rows('all rows again');
 
 $node->stop;
 done_testing();

@@ -95,6 +95,19 @@ SELECT split_part(copy_text(records(600), '(FORMAT csv)', '(a, b)'), E'\n', 3);
 CALL create_twins('a int[], b jsonb, c numeric, d text');
 SELECT how(E'{1},"{""k"": 1}"\n,\n');
 
+-- Only plain spellings and NULLs, which reach the writer as vectors
+CALL create_twins($$a smallint, b int, gone text, c bigint, d numeric(9, 2), e numeric, f real,
+	g float8, h bool, i date, j timestamp, k timestamptz, l uuid, m text, n varchar(2), o char(3),
+	absent numeric$$);
+CALL each('ALTER TABLE @ DROP gone');
+SELECT how(string_agg(CASE WHEN i % 7 = 0 THEN repeat(',', 14) ELSE concat_ws(',', -i, i * 999,
+		i * 99999999999, i * 0.5, round(i / 7.0, i % 5), i * 0.1, i / 3::float8, i % 2,
+		to_char(moment, 'YYYY-MM-DD,YYYY-MM-DD HH24:MI:SS.MS,YYYY-MM-DD"T"HH24:MI:SS"+02"'),
+		md5(i::text)::uuid, '"a,""b"""', 'é', i % 100) END || E'\n', ''),
+	columns => '(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)')
+FROM generate_series(1, 250) i,
+	LATERAL (SELECT timestamp '1999-12-01' + i * interval '99999.5 s') t (moment);
+
 -- A partition on its own, and through its parent
 CALL create_twins('a int, b text');
 CREATE TABLE f_all (a int, b text) PARTITION BY RANGE (a);
