@@ -26,8 +26,9 @@ typedef struct FlakeSortKey
 	int column;
 	FlakeType type;
 	FlakeOrdering ordering;
-	bool padded;  /* trailing blanks do not count */
-	bool is_hash; /* it only brings equal clustered keys together */
+	bool padded;	   /* trailing blanks do not count */
+	bool is_hash;	   /* it only brings equal clustered keys together */
+	bool only_divides; /* a hash for a sorter's buckets, which follow the order of the later keys */
 	bool descending;
 	bool nulls_first;
 	Oid collation;

@@ -230,6 +230,7 @@ merge_workers(SortStage *sort, FlakeChannel *channel)
 static void
 start_sorter(SortStage *sort, FlakeSortLimit limit)
 {
+	sort->keys.keys->only_divides = sort->is_at_piece && sort->cluster.count > 0;
 	sort->sorter_context =
 		AllocSetContextCreate(sort->base.context, "flake sorter", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(sort->sorter_context);
@@ -270,11 +271,11 @@ static void
 sort_piece(SortStage *sort)
 {
 	end_sorter(sort);
+	sort->is_at_piece = true;
 	start_sorter(sort, FLAKE_NO_LIMIT);
 	flake_spread_deal(sort->spread, sort->sorter);
 	end_spread(sort);
 	finish_sorter(sort);
-	sort->is_at_piece = true;
 }
 
 bool
@@ -294,6 +295,7 @@ open_sort(FlakeStage *stage)
 		make_keys(sort, input);
 	if (plan_of(sort)->may_spread && stage->team && flake_skew_handling != FLAKE_SKEW_OFF)
 		sort->spread = flake_spread_create(stage, sort->keys, sort->cluster);
+	sort->is_at_piece = false;
 	start_sorter(sort, limit);
 	read_input(sort, input, limit);
 	if (sort->spread != NULL && !flake_spread_agree(sort->spread))
@@ -302,7 +304,6 @@ open_sort(FlakeStage *stage)
 	if (sort->spread != NULL)
 		sort->sorted = flake_spread_sift(sort->spread, sort->sorted);
 
-	sort->is_at_piece = false;
 	sort->rows_left = limit.with_ties ? FLAKE_ALL_ROWS : limit.rows;
 	sort->to_leader = NULL;
 	sort->workers = NIL;

@@ -45,6 +45,7 @@ struct FlakeSorter
 	const FlakeType *types;
 	int column_count;
 	FlakeSortKeys keys;
+	FlakeSortKey *bucket_key;
 	FlakeSortLimit limit;
 
 	FlakeRowStore *store;
@@ -143,6 +144,10 @@ flake_sorter_create(FlakeAccount *account, const FlakeType *types, int column_co
 {
 	FlakeSorter *sorter = palloc(sizeof(FlakeSorter));
 	bool is_small = limit.rows <= FLAKE_BATCH_ROWS;
+	FlakeSortKey *bucket_key = keys.keys;
+
+	if (bucket_key->only_divides)
+		keys = (FlakeSortKeys){keys.keys + 1, keys.count - 1};
 
 	/* A small limit gets its first bound at once, so that the input can skip from the start. */
 	*sorter = (FlakeSorter){.source = {.advance = advance_store, .load = load_store},
@@ -150,6 +155,7 @@ flake_sorter_create(FlakeAccount *account, const FlakeType *types, int column_co
 							.types = types,
 							.column_count = column_count,
 							.keys = keys,
+							.bucket_key = bucket_key,
 							.limit = limit,
 							.store = flake_row_store_create(types, column_count),
 							.spare = flake_row_store_create(types, column_count),
@@ -354,7 +360,7 @@ append_rows(FlakeSorter *sorter, const FlakeVector *columns, int count)
 	if (before < DIVIDED_ROWS && before + count >= DIVIDED_ROWS &&
 		sorter->limit.rows == FLAKE_ALL_ROWS)
 		sorter->buckets =
-			flake_buckets_create(sorter->keys.keys, sorter->store, sorter->bucket_arena);
+			flake_buckets_create(sorter->bucket_key, sorter->store, sorter->bucket_arena);
 }
 
 const FlakeVector *

@@ -83,62 +83,94 @@ flake_splitters_create(FlakeSortKeys keys, const FlakeVector *values, int count,
 	return splitters;
 }
 
-/* Moves each row's "first" to the first node that is not before it, all rows a step at a time. */
+/* Moves each row's "first" to the first node whose word is not lower, all rows a step at a time. */
 static void
-search_level(const FlakeSortKey *key, const Level *level, const FlakeVector *vector, Search *search,
-			 FlakeArena *arena)
+search_words(const Level *level, const uint64 *restrict words, const uint64 *restrict node_words,
+			 const Search *search)
+{
+	int *restrict firsts = search->firsts;
+	const int *restrict ends = search->ends;
+	int count = search->count;
+
+	for (int step = (int) pg_prevpower2_32(level->most_siblings); step > 0; step /= 2)
+	{
+		for (int row = 0; row < count; row++)
+		{
+			int first = firsts[row];
+			int next = Min(first + step, ends[row]);
+
+			firsts[row] = first + ((next - first) & -(int) (words[row] > node_words[next - 1]));
+		}
+	}
+}
+
+/* The same for one row, by its value. Returns whether it equals that node. */
+static bool
+search_values(const FlakeSortKey *key, const Level *level, const FlakeVector *vector, int row,
+			  const Search *search)
+{
+	int *first = &search->firsts[row];
+
+	for (int end = search->ends[row]; *first < end;)
+	{
+		int middle = (*first + end) / 2;
+		int order = flake_key_compare(key, vector, row, &level->values, middle);
+
+		if (order < 0)
+			end = middle;
+		else
+			*first = middle + (order > 0);
+		if (order == 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+search_level(const FlakeSortKey *key, const Level *level, const FlakeVector *vector,
+			 const Search *search, FlakeArena *arena)
 {
 	const FlakeVector *nodes = &level->values;
 	FlakeSortKey word_key = *key;
 	const uint64 *words;
 	const uint64 *node_words;
-	bool words_suffice;
 
 	if (vector->kind == FLAKE_DECIMAL && nodes->kind == FLAKE_DECIMAL &&
 		vector->scale == nodes->scale && key->ordering == FLAKE_ORDER_NUMERIC)
 		word_key.ordering = FLAKE_ORDER_SIGNED;
 	words = flake_key_words(&word_key, vector, search->count, arena);
 	node_words = flake_key_words(&word_key, nodes, level->count, arena);
-	words_suffice = words && vector->kind != FLAKE_BYTES && !vector->nulls && !nodes->nulls;
-
-	memset(search->found, false, search->count);
-	for (int step = (int) pg_prevpower2_32(level->most_siblings); step > 0; step /= 2)
+	memset(search->found, true, search->count);
+	if (words != NULL)
 	{
-		int *restrict firsts = search->firsts;
-		const int *restrict ends = search->ends;
-		bool *restrict found = search->found;
-		int count = search->count;
-
-		for (int row = 0; row < count; row++)
-		{
-			int node = Min(firsts[row] + step, ends[row]) - 1;
-			int order =
-				words ? (words[row] > node_words[node]) - (words[row] < node_words[node]) : 0;
-
-			if (!words_suffice && order == 0)
-				order = flake_key_compare(key, vector, row, nodes, node);
-			firsts[row] += (node + 1 - firsts[row]) & -(int) (order > 0);
-			found[row] |= order == 0;
-		}
+		search_words(level, words, node_words, search);
+		for (int row = 0, count = search->count; row < count; row++)
+			search->found[row] = (search->firsts[row] < search->ends[row]) &
+								 (words[row] == node_words[search->firsts[row]]);
+		if (vector->kind != FLAKE_BYTES && vector->nulls == NULL && nodes->nulls == NULL)
+			return;
 	}
+	for (int row = 0; row < search->count; row++)
+		search->found[row] = search->found[row] && search_values(key, level, vector, row, search);
 }
 
 /* Sets the rows' ranges so far, and goes on with those that equal a node. */
 static void
-descend(const Level *level, Search *search, int *ranges)
+descend(Level level, Search *search, int *restrict ranges)
 {
+	Search rows = *search;
 	int count = 0;
 
-	for (int index = 0; index < search->count; index++)
+	for (int index = 0; index < rows.count; index++)
 	{
-		int node = search->firsts[index];
+		int node = rows.firsts[index];
 
-		ranges[search->rows[index]] = level->first_splitters[node];
-		if (!search->found[index])
+		ranges[rows.rows[index]] = level.first_splitters[node];
+		if (!rows.found[index])
 			continue;
-		search->rows[count] = search->rows[index];
-		search->firsts[count] = level->first_children[node];
-		search->ends[count++] = level->first_children[node + 1];
+		rows.rows[count] = rows.rows[index];
+		rows.firsts[count] = level.first_children[node];
+		rows.ends[count++] = level.first_children[node + 1];
 	}
 	search->count = count;
 }
@@ -165,7 +197,7 @@ flake_find_ranges(FlakeSplitters *splitters, const FlakeVector *columns, int cou
 			&columns[key->column], search.count < count ? search.rows : NULL, search.count, arena);
 
 		search_level(key, &splitters->levels[index], &vector, &search, arena);
-		descend(&splitters->levels[index], &search, ranges);
+		descend(splitters->levels[index], &search, ranges);
 	}
 	for (int index = 0; index < search.count; index++)
 	{
