@@ -26,6 +26,18 @@ average_string_bytes(const FlakeParts *parts)
 	return bytes / ((parts->rows_left + SAMPLE_STEP - 1) / SAMPLE_STEP);
 }
 
+static int
+rows_in_part(const FlakeParts *parts)
+{
+	return (int) (PART_BYTES / (average_string_bytes(parts) + 1)) + 1;
+}
+
+bool
+flake_needs_parts(const FlakeVector *columns, int column_count, int count)
+{
+	return rows_in_part(&(FlakeParts){columns, column_count, count}) < count;
+}
+
 bool
 flake_parts_next(FlakeParts *parts)
 {
@@ -39,7 +51,7 @@ flake_parts_next(FlakeParts *parts)
 			rest[index] = flake_vector_slice(&parts->columns[index], parts->count);
 		parts->columns = rest;
 	}
-	parts->count = (int) (PART_BYTES / (average_string_bytes(parts) + 1)) + 1;
+	parts->count = rows_in_part(parts);
 	parts->count = Min(parts->count, parts->rows_left);
 	parts->rows_left -= parts->count;
 	return true;

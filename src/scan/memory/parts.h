@@ -17,6 +17,9 @@ typedef struct FlakeParts
 	int count;
 } FlakeParts;
 
+/* Would it be more than one part? */
+extern bool flake_needs_parts(const FlakeVector *columns, int column_count, int count);
+
 /* False at the end. Most batches are one part. */
 extern bool flake_parts_next(FlakeParts *parts);
 

@@ -9,7 +9,7 @@
 #include "src/scan/memory/spool.h"
 #include "src/scan/operator/wire.h"
 
-/* An append of this many rows is a message of its own, and so are this many waiting bytes. */
+/* An append of this many rows or bytes is a message of its own, and so is as much that waits. */
 #define ENOUGH_ROWS (FLAKE_BATCH_ROWS / 4)
 #define ENOUGH_BYTES ((Size) 32 * 1024)
 
@@ -108,7 +108,8 @@ row_bytes(const FlakeSpool *spool, const FlakeVector *columns, const FlakePositi
 }
 
 static void
-append_few(FlakeSpool *spool, const FlakeVector *columns, const FlakePosition *positions, int count)
+append_few(FlakeSpool *spool, const FlakeVector *columns, const FlakePosition *positions, int count,
+		   Size bytes)
 {
 	if (spool->waiting == NULL)
 	{
@@ -120,7 +121,7 @@ append_few(FlakeSpool *spool, const FlakeVector *columns, const FlakePosition *p
 	if (flake_row_store_count(spool->waiting) + count > FLAKE_BATCH_ROWS)
 		write_waiting(spool);
 	flake_row_store_append(spool->waiting, columns, positions, count);
-	spool->waiting_bytes += row_bytes(spool, columns, positions, count);
+	spool->waiting_bytes += bytes;
 	if (spool->waiting_bytes >= ENOUGH_BYTES)
 		write_waiting(spool);
 }
@@ -130,13 +131,14 @@ flake_spool_append(FlakeSpool *spool, const FlakeVector *columns, const FlakePos
 				   int count)
 {
 	FlakeVector *gathered;
+	Size bytes;
 
 	spool->rows += count;
 	if (count == 0)
 		return;
-	if (count < ENOUGH_ROWS)
+	if (count < ENOUGH_ROWS && (bytes = row_bytes(spool, columns, positions, count)) < ENOUGH_BYTES)
 	{
-		append_few(spool, columns, positions, count);
+		append_few(spool, columns, positions, count, bytes);
 		return;
 	}
 	write_waiting(spool);

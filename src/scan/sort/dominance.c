@@ -26,7 +26,7 @@ typedef struct Slot
 struct FlakeDominance
 {
 	FlakeClusterKeys keys;
-	int share;
+	int processes;
 	int step;
 	uint64 fewest_votes;
 
@@ -52,13 +52,13 @@ flake_cluster_hashes(FlakeClusterKeys keys, const FlakeVector *columns,
 }
 
 FlakeDominance *
-flake_dominance_create(FlakeClusterKeys keys, int share)
+flake_dominance_create(FlakeClusterKeys keys, int processes)
 {
 	FlakeDominance *dominance = palloc0(sizeof(FlakeDominance));
 	bool is_forced = flake_skew_handling == FLAKE_SKEW_FORCE;
 
 	dominance->keys = keys;
-	dominance->share = share;
+	dominance->processes = processes;
 	dominance->step = is_forced ? 1 : SAMPLE_STEP;
 	dominance->fewest_votes = is_forced ? 1 : FEWEST_ROWS / SAMPLE_STEP;
 	return dominance;
@@ -76,7 +76,7 @@ vote(FlakeDominance *dominance, uint64 hash)
 		slot->hash = hash;
 	slot->votes += slot->hash == hash ? 1 : -1;
 	if (slot->votes < dominance->fewest_votes ||
-		slot->votes * dominance->share < dominance->sampled)
+		slot->votes * 2 * dominance->processes < dominance->sampled)
 		return;
 	slot->is_dominant = true;
 	dominance->hashes = lappend_int(dominance->hashes, (int) slot->hash);

@@ -22,8 +22,8 @@ extern uint64 *flake_cluster_hashes(FlakeClusterKeys keys, const FlakeVector *co
 
 typedef struct FlakeDominance FlakeDominance;
 
-/* A key is dominant, for good, once it has had one in "share" of the rows so far. */
-extern FlakeDominance *flake_dominance_create(FlakeClusterKeys keys, int share);
+/* A key is dominant, for good, once it has had half a process's share of the rows so far. */
+extern FlakeDominance *flake_dominance_create(FlakeClusterKeys keys, int processes);
 
 /* Returns the rows of dominant keys, and leaves the others in "*batch". Either may be NULL. */
 extern FlakeBatch *flake_take_dominant_rows(FlakeDominance *dominance, FlakeStage *input,

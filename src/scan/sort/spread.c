@@ -18,9 +18,6 @@
 #include "src/scan/sort/splitters.h"
 #include "src/scan/sort/spread.h"
 
-/* A key is dominant if it has more than one in so many of an even share of the rows. */
-#define DOMINANT_PART 2
-
 /* So many rows are sorted within the CPU's cache. */
 #define RANGE_ROWS 32768
 
@@ -108,7 +105,7 @@ flake_spread_create(FlakeStage *sort, FlakeSortKeys keys, FlakeClusterKeys clust
 	if (cluster.count > 0)
 	{
 		spread->keys = (FlakeSortKeys){keys.keys + 1, keys.count - 1};
-		spread->dominance = flake_dominance_create(cluster, DOMINANT_PART * flake_processes(sort));
+		spread->dominance = flake_dominance_create(cluster, flake_processes(sort));
 	}
 	spread->held =
 		flake_spool_create(&spread->account, exchange->target_types, spread->column_count,

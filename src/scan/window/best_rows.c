@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "src/scan/memory/parts.h"
 #include "src/scan/memory/row_store.h"
 #include "src/scan/window/best_rows.h"
 
@@ -17,7 +18,7 @@
 typedef struct Best
 {
 	uint64 word;
-	uint32 row; /* in the store, plus 1; 0 in a new group */
+	uint32 row; /* in the store, plus 1; 0 in a group that has none yet */
 	bool is_null;
 } Best;
 
@@ -49,6 +50,7 @@ typedef struct Contest
 	FlakeVector *order_values; /* without lanes until they are needed */
 	FlakePosition *winners;	   /* which become the store's next rows */
 	uint32 stored;
+	Best *losers; /* what each winner has replaced */
 } Contest;
 
 static FlakeRowStore *
@@ -122,10 +124,28 @@ flake_best_rows_is_full(const FlakeBestRows *best)
 	return flake_row_store_count(best->store) >= FLAKE_MOST_STORED_ROWS;
 }
 
+/* An offer that was declined leaves groups without a row. */
+static int
+next_groups(FlakeBestRows *best, FlakeGroupCursor *cursor, FlakeGroup *groups, int most)
+{
+	int count = 0;
+	int found;
+
+	while (count == 0 && (found = flake_group_table_next(best->table, cursor, groups, most)) > 0)
+	{
+		for (int i = 0; i < found; i++)
+		{
+			groups[count] = groups[i];
+			count += flake_state(Best, best, groups[i])->row != 0;
+		}
+	}
+	return count;
+}
+
 int
 flake_best_rows_next(FlakeBestRows *best, FlakeGroup *groups, int most)
 {
-	return flake_group_table_next(best->table, &best->cursor, groups, most);
+	return next_groups(best, &best->cursor, groups, most);
 }
 
 FlakeVector
@@ -153,7 +173,7 @@ drop_losers(FlakeBestRows *best)
 	uint32 row = 0;
 	int count;
 
-	while ((count = flake_group_table_next(best->table, &cursor, groups, FLAKE_BATCH_ROWS)) > 0)
+	while ((count = next_groups(best, &cursor, groups, FLAKE_BATCH_ROWS)) > 0)
 	{
 		CHECK_FOR_INTERRUPTS();
 		flake_arena_reset(arena);
@@ -229,13 +249,14 @@ hold_contest(const FlakeBestRows *best, Contest *contest, const FlakeGroup *grou
 			wins = sorts_before(best, contest, position, state->row - 1);
 		if (!wins)
 			continue;
+		contest->losers[count] = *state;
 		*state = rival;
 		contest->winners[count++] = (FlakePosition) position;
 	}
 	return count;
 }
 
-void
+bool
 flake_best_rows_offer(FlakeBestRows *best, const FlakeOffer *offer)
 {
 	FlakeArena *arena = offer->arena;
@@ -243,20 +264,31 @@ flake_best_rows_offer(FlakeBestRows *best, const FlakeOffer *offer)
 	FlakeGroup *groups = flake_arena_array(arena, FlakeGroup, offer->count);
 	Contest contest = {offer, flake_arena_zeroed(arena, sizeof(FlakeVector) * best->order.count),
 					   flake_positions_alloc(arena, offer->count),
-					   flake_row_store_count(best->store)};
+					   flake_row_store_count(best->store),
+					   flake_arena_array(arena, Best, offer->count)};
 	int count;
 
 	for (int column = 0; column < best->key_count; column++)
 		columns[column] = offer->load(offer, column, NULL, offer->count);
+	if (!offer->is_part && flake_needs_parts(columns, best->key_count, offer->count))
+		return false;
 	flake_group_table_find(best->table, columns, NULL, offer->count, groups, arena);
 	count = hold_contest(best, &contest, groups);
 	if (count == 0)
-		return;
+		return true;
 	for (int column = best->first_stored; column < best->column_count; column++)
 		columns[column] = offer->load(offer, column, contest.winners, count);
+	if (!offer->is_part && flake_needs_parts(columns + best->first_stored,
+											 best->column_count - best->first_stored, count))
+	{
+		while (count-- > 0)
+			*flake_state(Best, best, groups[contest.winners[count]]) = contest.losers[count];
+		return false;
+	}
 	flake_row_store_append(best->store, columns + best->first_stored, NULL, count);
 	if (contest.stored + count >= 2 * flake_best_rows_count(best) &&
 		(flake_row_store_memory(best->store) > best->small_store_bytes ||
 		 flake_best_rows_is_full(best)))
 		drop_losers(best);
+	return true;
 }

@@ -16,6 +16,7 @@ typedef struct FlakeOffer
 	FlakeVector (*load)(const struct FlakeOffer *offer, int column, const FlakePosition *positions,
 						int count);
 	FlakeArena *arena;
+	bool is_part; /* as in memory/parts.h */
 } FlakeOffer;
 
 /* In the current memory context. The keys are the first columns. */
@@ -26,8 +27,11 @@ extern FlakeBestRows *flake_best_rows_create(const FlakeType *types, int column_
 /* Forgets all rows. It takes "allowance" as a hint. */
 extern void flake_best_rows_reset(FlakeBestRows *best, Size allowance);
 
-/* Of rows that sort the same, the first one stays. It leaks into the current memory context. */
-extern void flake_best_rows_offer(FlakeBestRows *best, const FlakeOffer *offer);
+/*
+ * Of rows that sort the same, the first one stays. It leaks into the current memory context. False,
+ * with no row taken, if it would have to copy more than a part.
+ */
+extern bool flake_best_rows_offer(FlakeBestRows *best, const FlakeOffer *offer);
 
 extern uint64 flake_best_rows_count(const FlakeBestRows *best);
 extern Size flake_best_rows_memory(const FlakeBestRows *best);

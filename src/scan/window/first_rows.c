@@ -12,8 +12,10 @@
 #include "src/base/settings.h"
 #include "src/scan/explain.h"
 #include "src/scan/expr/function.h"
+#include "src/scan/memory/parts.h"
 #include "src/scan/memory/spool.h"
 #include "src/scan/parallel/channel.h"
+#include "src/scan/sort/dominance.h"
 #include "src/scan/sort/plan.h"
 #include "src/scan/window/best_rows.h"
 #include "src/scan/window/plan.h"
@@ -50,9 +52,14 @@ typedef struct FirstRows
 	List *waiting; /* Shares */
 
 	bool has_read_all;
-	bool passes_rows; /* once the table has been yielded */
 	FlakeGroup *groups;
-	FlakeBatch *passed; /* the current block, if it is not "groups" */
+
+	/* Of a partial stage. */
+	bool is_filling;		   /* and not yielding the table */
+	uint64 rows_offered;	   /* to the table since its reset */
+	bool passes_rows;		   /* but for those of dominant keys */
+	FlakeDominance *dominance; /* or NULL */
+	FlakeBatch *passed;		   /* the current block, if it is not "groups" */
 } FirstRows;
 
 /* Either a batch of the input, or the columns from a spool. */
@@ -153,17 +160,20 @@ load_offered(const FlakeOffer *base, int column, const FlakePosition *positions,
 	return flake_vector_gather(&offer->columns[column], positions, count, base->arena);
 }
 
-static void
+static bool
 make_offer(FirstRows *self, Offer offer, int count)
 {
-	offer.base = (FlakeOffer){count, load_offered, self->arena};
+	bool is_taken;
+
+	offer.base = (FlakeOffer){count, load_offered, self->arena, offer.batch == NULL};
 	offer.input = self->input;
 	flake_arena_reset(self->arena);
 	MemoryContextSwitchTo(self->scratch);
-	flake_best_rows_offer(self->best, &offer.base);
+	is_taken = flake_best_rows_offer(self->best, &offer.base);
 	MemoryContextSwitchTo(self->base.context);
 	MemoryContextReset(self->scratch);
 	report_memory(self);
+	return is_taken;
 }
 
 static void
@@ -243,6 +253,21 @@ finish_share(FirstRows *self)
 }
 
 static void
+offer_in_parts(FirstRows *self, FlakeBatch *batch)
+{
+	int column_count = self->input->target_count;
+	FlakeParts parts = {flake_stage_targets(self->input, batch, 0, column_count), column_count,
+						batch->count, batch->arena};
+
+	while (flake_parts_next(&parts))
+	{
+		if (is_overflowing(self))
+			spill_table(self);
+		make_offer(self, (Offer){.columns = parts.columns}, parts.count);
+	}
+}
+
+static void
 reduce_input(FirstRows *self)
 {
 	FlakeBatch *batch;
@@ -251,7 +276,8 @@ reduce_input(FirstRows *self)
 	{
 		if (is_overflowing(self))
 			spill_table(self);
-		make_offer(self, (Offer){.batch = batch}, batch->count);
+		if (!make_offer(self, (Offer){.batch = batch}, batch->count))
+			offer_in_parts(self, batch);
 	}
 	self->has_read_all = true;
 	flake_stage_close(self->input);
@@ -281,27 +307,78 @@ reduce_next_share(FirstRows *self)
 	finish_share(self);
 }
 
-/* Until the table is full, or shows that it does not pay. */
-static void
-reduce_some_input(FirstRows *self)
+static bool
+table_pays(const FirstRows *self)
+{
+	return self->rows_offered >= ROWS_PER_KEY * flake_best_rows_count(self->best);
+}
+
+/* It goes on until the table is full, or shows that it does not pay. */
+static bool
+may_fill_on(FirstRows *self)
 {
 	double expected = self->input->plan->rows / flake_processes(&self->base);
-	uint64 trial_keys = (uint64) Min(Max(expected / TRIAL_SHARE, CACHED_KEYS), PG_INT32_MAX);
-	uint64 rows = 0;
-	uint64 keys = 0;
+	double trial_keys = Max(expected / TRIAL_SHARE, CACHED_KEYS);
 
-	while (!is_overflowing(self) && (keys < trial_keys || rows >= ROWS_PER_KEY * keys))
+	return !is_overflowing(self) && (self->passes_rows || table_pays(self) ||
+									 (double) flake_best_rows_count(self->best) < trial_keys);
+}
+
+/* Returns the rows that the table does not take, or NULL. */
+static FlakeBatch *
+thin_out(FirstRows *self, FlakeBatch *batch)
+{
+	FlakeBatch *offered = self->passes_rows ? NULL : batch;
+	FlakeBatch *others = self->passes_rows ? batch : NULL;
+
+	if (self->passes_rows && self->dominance != NULL)
+		offered = flake_take_dominant_rows(self->dominance, self->input, &others);
+	if (offered == NULL || !make_offer(self, (Offer){.batch = offered}, offered->count))
+		return batch;
+	self->rows_offered += offered->count;
+	return others;
+}
+
+/* For a partial stage. Returns rows to pass on, or NULL when it is the table's turn. */
+static FlakeBatch *
+reduce_some_input(FirstRows *self)
+{
+	if (!self->is_filling)
+		self->rows_offered = 0;
+	self->is_filling = true;
+	while (may_fill_on(self))
 	{
 		FlakeBatch *batch = flake_stage_next(self->input);
 
 		self->has_read_all = batch == NULL;
 		if (batch == NULL)
-			return;
-		make_offer(self, (Offer){.batch = batch}, batch->count);
-		rows += batch->count;
-		keys = flake_best_rows_count(self->best);
+			break;
+		if ((batch = thin_out(self, batch)) != NULL)
+			return batch;
 	}
-	self->passes_rows = rows < ROWS_PER_KEY * keys;
+	self->is_filling = false;
+	self->passes_rows |= !table_pays(self);
+	return NULL;
+}
+
+static FlakeDominance *
+create_dominance(const FirstRows *self)
+{
+	const FlakeFirstRowsPlan *plan = plan_of(&self->base);
+	int count = list_length(plan->operators);
+	FlakeClusterKeys keys = {palloc(sizeof(FlakeHashKey) * count), palloc(sizeof(int) * count),
+							 count};
+
+	if (self->base.team == NULL || flake_skew_handling == FLAKE_SKEW_OFF)
+		return NULL;
+	for (int i = 0; i < count; i++)
+	{
+		keys.columns[i] = i;
+		flake_hash_key_init(&keys.keys[i], self->input->target_types[i],
+							list_nth_oid(plan->operators, i), false,
+							column_collation(&plan->base, i));
+	}
+	return flake_dominance_create(keys, flake_processes(&self->base));
 }
 
 static void
@@ -316,8 +393,9 @@ open_first_rows(FlakeStage *stage)
 	self->groups = palloc(sizeof(FlakeGroup) * FLAKE_BATCH_ROWS);
 	self->current = (Share){0};
 	self->has_read_all = false;
+	self->is_filling = false;
 	self->passes_rows = stage->team == NULL;
-	self->passed = NULL;
+	self->dominance = plan_of(stage)->is_partial ? create_dominance(self) : NULL;
 	flake_stage_open(self->input, false);
 	flake_best_rows_reset(self->best, allowance(self));
 	if (!plan_of(stage)->is_partial)
@@ -329,22 +407,22 @@ advance_first_rows(FlakeStage *stage)
 {
 	FirstRows *self = (FirstRows *) stage;
 
-	while (self->passed == NULL)
+	for (self->passed = NULL; self->passed == NULL;)
 	{
-		int count = flake_best_rows_next(self->best, self->groups, flake_batch_rows);
+		if (!self->is_filling)
+		{
+			int count = flake_best_rows_next(self->best, self->groups, flake_batch_rows);
 
-		if (count > 0 || (self->has_read_all && self->waiting == NIL))
-			return count;
-		flake_best_rows_reset(self->best, allowance(self));
+			if (count > 0 || (self->has_read_all && self->waiting == NIL))
+				return count;
+			flake_best_rows_reset(self->best, allowance(self));
+		}
 		if (self->waiting != NIL)
 			reduce_next_share(self);
-		else if (!self->passes_rows)
-			reduce_some_input(self);
 		else
-			break;
+			self->passed = reduce_some_input(self);
 	}
-	self->passed = flake_stage_next(self->input);
-	return self->passed ? self->passed->count : 0;
+	return self->passed->count;
 }
 
 static FlakeVector

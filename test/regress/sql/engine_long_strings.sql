@@ -18,6 +18,9 @@ SELECT name, same(query), (SELECT max(peak::int) < 12000
 FROM (VALUES
 	('sort', 'SELECT id, length(s), row_number() OVER (ORDER BY -id, s) FROM (%s) q'),
 	('group', 'SELECT id, length(s), count(*) FROM (%s) q GROUP BY id, s'),
+	('first', 'SELECT id, md5(s) FROM (SELECT DISTINCT ON (id) * FROM (%s) q ORDER BY id, s) d'),
+	('first by', 'SELECT max(i), max(md5(s)) FROM
+		(SELECT DISTINCT ON (id, s) id i, s, -id FROM (%s) q ORDER BY id, s, 3) d'),
 	('join', 'SELECT c.id, q.s < c.s FROM (SELECT a.* FROM @ a, generate_series(1, 3)) c
 		FULL JOIN (%s) q USING (id)')) v (name, shape),
 	format(shape, 'SELECT a.id, b.s FROM @ a JOIN @ b ON a.id % 2 + 1 = b.id') query;
