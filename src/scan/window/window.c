@@ -284,8 +284,11 @@ first_unready_row(const Window *window)
 	return Max(row, pages->last_start[FLAKE_LEVEL_PARTITION]);
 }
 
-/* "next" is the row to be computed next, and lies in the last partition that has been seen. */
-static void
+/*
+ * "next" is the row to be computed next, and lies in the last partition that has been seen. False
+ * if the input has paused.
+ */
+static bool
 read_batch(Window *window, int64 next)
 {
 	FlakePages *pages = window->pages;
@@ -293,13 +296,16 @@ read_batch(Window *window, int64 next)
 	FlakeBatch *batch;
 
 	flake_pages_retain(pages, Max(first, pages->last_start[FLAKE_LEVEL_PARTITION]));
-	batch = flake_stage_next(window->input);
+	batch = flake_stage_poll(window->input);
+	if (batch == NULL && window->input->is_paused)
+		return false;
 	window->piece_comes = input_is_at_piece(window);
 	window->piece_batch = batch;
 	window->has_read_all = batch == NULL || window->piece_comes;
 	if (!window->has_read_all)
 		flake_pages_add(pages, batch,
 						flake_find_levels(window->level_finder, batch, window->scratch));
+	return true;
 }
 
 /* Marks the rows that fail a run condition, and those after them in their partitions. */
@@ -440,8 +446,8 @@ advance_window(FlakeStage *stage)
 			start_piece(window);
 		else if (window->has_read_all)
 			break;
-		else
-			read_batch(window, next);
+		else if (!read_batch(window, next))
+			return FLAKE_PAUSE;
 	}
 	return count;
 }
