@@ -139,6 +139,7 @@ CLOSE c;
 
 -- A partitioned table loads the library only while the first statement is being planned.
 \c
+SET max_parallel_workers_per_gather = 0;
 EXPLAIN (COSTS OFF) SELECT count(*) FROM twins.f WHERE id < 9000;
 
 SET client_min_messages = warning;
