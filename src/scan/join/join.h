@@ -65,7 +65,8 @@ typedef enum FlakeJoinCounter
 	FLAKE_JOIN_PARTITIONINGS,
 	FLAKE_JOIN_SPILLED_PARTITIONS,
 	FLAKE_JOIN_BLOCK_PASSES,
-	FLAKE_JOIN_REUSES
+	FLAKE_JOIN_REUSES,
+	FLAKE_JOIN_HOT_ROWS
 } FlakeJoinCounter;
 
 /* Does it yield the rows of this side that match nothing? */

@@ -99,6 +99,7 @@ flake_join_explain(FlakeExplain *explain, FlakeStage *stage)
 	if (plan->keys != NIL)
 		explain_choices(explain, "Lookup", &counters[FLAKE_JOIN_ARRAYS], layouts);
 	explain_choices(explain, "Distribution", &counters[FLAKE_JOIN_REPLICATIONS], distributions);
+	flake_explain_unless_zero(explain, "Hot Rows Replicated", counters[FLAKE_JOIN_HOT_ROWS]);
 	if (counters[FLAKE_JOIN_REUSES] > 0)
 		ExplainPropertyUInteger("Table Reuses", NULL, counters[FLAKE_JOIN_REUSES], explain->es);
 	flake_explain_unless_zero(explain, "Spilled Partitions",

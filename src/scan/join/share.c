@@ -5,11 +5,15 @@
  * One that cannot hold its rows knows that they will be partitioned, and starts to send them. The
  * others follow when they hear from it. It must not wait for them instead, since they may be
  * waiting for it in a stage below.
+ *
+ * When partitioned, the rows of hot keys are copied to all, so that their probe rows can go
+ * anywhere.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
+#include "src/scan/join/hot_keys.h"
 #include "src/scan/join/share.h"
 #include "src/scan/memory/parts.h"
 #include "src/scan/operator/wire.h"
@@ -50,6 +54,7 @@ typedef struct Share
 	FlakeArena *message_arena;
 	FlakeChannel *channel; /* NULL if this process reads all that it needs */
 	FlakeJoinTable *held;  /* NULL once rows are sent as they come */
+	FlakeHotKeys *hot;	   /* NULL if none are looked for */
 	uint64 rows;		   /* that this process has read */
 } Share;
 
@@ -211,6 +216,8 @@ take_batch(Share *share, FlakeStage *build, FlakeBatch *batch, FlakeKeySieve *si
 	while (flake_parts_next(&parts))
 	{
 		flake_arena_reset(share->arena);
+		if (share->hot != NULL)
+			flake_hot_keys_sample(share->hot, parts.columns, parts.count, share->arena);
 		if (share->channel == NULL)
 			flake_passes_add_build(share->passes, parts.columns, parts.count);
 		else if (share->held == NULL)
@@ -257,7 +264,14 @@ probe_rows(const FlakeJoinPlan *plan, double build_rows)
 	return Min(rows, Max(plan->base.rows * misjudged, build_rows));
 }
 
-/* Every process comes to the same answer. */
+/* Every process comes to the same answer, here and in the next. */
+static bool
+can_broadcast(const Share *share, const uint64 *votes)
+{
+	return votes[VOTE_HAS_SENT] == 0 && votes[VOTE_ROWS] <= FLAKE_MOST_STORED_ROWS &&
+		   votes[VOTE_MEMORY] <= votes[VOTE_ALLOWANCE] / flake_processes(share->stage);
+}
+
 static bool
 prefers_broadcast(const Share *share, const uint64 *votes)
 {
@@ -267,9 +281,6 @@ prefers_broadcast(const Share *share, const uint64 *votes)
 	double build_cost = COLUMN_COST * share->column_count;
 	double probe_cost = COLUMN_COST * share->plan->probe_columns;
 
-	if (votes[VOTE_HAS_SENT] > 0 || votes[VOTE_MEMORY] > votes[VOTE_ALLOWANCE] / processes ||
-		votes[VOTE_ROWS] > FLAKE_MOST_STORED_ROWS)
-		return false;
 	if (rows <= ALWAYS_BROADCAST_ROWS || share->plan->strict_keys == 0)
 		return true;
 	return rows * (processes - 1) * (index_cost + build_cost) <=
@@ -327,6 +338,67 @@ count_once(const Share *share, FlakeJoinCounter counter, uint64 amount)
 		share->stage->counters.own[counter] += amount;
 }
 
+/* Returns how many rows of the table have a hot key. With "sends", the others get them too. */
+static uint64
+visit_hot_rows(Share *share, bool sends)
+{
+	const FlakeJoinTable *table = share->passes->table;
+	uint64 total = 0;
+	int count;
+
+	for (uint32 first = 0; first < flake_join_table_count(table); first += count)
+	{
+		const FlakeVector *columns;
+		const FlakePosition *positions;
+		const uint64 *hashes;
+		int hot;
+
+		flake_arena_reset(share->arena);
+		count = flake_join_table_read(table, first, &columns, share->arena);
+		hashes = flake_join_hash(share->passes->keys, FLAKE_BUILD, columns,
+								 share->plan->strict_keys, count, share->arena);
+		hot = flake_rows_flagged(flake_hot_keys_test(share->hot, hashes, count, share->arena), true,
+								 count, &positions, share->arena);
+		if (sends && hot > 0)
+			send_rows(
+				share, FLAKE_ANY_PROCESS,
+				flake_vectors_gather(columns, share->column_count, positions, hot, share->arena),
+				hot);
+		total += hot;
+	}
+	return total;
+}
+
+/* No process has spilled, and each has room for the others' hot rows. */
+static bool
+hot_rows_fit(Share *share)
+{
+	const FlakeJoinTable *table = share->passes->table;
+	Size memory = flake_join_table_memory(table);
+	uint64 own_bytes =
+		memory / Max(flake_join_table_count(table), 1) * visit_hot_rows(share, false);
+	uint64 all_bytes = own_bytes;
+	uint64 refusals;
+
+	flake_all_sum(share->stage, &all_bytes, 1);
+	refusals = share->passes->has_spilled ||
+			   memory + all_bytes - own_bytes > flake_account_allowance(&share->stage->account);
+	flake_all_sum(share->stage, &refusals, 1);
+	return refusals == 0;
+}
+
+/* Rows are taken only after all are sent, since they may make the table spill. */
+static void
+replicate_hot_rows(Share *share)
+{
+	share->channel = flake_channel_create(share->stage);
+	share->stage->counters.own[FLAKE_JOIN_HOT_ROWS] += visit_hot_rows(share, true);
+	flake_channel_finish(share->channel);
+	take_routed_rows(share, true);
+	flake_exchange_spread(flake_stage_input(share->stage, FLAKE_PROBE), flake_hot_keys_test,
+						  share->hot);
+}
+
 static FlakeBuildOutcome
 distribute(Share *share)
 {
@@ -336,6 +408,9 @@ distribute(Share *share)
 								[VOTE_ALLOWANCE] = flake_account_allowance(&share->stage->account),
 								[VOTE_HAS_SENT] = share->held == NULL};
 	FlakeBuildOutcome outcome = {0};
+	bool marks = flake_join_marks(share->plan->type);
+	bool broadcasts;
+	bool is_skewed;
 
 	flake_all_sum(share->stage, votes, VOTE_COUNT);
 	count_once(share, FLAKE_JOIN_BUILD_ROWS, votes[VOTE_ROWS]);
@@ -348,7 +423,11 @@ distribute(Share *share)
 	if (outcome.is_empty && !flake_join_keeps_unmatched(share->plan->type, FLAKE_PROBE))
 		return outcome;
 	share->channel = flake_channel_create(share->stage);
-	if (share->held != NULL && prefers_broadcast(share, votes))
+	broadcasts = can_broadcast(share, votes) && prefers_broadcast(share, votes);
+	is_skewed = !broadcasts && share->hot != NULL && flake_hot_keys_agree(share->hot, share->arena);
+
+	/* Marks are pooled only for a whole table. */
+	if (broadcasts || (is_skewed && marks && can_broadcast(share, votes)))
 	{
 		count_once(share, FLAKE_JOIN_BROADCASTS, 1);
 		outcome.origins = broadcast(share);
@@ -360,6 +439,8 @@ distribute(Share *share)
 		route_held_rows(share);
 	flake_channel_finish(share->channel);
 	take_routed_rows(share, true);
+	if (is_skewed && !marks && hot_rows_fit(share))
+		replicate_hot_rows(share);
 	return outcome;
 }
 
@@ -392,7 +473,10 @@ flake_join_read_build(FlakeJoinPasses *passes)
 	if (stage->team != NULL && !build->plan->replicated)
 		share.channel = flake_channel_create(stage);
 	if (share.channel != NULL && share.plan->exchanges)
+	{
 		share.held = flake_join_table_create(stage, passes->keys, CurrentMemoryContext);
+		share.hot = flake_hot_keys_create(stage, passes->keys);
+	}
 	read_input(&share);
 	if (share.channel != NULL)
 		outcome = distribute(&share);

@@ -27,6 +27,9 @@ typedef struct Exchange
 	bool is_skipped;
 	FlakeExchangeFilter filter; /* or NULL */
 	void *filter_state;
+	FlakeExchangeTest spreads; /* or NULL */
+	const void *spread_state;
+	uint32 spread_rows;
 	FlakeChannel *channel; /* NULL if rows stay where they are */
 	bool input_ended;
 	FlakeArena *arena;
@@ -57,6 +60,14 @@ flake_exchange_filter(FlakeStage *exchange, FlakeExchangeFilter filter, void *st
 	((Exchange *) exchange)->filter_state = state;
 }
 
+void
+flake_exchange_spread(FlakeStage *exchange, FlakeExchangeTest test, const void *state)
+{
+	flake_stage_prepare(exchange);
+	((Exchange *) exchange)->spreads = test;
+	((Exchange *) exchange)->spread_state = state;
+}
+
 bool
 flake_exchange_is_skipped(const FlakeStage *exchange)
 {
@@ -83,6 +94,7 @@ prepare_exchange(FlakeStage *stage)
 {
 	((Exchange *) stage)->is_skipped = false;
 	((Exchange *) stage)->filter = NULL;
+	((Exchange *) stage)->spreads = NULL;
 }
 
 static void
@@ -104,12 +116,16 @@ route(Exchange *exchange, const FlakeVector *columns, int count, int *counts)
 	FlakePosition **rows = flake_arena_array(exchange->arena, FlakePosition *, processes);
 	const uint64 *hashes =
 		flake_hash_keys(exchange->keys, columns, exchange->key_count, count, exchange->arena);
+	const bool *spread = exchange->spreads ? exchange->spreads(exchange->spread_state, hashes,
+															   count, exchange->arena)
+										   : NULL;
 
 	for (int process = 0; process < processes; process++)
 		rows[process] = flake_positions_alloc(exchange->arena, count);
 	for (int row = 0; row < count; row++)
 	{
-		int owner = flake_hash_owner(hashes[row], processes);
+		int owner = spread && spread[row] ? (int) (exchange->spread_rows++ % processes)
+										  : flake_hash_owner(hashes[row], processes);
 
 		rows[owner][counts[owner]++] = (FlakePosition) row;
 	}

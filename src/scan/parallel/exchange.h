@@ -21,4 +21,9 @@ extern bool flake_exchange_is_skipped(const FlakeStage *exchange);
 typedef FlakeBatch *(*FlakeExchangeFilter)(void *state, FlakeStage *input, FlakeBatch *batch);
 extern void flake_exchange_filter(FlakeStage *exchange, FlakeExchangeFilter filter, void *state);
 
+/* Likewise: the rows whose hashes "test" picks go to all processes in turn, not to their owner. */
+typedef const bool *(*FlakeExchangeTest)(const void *state, const uint64 *hashes, int count,
+										 FlakeArena *arena);
+extern void flake_exchange_spread(FlakeStage *exchange, FlakeExchangeTest test, const void *state);
+
 #endif

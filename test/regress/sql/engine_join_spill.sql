@@ -59,6 +59,20 @@ CALL use_workers(5);
 SELECT add_case('even', 'SELECT a.id, b.id FROM @ a FULL JOIN @ b ON a.dense = b.id');
 SELECT * FROM check_cases('even'), case_joins('even', 'Distribution');
 
+-- The rows of a hot key are copied to all. A join that marks rows is broadcast instead.
+CALL each('UPDATE @ SET few = CASE WHEN id % 2000 = 0 THEN 0 ELSE id END');
+CALL add_joins('hot', 'a.few = b.sparse AND a.id <> b.id');
+CALL add_joins('hot text', 'a.few::text = b.sparse::text');
+PREPARE ways AS SELECT name, case_joins(name, 'Distribution') AS distribution,
+	case_joins(name, 'Hot Rows Replicated') AS replicated
+FROM cases WHERE name IN ('hot inner', 'hot full', 'hot text inner') ORDER BY name;
+SET flake.skew_handling = off;
+EXECUTE ways;
+SET flake.skew_handling = force;
+EXECUTE ways;
+SELECT * FROM check_cases('^hot (inner|left|full|text inner)');
+RESET flake.skew_handling;
+
 -- Nested loops have nothing to partition by.
 CALL use_workers(0);
 CALL each('DELETE FROM @ WHERE id > 400');
