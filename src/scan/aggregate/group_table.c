@@ -505,6 +505,38 @@ flake_group_table_next(const FlakeGroupTable *table, FlakeGroupCursor *cursor, F
 	return count;
 }
 
+static bool
+is_below(const FlakeGroupTable *table, const Chunk *chunk, Size row, int64 key, FlakeArena *arena)
+{
+	FlakeGroup group = chunk->rows + row * table->row_bytes;
+
+	return flake_group_table_key(table, 0, (FlakeRows){&group, 1, arena}).ints[0] < key;
+}
+
+void
+flake_group_table_seek(const FlakeGroupTable *table, FlakeGroupCursor *cursor, int64 key,
+					   FlakeArena *arena)
+{
+	for (; cursor->chunk < table->used_chunks;
+		 *cursor = (FlakeGroupCursor){.chunk = cursor->chunk + 1})
+	{
+		const Chunk *chunk = list_nth(table->chunks, cursor->chunk);
+		Size end = chunk->count;
+
+		while (cursor->row < end)
+		{
+			Size middle = (cursor->row + end) / 2;
+
+			if (is_below(table, chunk, middle, key, arena))
+				cursor->row = middle + 1;
+			else
+				end = middle;
+		}
+		if (cursor->row < chunk->count)
+			return;
+	}
+}
+
 FlakeVector
 flake_group_table_key(const FlakeGroupTable *table, int index, FlakeRows rows)
 {

@@ -118,6 +118,10 @@ extern Size flake_group_table_memory(const FlakeGroupTable *table);
 extern int flake_group_table_next(const FlakeGroupTable *table, FlakeGroupCursor *cursor,
 								  FlakeGroup *groups, int most);
 
+/* For a table that has an ascent: moves on past the groups whose first key is below this. */
+extern void flake_group_table_seek(const FlakeGroupTable *table, FlakeGroupCursor *cursor,
+								   int64 key, FlakeArena *arena);
+
 /* One key of these groups, as it was in each one's first row. */
 extern FlakeVector flake_group_table_key(const FlakeGroupTable *table, int index, FlakeRows rows);
 

@@ -378,13 +378,25 @@ select_shared(FlakeGrouping *grouping, FlakeRows rows, FlakeAscent *others)
 	return count;
 }
 
+/* Skips those that no other process can have. */
+static FlakeRows
+next_to_exchange(FlakeGrouping *grouping, const FlakeAscent *others)
+{
+	if (others != NULL && others->count == 0)
+		return (FlakeRows){0};
+	if (others != NULL)
+		flake_group_table_seek(grouping->groups->table, &grouping->cursor, others->ranges->low,
+							   grouping->outgoing);
+	return next_in_table(grouping);
+}
+
 /* "others" is NULL unless all processes had their keys in ascending order. */
 static void
 exchange_groups(FlakeGrouping *grouping, FlakeAscent *others)
 {
 	FlakeRows rows;
 
-	while ((rows = next_in_table(grouping)).count > 0)
+	while ((rows = next_to_exchange(grouping, others)).count > 0)
 	{
 		rows.count =
 			others ? select_shared(grouping, rows, others) : select_foreign(grouping, rows);

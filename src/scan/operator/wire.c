@@ -273,20 +273,34 @@ FLAKE_DISPATCH(const int64 *, take_narrow, (const char **next, int count, FlakeA
 			   (next, count, arena), widen_words(next, count, arena))
 
 static const FlakeString *
-take_compact_strings(const char **next, int count, int entry_count, FlakeArena *arena)
+take_compact_strings(const char **next, int count, FlakeArena *arena)
 {
-	const int64 *words = take_narrow(next, count, arena);
-	const FlakeString *entries = entry_count > 0 ? take_strings(next, entry_count, arena) : NULL;
+	const int64 *lengths = take_narrow(next, count, arena);
 	FlakeString *strings = flake_arena_array(arena, FlakeString, count);
 	Size offset = 0;
 
 	for (int row = 0; row < count; row++)
 	{
-		strings[row] = entries ? entries[words[row]] : (FlakeString){*next + offset, words[row]};
-		offset += entries ? 0 : words[row];
+		strings[row] = (FlakeString){*next + offset, lengths[row]};
+		offset += lengths[row];
 	}
 	take(next, offset);
 	return strings;
+}
+
+static void
+take_codes(const char **next, FlakeVector *column, int count, int entry_count, FlakeArena *arena)
+{
+	const int64 *words = take_narrow(next, count, arena);
+	FlakeDictionary *dictionary = flake_arena_alloc(arena, sizeof(FlakeDictionary));
+	uint32 *codes = flake_arena_array(arena, uint32, count);
+
+	*dictionary = (FlakeDictionary){flake_dictionary_id(), entry_count,
+									take_strings(next, entry_count, arena)};
+	for (int row = 0; row < count; row++)
+		codes[row] = (uint32) words[row];
+	column->dictionary = dictionary;
+	column->codes = codes;
 }
 
 int
@@ -306,10 +320,11 @@ flake_wire_unpack(FlakeString message, FlakeVector *columns, int column_count, F
 			column->nulls = take(&next, count);
 		if (head->has_display_scales)
 			column->display_scales = take(&next, count);
-		if (head->kind == FLAKE_BYTES)
-			column->strings = head->is_compact
-								  ? take_compact_strings(&next, count, head->entry_count, arena)
-								  : take_strings(&next, count, arena);
+		if (head->entry_count > 0)
+			take_codes(&next, column, count, head->entry_count, arena);
+		else if (head->kind == FLAKE_BYTES)
+			column->strings = head->is_compact ? take_compact_strings(&next, count, arena)
+											   : take_strings(&next, count, arena);
 		else
 			column->lanes = head->is_compact ? take_narrow(&next, count, arena)
 											 : take(&next, sizeof(int64) * count);

@@ -3,6 +3,11 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "tcop/tcopprot.h"
@@ -15,7 +20,30 @@
 
 #define LAUNCH_POLL_MICROSECONDS 100
 
+#define HUGE_PAGE_BYTES ((Size) 2 * 1024 * 1024)
+#define HEAP_BYTES (12 * HUGE_PAGE_BYTES)
+
 PGDLLEXPORT void flake_worker_main(dsm_segment *segment, shm_toc *toc);
+
+/*
+ * A new process takes a fault for each page of its heap, and again whenever malloc has given pages
+ * back. So the first megabytes are kept, as huge pages. None is touched before it is needed.
+ */
+static void
+prepare_heap(void)
+{
+#if defined(__GLIBC__) && defined(MADV_HUGEPAGE)
+	char *volatile reserve;
+
+	mallopt(M_MMAP_THRESHOLD, (int) (HEAP_BYTES + HUGE_PAGE_BYTES));
+	mallopt(M_TRIM_THRESHOLD, (int) (HEAP_BYTES + HUGE_PAGE_BYTES));
+	if ((reserve = malloc(HEAP_BYTES)) == NULL)
+		return;
+	(void) madvise((void *) TYPEALIGN(HUGE_PAGE_BYTES, reserve), HEAP_BYTES - HUGE_PAGE_BYTES,
+				   MADV_HUGEPAGE);
+	free(reserve);
+#endif
+}
 
 /* The leader sets it right after asking for its workers, so this hardly ever waits. */
 static int
@@ -85,6 +113,7 @@ flake_worker_main(dsm_segment *segment, shm_toc *toc)
 	FlakeTeam *team;
 	int processes;
 
+	prepare_heap();
 	debug_query_string = shm_toc_lookup(toc, FLAKE_KEY_QUERY_TEXT, false);
 	pgstat_report_activity(STATE_RUNNING, debug_query_string);
 	InstrStartParallelQuery();
