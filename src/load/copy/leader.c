@@ -35,11 +35,13 @@ typedef struct Leader
 	FlakeRowOrigin indexed;
 } Leader;
 
-/* A guess from the records in the buffer. Staged, a field takes a few bytes more than as text. */
+/*
+ * A guess from the records in the buffer. Staged, a field takes a few bytes more than as text, and
+ * a partition that does not compress takes as much again.
+ */
 static double
 memory_per_process(const FlakeInput *input)
 {
-	const double encoding_overhead = 1.6;
 	const char *start = input->buffer + input->cut;
 	const char *end = input->buffer + input->filled;
 	int attributes = RelationGetNumberOfAttributes(input->state->rel);
@@ -53,7 +55,7 @@ memory_per_process(const FlakeInput *input)
 		record = (FlakeRecord){0};
 	}
 	row_bytes = (double) (input->filled - input->cut) / Max(records, 1) + attributes * 4.0;
-	return encoding_overhead * Min(row_bytes * flake_partition_rows, (double) FLAKE_MAX_RUN_BYTES);
+	return 2 * Min(row_bytes * flake_partition_rows, (double) FLAKE_MAX_RUN_BYTES);
 }
 
 /* All processes together stay within twice flake.write_memory, but one worker is always allowed. */
