@@ -5,7 +5,6 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
-use File::Copy qw(copy);
 use FlakeTest;
 use POSIX qw(mkfifo);
 use PostgreSQL::Test::Utils;
@@ -19,6 +18,7 @@ my $node = start_node(
 	flake.skew_handling = auto
 	flake.partition_rows = 24000});
 my $no_memory = $node->basedir . '/no_memory';
+my $no_fork = $node->basedir . '/no_fork';
 my $file = $node->basedir . '/rows.csv';
 my $rows = 72000;
 my $load = q{LOAD 'flake'};
@@ -50,7 +50,7 @@ sub leaves_nothing
 	return;
 }
 
-restart_with_fault($node, FAULT_MEMORY => $no_memory);
+restart_with_fault($node, FAULT_MEMORY => $no_memory, FAULT_FORK => $no_fork);
 create_twins($node, 't');
 $node->safe_psql(
 	'postgres', "INSERT INTO t_heap @{[ rows_sql(1, $rows) ]};
@@ -131,14 +131,9 @@ for my $name (sort keys %interruptions)
 	leaves_nothing($name);
 }
 
-# Workers load the libraries that their leader has, and fail if one is gone.
-my $library = $node->basedir . '/gone.so';
-copy($node->safe_psql('postgres', "SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'")
-	  . '/dict_snowball.so',
-	$library)
-  or die "$library: $!";
-($output, $messages) = run_script("$load; LOAD '$library';\n\\! rm '$library'\n$copy");
-like($messages, qr/ERROR: .*gone\.so/, 'workers that cannot start end the COPY');
+($output, $messages) = run_script("$load;\n\\! touch '$no_fork'\n$copy");
+unlink $no_fork;
+like($messages, qr/ERROR: .*parallel worker/, 'workers that never start end the COPY');
 leaves_nothing('no start');
 
 ($output, $messages) = run_script("$load; SET max_parallel_workers = 0; $copy; $team");

@@ -57,13 +57,13 @@ forbid_io_uring(void)
 }
 
 static bool
-is_in_tablespace(int fd)
+has_in_path(int fd, const char *part)
 {
 	char link[64];
 	char path[PATH_MAX] = "";
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	return readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/PG_") != NULL;
+	return readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, part) != NULL;
 }
 
 /* Sets errno if a file may not reach this size. */
@@ -75,7 +75,7 @@ is_full(int fd, off_t size)
 	FILE *file = path != NULL ? fopen(path, "r") : NULL;
 	long quota;
 	bool full =
-		file != NULL && fscanf(file, "%ld", &quota) == 1 && size > quota && is_in_tablespace(fd);
+		file != NULL && fscanf(file, "%ld", &quota) == 1 && size > quota && has_in_path(fd, "/PG_");
 
 	if (file != NULL)
 		fclose(file);
@@ -134,7 +134,7 @@ pwritev(int fd, const struct iovec *vectors, int count, off_t offset)
 int
 posix_fallocate(int fd, off_t offset, off_t count)
 {
-	if (is_switched_on("FAULT_MEMORY"))
+	if (is_switched_on("FAULT_MEMORY") && has_in_path(fd, "/PostgreSQL."))
 		return ENOSPC;
 	return is_full(fd, offset + count) ? ENOSPC : REAL(posix_fallocate)(fd, offset, count);
 }
