@@ -62,12 +62,12 @@ flake_node_add_child(FlakeNode *node, int id)
 	return child;
 }
 
-/* WHERE CURRENT OF finds a cursor by its name, which the portal of a plain statement lacks. */
+/* WHERE CURRENT OF needs a name. A plain statement's portal has none, and EXECUTE's is hidden. */
 static bool
 may_be_in_cursor(const EState *estate)
 {
 	return estate->es_plannedstmt->commandType == CMD_SELECT && ActivePortal != NULL &&
-		   ActivePortal->name[0] != '\0';
+		   ActivePortal->visible && ActivePortal->name[0] != '\0';
 }
 
 /* A scan that may have to go back or say where it stands runs without workers. */
