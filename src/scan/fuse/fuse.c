@@ -148,8 +148,7 @@ only_passes_rows(const FlakeFusion *fusion, const Plan *node)
 static bool
 makes_costly_calls(const Plan *node)
 {
-	return (IsA(node, Result) || IsA(node, SubqueryScan)) &&
-		   flake_skew_handling != FLAKE_SKEW_OFF &&
+	return !IsA(node, Append) && flake_skew_handling != FLAKE_SKEW_OFF &&
 		   flake_edge_before((Node *) list_make2(node->targetlist, node->qual)) ==
 			   FLAKE_EDGE_TO_ANY_CODE;
 }

@@ -11,6 +11,7 @@
 #include "catalog/pg_type_d.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/syscache.h"
 
 #include "src/scan/kernel/kernel.h"
@@ -46,6 +47,14 @@ edge_before_call(Oid function, Oid collation)
 	return is_unpredictable ? FLAKE_EDGE_TO_ANY_CODE : FLAKE_EDGE_TO_ROW_WISE;
 }
 
+/* Any other call is evaluated once. */
+static bool
+differs_between_rows(Node *call)
+{
+	return contain_var_clause(call) || contain_aggs_of_level(call, 0) ||
+		   contain_windowfuncs(call) || contain_volatile_functions(call);
+}
+
 static bool
 find_costliest(Node *node, FlakeEdgeKind *costliest)
 {
@@ -62,8 +71,7 @@ find_costliest(Node *node, FlakeEdgeKind *costliest)
 	else if (IsA(node, Aggref) && is_user_function(((Aggref *) node)->aggfnoid, NULL))
 		kind = FLAKE_EDGE_TO_ROW_WISE;
 
-	/* The others are evaluated once. */
-	if (kind > *costliest && (contain_var_clause(node) || contain_volatile_functions(node)))
+	if (kind > *costliest && differs_between_rows(node))
 		*costliest = kind;
 	return expression_tree_walker(node, find_costliest, costliest);
 }

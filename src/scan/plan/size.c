@@ -84,6 +84,26 @@ large_table_follows(const PlannerInfo *root)
 		   names_large_table(root->parse);
 }
 
+/* The branches of a UNION ALL have theirs in the list of appended relations. */
+static Node *
+row_expressions(const PlannerInfo *root)
+{
+	const Query *query = root->parse;
+
+	return (Node *) list_make4(query->targetList, query->jointree, query->havingQual,
+							   root->append_rel_list);
+}
+
+/* As under a LIMIT, where nothing is evaluated for a row that is not asked for. */
+static bool
+may_stop_at_any_row(const PlannerInfo *root)
+{
+	const Query *query = root->parse;
+
+	return root->tuple_fraction > 0 && query->sortClause == NIL && query->groupClause == NIL &&
+		   query->distinctClause == NIL && !query->hasAggs;
+}
+
 /* Only the engine can spread so few rows over workers, once it has seen that they are slow. */
 static bool
 may_need_helpers(const PlannerInfo *root, double rows)
@@ -95,11 +115,9 @@ may_need_helpers(const PlannerInfo *root, double rows)
 		return false;
 	for (; root != NULL; root = root->parent_root)
 	{
-		const Query *query = root->parse;
-		Node *calls = (Node *) list_make2(query->targetList, query->jointree);
+		Node *calls = row_expressions(root);
 
-		if ((query->commandType == CMD_SELECT || query->commandType == CMD_INSERT) &&
-			flake_edge_before(calls) >= least &&
+		if (!may_stop_at_any_row(root) && flake_edge_before(calls) >= least &&
 			!flake_needs_leader(calls, root->glob->parallelModeOK))
 			return true;
 	}
