@@ -148,7 +148,11 @@ mark_plan(Marking marking, FlakePlan *plan)
 		if (foreach_current_index(cell) == 0 && marking.gather != NULL && !input->ordered)
 			mark(&marking, input, edge_to_operator(plan, below.is_bound));
 	}
-	if (marking.is_bound || plan->ordered || plan->kind == &flake_cte_kind)
+	if (marking.is_bound || plan->kind == &flake_cte_kind)
+		return plan;
+
+	/* Helpers keep the order of the rows, but not that of the calls. A team keeps neither. */
+	if (plan->ordered && (marking.gather != NULL || has_volatile_part(plan)))
 		return plan;
 	return hoist_costly_calls(&marking, plan);
 }

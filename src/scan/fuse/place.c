@@ -7,6 +7,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 
+#include "src/base/settings.h"
 #include "src/scan/expr/function.h"
 #include "src/scan/fuse/edges.h"
 #include "src/scan/fuse/fuse.h"
@@ -245,6 +246,15 @@ must_wait_for_demand(const FlakePlan *plan, FlakeDrain drain)
 											 plan->conditions == NIL && plan->rows <= FEW_RESULTS));
 }
 
+/* In a team only the leader would have these rows. Above it, helpers can share them out. */
+static bool
+has_costly_ordered_results(const FlakePlan *plan)
+{
+	return plan->ordered && flake_skew_handling != FLAKE_SKEW_OFF &&
+		   flake_edge_before((Node *) list_make2(plan->conditions, plan->targets)) ==
+			   FLAKE_EDGE_TO_ANY_CODE;
+}
+
 static FlakePlan *place(Placing *placing, FlakePlan *plan, Spot spot);
 
 static FlakePlan *
@@ -275,7 +285,7 @@ place_in_leader(Placing *placing, FlakePlan *plan, Spot spot)
 		!has_shared_scan(placing, plan) ||
 		(spot.drain == FLAKE_DRAIN_UNKNOWN && !flake_plan_reads_all_first(plan)))
 		return place_inputs(placing, plan, spot);
-	if (must_wait_for_demand(plan, spot.drain))
+	if (must_wait_for_demand(plan, spot.drain) || has_costly_ordered_results(plan))
 		above = flake_hoist_results(plan, 0);
 	else if (!is_safe(placing, plan, false))
 	{

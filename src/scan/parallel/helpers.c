@@ -58,6 +58,7 @@ flake_plan_helpers(FlakePlan *pipeline, int most_workers)
 {
 	HelpersPlan *plan = flake_plan_over(&flake_helpers_kind, pipeline);
 
+	plan->base.ordered = pipeline->ordered;
 	plan->most_workers = most_workers;
 	return &plan->base;
 }
@@ -122,6 +123,7 @@ open_helpers(FlakeStage *stage)
 	Helping *self = (Helping *) stage;
 
 	self->most_launched = 0;
+	self->next_ordinal = 0;
 	flake_stage_open(self->pipeline, stage->may_stop);
 	if (stage->team != NULL || stage->may_stop || flake_skew_handling == FLAKE_SKEW_OFF ||
 		!flake_workers_are_possible(flake_calls_user_code(self->pipeline->plan)))

@@ -128,6 +128,14 @@ RESET parallel_setup_cost;
 SET flake.skew_handling = auto;
 SELECT node('SELECT in_worker(id) FROM @_few') -> 'Workers Launched' AS launched,
 	node('SELECT id * 2 FROM @_few') IS NULL AS cheap_is_postgres;
+SELECT query, node(query) IS NOT NULL AS in_engine FROM unnest(ARRAY[
+	'SELECT id FROM @_few GROUP BY id HAVING twice(count(*)::int) > 0',
+	'SELECT twice(rank() OVER (ORDER BY id)::int) FROM @_few',
+	'SELECT twice(id) FROM @_few UNION ALL SELECT v FROM @_hot',
+	'DELETE FROM @_few WHERE twice(id) < 0',
+	'SELECT md5(id::text) FROM @_few ORDER BY 1 LIMIT 5',
+	'SELECT md5(id::text) FROM @_few LIMIT 5'
+]) query;
 CREATE VIEW helped AS SELECT id, in_worker(id) FROM f_few WHERE id % 3 > 0 OFFSET 0;
 SELECT bool_or(in_worker), array_agg(id) = array(SELECT id FROM h_few WHERE id % 3 > 0) AS in_order FROM helped;
 SET flake.skew_handling = force;
@@ -136,6 +144,24 @@ SET parallel_setup_cost = 1e6;
 SELECT array(SELECT (id, s)::text FROM f WHERE twice(id) % 3 = 0) =
 	array(SELECT (id, s)::text FROM h WHERE twice(id) % 3 = 0) AS in_order;
 RESET flake.query_memory;
+
+-- So they also serve after an ORDER BY, unless the order of the calls could show.
+SELECT query, moved(query), same(format('SELECT array_agg(n) FROM (%s OFFSET 0) q (n)', query))
+FROM unnest(ARRAY[
+	'SELECT twice(id) FROM (SELECT id FROM @ ORDER BY m DESC LIMIT 200) q',
+	'SELECT twice(rank() OVER (ORDER BY id DESC)::int) FROM @_few',
+	'SELECT twice_volatile(id) FROM (SELECT id FROM @ ORDER BY m DESC LIMIT 200) q',
+	'WITH c AS MATERIALIZED (SELECT id FROM @_few) SELECT twice(id) FROM c'
+]) query;
+
+-- EXECUTE is not a cursor. One of the two rows goes to a worker.
+PREPARE helped AS SELECT 'in a worker' AS ran FROM f_few WHERE id <= 2 AND in_worker(id);
+EXECUTE helped;
+
+-- The order stays when the node is run again.
+SELECT bool_and((SELECT array_agg(n) FROM (SELECT twice(id) FROM f_few WHERE id <= size OFFSET 0) q (n)) =
+	array(SELECT generate_series(2, size * 2, 2))) AS in_order
+FROM unnest('{9, 16, 13, 24}'::int[]) size;
 
 -- No worker to be had.
 SET max_parallel_workers = 0;
