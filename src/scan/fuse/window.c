@@ -58,9 +58,10 @@ partition_columns(const WindowAgg *node)
 	return flake_equal_columns(node->partNumCols, node->partColIdx, node->partOperators);
 }
 
-/* The highest row number that a run condition lets pass, or 0 if it is not of that form. */
+/* The highest result of "function" that a run condition lets pass, or 0 if it is of another form.
+ */
 static int64
-last_row_number(const OpExpr *condition)
+highest_result(const OpExpr *condition, Oid function)
 {
 	const Node *left;
 	const Node *right;
@@ -73,7 +74,7 @@ last_row_number(const OpExpr *condition)
 	right = lsecond(condition->args);
 	bound = (const Const *) (IsA(left, Const) ? left : right);
 	left = IsA(left, Const) ? right : left;
-	if (!IsA(left, WindowFunc) || ((const WindowFunc *) left)->winfnoid != F_ROW_NUMBER ||
+	if (!IsA(left, WindowFunc) || ((const WindowFunc *) left)->winfnoid != function ||
 		!IsA(bound, Const) || bound->constisnull)
 		return 0;
 	value = bound->consttype == INT8OID ? DatumGetInt64(bound->constvalue)
@@ -107,7 +108,7 @@ rows_per_partition(const WindowAgg *node)
 		return 0;
 	foreach(cell, flake_run_conditions(node))
 	{
-		int64 rows = last_row_number(lfirst(cell));
+		int64 rows = highest_result(lfirst(cell), F_ROW_NUMBER);
 
 		if (rows == 0)
 			return 0;
@@ -229,6 +230,20 @@ looks_only_back(const WindowAgg *node)
 	return true;
 }
 
+/* Tells the sort below a single node if only the first rows of each partition are of use. */
+static void
+limit_clusters(FlakeSortPlan *sort, const WindowAgg *node)
+{
+	const OpExpr *condition;
+
+	if (!node->topWindow || node->runCondition == NIL || node->startOffset != NULL ||
+		node->endOffset != NULL || sort->clustered != node->partNumCols || !looks_only_back(node))
+		return;
+	condition = linitial(flake_run_conditions(node));
+	sort->with_ties = highest_result(condition, F_RANK_) > 0;
+	sort->rows_per_cluster = highest_result(condition, sort->with_ties ? F_RANK_ : F_ROW_NUMBER);
+}
+
 /* How many of its child's rows a single node can need, or NULL. */
 static const Limit *
 input_limit(const WindowAgg *node, const Limit *above)
@@ -316,6 +331,8 @@ fuse_stack(FlakeFuser *fuser, List *stack, FlakeNeeds needs)
 	has_pieces &= !flake_node_may_be_ordered(outerPlan(bottom));
 	input = is_shared ? plan_shared_input(fuser, &bottom->plan, keys, &columns)
 					  : plan_leader_input(fuser, stack, columns, needs);
+	if (is_shared && list_length(stack) == 1)
+		limit_clusters((FlakeSortPlan *) input, bottom);
 	has_pieces &= input->kind == &flake_exchange_kind;
 	plan = plan_window(bottom, input, columns, is_shared || has_pieces);
 	plan->needs_no_exchange = has_pieces;

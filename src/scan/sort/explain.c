@@ -58,6 +58,9 @@ flake_sort_explain(FlakeExplain *explain, FlakeStage *stage)
 	if (plan->limit_count != NULL)
 		flake_explain_count(explain, "Rows Removed by Top-N",
 							stage->counters.own[FLAKE_SORT_ROWS_DROPPED]);
+	if (plan->rows_per_cluster > 0)
+		flake_explain_unless_zero(explain, "Rows Removed by Top-N",
+								  stage->counters.own[FLAKE_SORT_ROWS_DROPPED]);
 	if (plan->may_spread)
 		flake_explain_unless_zero(explain, "Rows Redistributed",
 								  stage->counters.own[FLAKE_SORT_ROWS_REDISTRIBUTED]);

@@ -14,7 +14,8 @@ typedef struct FlakeSortPlan
 	List *keys;	   /* as in sort.h */
 	int clustered; /* of the first keys */
 	bool is_local;
-	bool may_spread; /* dominant keys, as in spread.h; its input is an exchange */
+	bool may_spread;		/* dominant keys, as in spread.h; its input is an exchange */
+	int64 rows_per_cluster; /* if not 0, it may drop the others; "with_ties" applies */
 
 	Expr *limit_count; /* or NULL */
 	Expr *limit_offset;

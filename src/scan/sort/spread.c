@@ -17,6 +17,7 @@
 #include "src/scan/sort/sample.h"
 #include "src/scan/sort/splitters.h"
 #include "src/scan/sort/spread.h"
+#include "src/scan/sort/top_n.h"
 
 /* So many rows are sorted within the CPU's cache. */
 #define RANGE_ROWS 32768
@@ -30,6 +31,7 @@ struct FlakeSpread
 	int column_count;		   /* without a hash */
 	FlakeSortKeys keys;		   /* likewise */
 	FlakeDominance *dominance; /* NULL without cluster keys */
+	FlakeTopN top;
 
 	FlakeAccount account;
 	FlakeSpool *held;
@@ -70,6 +72,22 @@ hold_rows(FlakeSpread *spread, const FlakeVector *columns, int count, FlakeArena
 }
 
 static FlakeBatch *
+drop_useless_rows(FlakeSpread *spread, FlakeStage *input, FlakeBatch *batch)
+{
+	const FlakeSortPlan *plan = (const FlakeSortPlan *) spread->stage->plan;
+	FlakeBatch *kept;
+
+	if (plan->rows_per_cluster == 0 || plan->rows_per_cluster > batch->count / 2)
+		return batch;
+	spread->top.input = input;
+	spread->top.keys = spread->keys;
+	spread->top.limit = (FlakeSortLimit){plan->rows_per_cluster, plan->with_ties};
+	kept = flake_top_n_of_groups(&spread->top, batch, plan->clustered);
+	spread->stage->counters.own[FLAKE_SORT_ROWS_DROPPED] += batch->count - kept->count;
+	return kept;
+}
+
+static FlakeBatch *
 hold_dominant_rows(void *state, FlakeStage *input, FlakeBatch *batch)
 {
 	FlakeSpread *spread = state;
@@ -81,8 +99,11 @@ hold_dominant_rows(void *state, FlakeStage *input, FlakeBatch *batch)
 	else
 		batch = NULL;
 	if (held != NULL)
+	{
+		held = drop_useless_rows(spread, input, held);
 		hold_rows(spread, flake_stage_targets(input, held, 0, spread->column_count), held->count,
 				  held->arena);
+	}
 	MemoryContextSwitchTo(caller);
 	return batch;
 }

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "src/scan/sort/gallop.h"
 #include "src/scan/sort/top_n.h"
 
 #define NOT_COMPARED 2
@@ -16,6 +17,16 @@ typedef struct Candidates
 	FlakeStage *input;
 	FlakeBatch *batch;
 } Candidates;
+
+/* The rows of a batch, in order, that equal the one at "first" in some keys. */
+typedef struct Equals
+{
+	const FlakeTopN *top;
+	FlakeBatch *batch;
+	const uint32 *order;
+	uint32 first;
+	int key_count;
+} Equals;
 
 /* Compares each entry of a dictionary once. NULLs are left out. */
 static void
@@ -121,20 +132,27 @@ gather_candidates(const void *state, int column, const uint32 *rows, int count, 
 							   positions, count, arena);
 }
 
-/* Rows that come in the opposite order all pass the bound, but few are the best of their batch. */
-static FlakeBatch *
-keep_best(FlakeTopN *top, FlakeBatch *batch)
+/* Returns how many are of use. */
+static uint32
+order_batch(FlakeTopN *top, FlakeBatch *batch, FlakeSortLimit limit, uint32 *rows)
 {
 	Candidates candidates = {top->input, batch};
-	bool *kept = flake_arena_zeroed(batch->arena, batch->count);
-	uint32 *best = flake_arena_array(batch->arena, uint32, batch->count);
-	uint32 count;
 
 	if (top->orderer == NULL)
 		top->orderer = flake_orderer_create(top->keys, gather_candidates);
 	for (int row = 0; row < batch->count; row++)
-		best[row] = row;
-	count = flake_order_rows(top->orderer, top->limit, &candidates, best, batch->count);
+		rows[row] = row;
+	return flake_order_rows(top->orderer, limit, &candidates, rows, batch->count);
+}
+
+/* Rows that come in the opposite order all pass the bound, but few are the best of their batch. */
+static FlakeBatch *
+keep_best(FlakeTopN *top, FlakeBatch *batch)
+{
+	bool *kept = flake_arena_zeroed(batch->arena, batch->count);
+	uint32 *best = flake_arena_array(batch->arena, uint32, batch->count);
+	uint32 count = order_batch(top, batch, top->limit, best);
+
 	for (uint32 index = 0; index < count; index++)
 		kept[best[index]] = true;
 	return narrow_to(batch, kept);
@@ -148,4 +166,45 @@ flake_top_n_filter(FlakeTopN *top, FlakeBatch *batch)
 	if (batch != NULL && batch->count > FEW_ROWS && (uint64) batch->count / 2 > top->limit.rows)
 		batch = keep_best(top, batch);
 	return batch;
+}
+
+static bool
+is_equal(const void *state, uint32 index)
+{
+	const Equals *equals = state;
+	const FlakeSortKey *keys = equals->top->keys.keys;
+
+	for (const FlakeSortKey *key = keys; key < keys + equals->key_count; key++)
+	{
+		const FlakeVector *values =
+			flake_stage_target(equals->top->input, equals->batch, key->column);
+
+		if (flake_key_compare(key, values, (int) equals->order[equals->first], values,
+							  (int) equals->order[index]) != 0)
+			return false;
+	}
+	return true;
+}
+
+FlakeBatch *
+flake_top_n_of_groups(FlakeTopN *top, FlakeBatch *batch, int group_keys)
+{
+	bool *kept = flake_arena_zeroed(batch->arena, batch->count);
+	uint32 *order = flake_arena_array(batch->arena, uint32, batch->count);
+	uint32 count = order_batch(top, batch, FLAKE_NO_LIMIT, order);
+
+	for (uint32 first = 0, end; first < count; first = end)
+	{
+		uint32 cut;
+
+		end = flake_gallop(is_equal, &(Equals){top, batch, order, first, group_keys}, first + 1,
+						   count);
+		cut = first + (uint32) Min(end - first, top->limit.rows);
+		if (top->limit.with_ties)
+			cut = flake_gallop(is_equal, &(Equals){top, batch, order, cut - 1, top->keys.count},
+							   cut, end);
+		for (uint32 index = first; index < cut; index++)
+			kept[order[index]] = true;
+	}
+	return narrow_to(batch, kept);
 }

@@ -19,4 +19,10 @@ typedef struct FlakeTopN
 /* NULL if no row is left. */
 extern FlakeBatch *flake_top_n_filter(FlakeTopN *top, FlakeBatch *batch);
 
+/*
+ * Applies the limit, within the batch, to each group of rows that agree in the first "group_keys"
+ * keys. It uses no bound.
+ */
+extern FlakeBatch *flake_top_n_of_groups(FlakeTopN *top, FlakeBatch *batch, int group_keys);
+
 #endif

@@ -73,6 +73,12 @@ SELECT way('SELECT rank() OVER (ORDER BY o), sum(o) OVER () FROM @ WHERE id * id
 SELECT outcome('SELECT max(s) FROM (SELECT sum(1 / (id - 250)) OVER (ORDER BY id) s FROM @) q'),
 	outcome('SELECT max(s) FROM (SELECT ntile(0) OVER (ORDER BY id) s FROM @) q');
 
+-- Of a dominant key's rows, only each batch's first are kept.
+SELECT function, same(query), total(node(query), 'Rows Removed by Top-N') > 100 AS removed
+FROM (VALUES ('rank', 'o / 2'), ('row_number', 'o, id'), ('dense_rank', 'o')) v (function, keys),
+	format('SELECT * FROM (SELECT id, %s() OVER (PARTITION BY p ORDER BY %s) r FROM @) q
+		WHERE r <= 2 ORDER BY id', function, keys) query;
+
 -- A row past the run condition does not raise its error.
 SELECT way('SELECT * FROM (SELECT rank() OVER w, sum(1 / (id - 150)) OVER w FROM @
 	WINDOW w AS (PARTITION BY id / 1000 ORDER BY id)) q WHERE rank <= 20');
