@@ -230,6 +230,25 @@ looks_only_back(const WindowAgg *node)
 	return true;
 }
 
+/* A sort may have more keys than the window needs, and then its ties are fewer than the peers. */
+static bool
+ties_are_peers(const FlakeSortPlan *plan, const WindowAgg *node)
+{
+	const Sort *sort = (const Sort *) outerPlan(node);
+
+	for (int key = plan->clustered; key < sort->numCols; key++)
+	{
+		bool found = false;
+
+		for (int i = 0; i < node->ordNumCols; i++)
+			found |= node->ordColIdx[i] == sort->sortColIdx[key] &&
+					 node->ordOperators[i] == list_nth_node(SortGroupClause, plan->keys, key)->eqop;
+		if (!found)
+			return false;
+	}
+	return true;
+}
+
 /* Tells the sort below a single node if only the first rows of each partition are of use. */
 static void
 limit_clusters(FlakeSortPlan *sort, const WindowAgg *node)
@@ -240,7 +259,7 @@ limit_clusters(FlakeSortPlan *sort, const WindowAgg *node)
 		node->endOffset != NULL || sort->clustered != node->partNumCols || !looks_only_back(node))
 		return;
 	condition = linitial(flake_run_conditions(node));
-	sort->with_ties = highest_result(condition, F_RANK_) > 0;
+	sort->with_ties = highest_result(condition, F_RANK_) > 0 && ties_are_peers(sort, node);
 	sort->rows_per_cluster = highest_result(condition, sort->with_ties ? F_RANK_ : F_ROW_NUMBER);
 }
 
@@ -277,9 +296,9 @@ plan_leader_input(FlakeFuser *fuser, List *stack, List *columns, FlakeNeeds need
 	return input->ordered ? input : flake_plan_exchange(input, NIL, NIL);
 }
 
-/* The leader's way has a parallel sort, and may stop early, so this one must be sure to pay. */
+/* For a stack without common keys. The leader's way sorts in parallel too, and can stop early. */
 static bool
-can_compute_pieces(List *stack, FlakeNeeds needs)
+pieces_pay(List *stack, FlakeNeeds needs)
 {
 	ListCell *cell;
 
@@ -289,9 +308,10 @@ can_compute_pieces(List *stack, FlakeNeeds needs)
 	{
 		const WindowAgg *node = lfirst(cell);
 
-		if ((node->runCondition != NIL && node->partNumCols == 0) ||
-			(node->partNumCols == 0 && flake_window_halo(node) == FLAKE_NEEDS_WHOLE_PARTITIONS) ||
-			flake_needs_leader((Node *) list_make4(node->plan.targetlist, node->plan.qual,
+		if (node->partNumCols == 0 &&
+			(node->runCondition != NIL || flake_window_halo(node) == FLAKE_NEEDS_WHOLE_PARTITIONS))
+			return false;
+		if (flake_needs_leader((Node *) list_make4(node->plan.targetlist, node->plan.qual,
 												   node->startOffset, node->endOffset),
 							   false))
 			return false;
@@ -309,36 +329,44 @@ plan_window(const WindowAgg *node, FlakePlan *input, List *columns, bool may_get
 	return plan;
 }
 
-static FlakePlan *
-fuse_stack(FlakeFuser *fuser, List *stack, FlakeNeeds needs)
+static FlakeWindowPlan *
+plan_bottom_window(FlakeFuser *fuser, List *stack, FlakeNeeds needs)
 {
 	const WindowAgg *bottom = llast(stack);
 	FlakeEqualColumns keys = partition_columns(linitial(stack));
 	List *columns = used_columns(bottom);
-	bool has_pieces = can_compute_pieces(stack, needs);
-	bool is_shared;
 	FlakePlan *input;
 	FlakeWindowPlan *plan;
+	bool has_keys;
 
 	for (int i = 1; i < list_length(stack); i++)
 		keys = common_keys(list_nth(stack, i), keys);
-	is_shared = !needs.order && !needs.may_stop && flake_can_redistribute(&bottom->plan, keys);
-	if (!is_shared && has_pieces && flake_can_sort_anew(&bottom->plan))
+	has_keys = !needs.order && !needs.may_stop && flake_can_redistribute(&bottom->plan, keys);
+	if (has_keys || (flake_can_sort_anew(&bottom->plan) && pieces_pay(stack, needs)))
 	{
-		keys = (FlakeEqualColumns){0};
-		is_shared = true;
+		input = plan_shared_input(fuser, &bottom->plan, has_keys ? keys : (FlakeEqualColumns){0},
+								  &columns);
+		if (list_length(stack) == 1)
+			limit_clusters((FlakeSortPlan *) input, bottom);
+		return plan_window(bottom, input, columns, true);
 	}
-	has_pieces &= !flake_node_may_be_ordered(outerPlan(bottom));
-	input = is_shared ? plan_shared_input(fuser, &bottom->plan, keys, &columns)
-					  : plan_leader_input(fuser, stack, columns, needs);
-	if (is_shared && list_length(stack) == 1)
-		limit_clusters((FlakeSortPlan *) input, bottom);
-	has_pieces &= input->kind == &flake_exchange_kind;
-	plan = plan_window(bottom, input, columns, is_shared || has_pieces);
-	plan->needs_no_exchange = has_pieces;
+	input = plan_leader_input(fuser, stack, columns, needs);
+	plan = plan_window(bottom, input, columns,
+					   input->kind == &flake_exchange_kind && pieces_pay(stack, needs) &&
+						   !flake_node_may_be_ordered(outerPlan(bottom)));
+	plan->needs_no_exchange = plan->may_get_piece;
+	return plan;
+}
+
+static FlakePlan *
+fuse_stack(FlakeFuser *fuser, List *stack, FlakeNeeds needs)
+{
+	FlakeWindowPlan *plan = plan_bottom_window(fuser, stack, needs);
+
 	for (int i = list_length(stack) - 2; i >= 0; i--)
 	{
-		columns = used_columns(list_nth(stack, i));
+		List *columns = used_columns(list_nth(stack, i));
+
 		plan = plan_window(list_nth(stack, i), flake_plan_project(&plan->base, columns), columns,
 						   plan->may_get_piece);
 	}

@@ -79,6 +79,9 @@ FROM (VALUES ('rank', 'o / 2'), ('row_number', 'o, id'), ('dense_rank', 'o')) v 
 	format('SELECT * FROM (SELECT id, %s() OVER (PARTITION BY p ORDER BY %s) r FROM @) q
 		WHERE r <= 2 ORDER BY id', function, keys) query;
 
+SELECT same('SELECT * FROM (SELECT id, p, o, rank() OVER (PARTITION BY p ORDER BY o) r
+	FROM (SELECT id, p, o / 2 o FROM @ ORDER BY 2, 3, 1) s) q WHERE r <= 2 ORDER BY id');
+
 -- A row past the run condition does not raise its error.
 SELECT way('SELECT * FROM (SELECT rank() OVER w, sum(1 / (id - 150)) OVER w FROM @
 	WINDOW w AS (PARTITION BY id / 1000 ORDER BY id)) q WHERE rank <= 20');
