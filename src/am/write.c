@@ -168,6 +168,7 @@ write_largest_buffer(void)
 	}
 
 	/* The statement that inserted the rows locked the relation. */
+	Assert(largest != NULL);
 	relation = relation_open(largest->relation_id, NoLock);
 	if (flake_store_id(relation) != largest->store_id)
 		elog(ERROR, "table \"%s\" lost its file while rows were buffered for it",
