@@ -345,6 +345,8 @@ measure_consumer(FlakeEdgeRun *run, uint64 now)
 		return;
 	flake_pace_note(&run->pace, run->handed.units, now - run->handed_at);
 	run->consumer_time += now - run->handed_at;
+	run->consumer_rows += run->handed.rows;
+	run->slowest_slice = Max(run->slowest_slice, now - run->handed_at);
 	run->handed = (FlakeCut){0};
 }
 

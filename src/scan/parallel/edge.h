@@ -39,6 +39,8 @@ typedef struct FlakeEdgeRun
 	/* For helpers.c. */
 	bool (*wants_helpers)(struct FlakeEdge *edge);
 	uint64 consumer_time;
+	uint64 consumer_rows;
+	uint64 slowest_slice; /* its time */
 	FlakeSpool *stock;
 	FlakeSpoolReader *stock_reader;
 } FlakeEdgeRun;

@@ -28,6 +28,9 @@
 /* The share of that which the leader spends alone, to be sure of the pace. */
 #define TRIAL_SHARE 0.05
 
+/* One slice may take this much longer for other reasons, such as compiling a function. */
+#define LONGEST_STALL (100 * FLAKE_MILLISECOND)
+
 /* Stocking, moving and sorting a value, in nanoseconds, with a margin. */
 #define HANDLING_TIME_PER_VALUE 100.0
 
@@ -88,6 +91,15 @@ is_forced(const FlakeEdge *edge)
 		   (edge->stage->plan->edge == FLAKE_EDGE_TO_ANY_CODE || parallel_setup_cost == 0);
 }
 
+/* The latest rows show where a slow stretch begins, and the mean shows slow rows that lie apart. */
+static double
+time_per_row(const FlakeEdgeRun *run)
+{
+	uint64 time = run->consumer_time - Min(run->slowest_slice, LONGEST_STALL);
+
+	return Max(run->pace.steady, (double) time / (double) Max(run->consumer_rows, 1));
+}
+
 /* Where the estimate has been passed, as many rows are expected as have come. */
 static bool
 wants_helpers(FlakeEdge *edge)
@@ -102,15 +114,15 @@ wants_helpers(FlakeEdge *edge)
 	if (run->stock != NULL)
 		return false;
 	return is_forced(edge) || ((double) run->consumer_time >= time_per_worker() * TRIAL_SHARE &&
-							   run->pace.steady > HANDLING_TIME_PER_VALUE * values &&
-							   run->pace.steady * rows > time_per_worker());
+							   time_per_row(run) > HANDLING_TIME_PER_VALUE * values &&
+							   time_per_row(run) * rows > time_per_worker());
 }
 
 static int
 workers_for(const Helping *self, uint64 rows)
 {
 	double most = Min(((const HelpersPlan *) self->relay.base.plan)->most_workers, rows - 1);
-	double work = self->edge->run.pace.steady * (double) rows;
+	double work = time_per_row(&self->edge->run) * (double) rows;
 
 	if (is_forced(self->edge) || work >= time_per_worker() * most)
 		return (int) most;

@@ -128,6 +128,7 @@ RESET parallel_setup_cost;
 SET flake.skew_handling = auto;
 SELECT node('SELECT in_worker(id) FROM @_few') -> 'Workers Launched' AS launched,
 	node('SELECT id * 2 FROM @_few') IS NULL AS cheap_is_postgres;
+SELECT node('SELECT CASE WHEN id % 5 = 0 THEN in_worker(id) END FROM @_few') -> 'Workers Launched' AS for_some_rows;
 SELECT query, node(query) IS NOT NULL AS in_engine FROM unnest(ARRAY[
 	'SELECT id FROM @_few GROUP BY id HAVING twice(count(*)::int) > 0',
 	'SELECT twice(rank() OVER (ORDER BY id)::int) FROM @_few',
