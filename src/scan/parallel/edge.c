@@ -82,8 +82,8 @@ own_log(const FlakeEdgeSeat *seat)
 	return &seat->board->logs[seat->board->self];
 }
 
-void
-flake_edge_step_machine(FlakeEdge *edge, FlakeEdgeEvent event)
+static void
+step_machine(FlakeEdge *edge, FlakeEdgeEvent event)
 {
 	FlakeEdgeSeat *seat = &edge->seat;
 	FlakeEdgeState from = seat->machine.state;
@@ -110,7 +110,7 @@ hold(FlakeEdge *edge, FlakeBatch *batch, uint64 ordinal)
 		return;
 	edge->seat.has_given = false;
 	flake_board_count_rows(edge->seat.board, edge->seat.number, batch->count);
-	flake_edge_step_machine(edge, FLAKE_EDGE_BATCH_SENT);
+	step_machine(edge, FLAKE_EDGE_BATCH_SENT);
 }
 
 static bool
@@ -179,7 +179,7 @@ read_own_rows(FlakeEdge *edge)
 	if (!run->has_ended && !edge->stage->is_paused && edge->seat.board != NULL)
 	{
 		run->has_ended = true;
-		flake_edge_step_machine(edge, FLAKE_EDGE_END_OF_INPUT);
+		step_machine(edge, FLAKE_EDGE_END_OF_INPUT);
 		flake_board_close_work(edge->seat.board, edge->seat.number);
 	}
 	return false;
@@ -200,7 +200,7 @@ refill(FlakeEdge *edge)
 	found = take_slice(edge, seat->board->self) || read_own_rows(edge) ||
 			take_slice(edge, seat->machine.is_forced ? seat->board->self : NOBODY);
 	edge->stage->is_paused =
-		!found && (seat->pauses_at_end || !flake_board_is_over(seat->board, seat->number));
+		!found && (seat->leads_helpers || !flake_board_is_over(seat->board, seat->number));
 	return found;
 }
 
@@ -237,12 +237,15 @@ observe(FlakeEdge *edge, uint64 now)
 	if (!pace_applies(&edge->run))
 		return;
 	view = flake_board_view(edge->seat.board, edge->seat.number, now);
+
+	/* They count as idle while they start, or they would find nothing for the length of a call. */
+	if (edge->seat.leads_helpers)
+		view.longest_idle = FLAKE_GRACE_PERIOD;
 	view.held_time = edge->run.pace.cautious * (double) held->units_left / held->rows_left * rows;
 	view.moving_time =
 		MOVING_TIME_PER_SLICE + MOVING_TIME_PER_VALUE * rows * edge->stage->target_count;
-	flake_edge_step_machine(edge, flake_is_skewed(flake_skew_model, &view)
-									  ? FLAKE_EDGE_SKEW_DETECTED
-									  : FLAKE_EDGE_SKEW_GONE);
+	step_machine(edge, flake_is_skewed(flake_skew_model, &view) ? FLAKE_EDGE_SKEW_DETECTED
+																: FLAKE_EDGE_SKEW_GONE);
 }
 
 /* The units of the next slice to give away, or 0. The end of a taken one would only bounce. */

@@ -16,7 +16,7 @@ typedef struct FlakeEdgeSeat
 	int number;
 	FlakeEdgeMachine machine;
 	bool holds_taken_slice;
-	bool pauses_at_end; /* its input goes on after the team */
+	bool leads_helpers; /* the others have no rows, and its input goes on after the team */
 	bool has_given;		/* of the batch in hand */
 } FlakeEdgeSeat;
 
@@ -65,8 +65,6 @@ extern FlakeBatch *flake_edge_next(FlakeEdge *edge);
 /* The process joins a team, or has left it. */
 extern void flake_edge_sit_down(FlakeEdge *edge, const FlakeBoard *board, int number);
 extern void flake_edge_get_up(FlakeEdge *edge);
-
-extern void flake_edge_step_machine(FlakeEdge *edge, FlakeEdgeEvent event);
 
 /* Before its first row: this process neither gives nor takes. The others need not know. */
 extern void flake_edge_abstain(FlakeEdge *edge);

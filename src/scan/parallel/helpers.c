@@ -219,9 +219,7 @@ collect_results(Helping *self, FlakeTeam *team)
 	FlakeChannel *channel = flake_channel_create(stage);
 	FlakeArena *arena = flake_arena_create(CurrentMemoryContext);
 
-	self->edge->seat.pauses_at_end = true;
-	flake_edge_step_machine(self->edge, FLAKE_EDGE_BATCH_SENT);
-	flake_edge_step_machine(self->edge, FLAKE_EDGE_SKEW_DETECTED);
+	self->edge->seat.leads_helpers = true;
 	for (;;)
 	{
 		uint64 steps = stage->engine->steps;
