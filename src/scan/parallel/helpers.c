@@ -93,9 +93,9 @@ is_forced(const FlakeEdge *edge)
 
 /* The latest rows show where a slow stretch begins, and the mean shows slow rows that lie apart. */
 static double
-time_per_row(const FlakeEdgeRun *run)
+time_per_row(const FlakeEdgeRun *run, uint64 longest_stall)
 {
-	uint64 time = run->consumer_time - Min(run->slowest_slice, LONGEST_STALL);
+	uint64 time = run->consumer_time - Min(run->slowest_slice, longest_stall);
 
 	return Max(run->pace.steady, (double) time / (double) Max(run->consumer_rows, 1));
 }
@@ -109,20 +109,22 @@ wants_helpers(FlakeEdge *edge)
 	double expected = edge->stage->plan->rows - (double) run->own_rows;
 	double done = (double) flake_slicer_ordinal(&run->held);
 	double rows = run->held.rows_left + Max(expected, done);
+	double row_time = time_per_row(run, LONGEST_STALL);
 	int values = edge->stage->target_count + consumer->target_count + 1;
 
 	if (run->stock != NULL)
 		return false;
-	return is_forced(edge) || ((double) run->consumer_time >= time_per_worker() * TRIAL_SHARE &&
-							   time_per_row(run) > HANDLING_TIME_PER_VALUE * values &&
-							   time_per_row(run) * rows > time_per_worker());
+	return is_forced(edge) ||
+		   ((double) run->consumer_time >= time_per_worker() * TRIAL_SHARE &&
+			row_time > HANDLING_TIME_PER_VALUE * values && row_time * rows > time_per_worker());
 }
 
+/* The cautious estimate has only just passed the mark for one, and a team cannot grow. */
 static int
 workers_for(const Helping *self, uint64 rows)
 {
 	double most = Min(((const HelpersPlan *) self->relay.base.plan)->most_workers, rows - 1);
-	double work = time_per_row(&self->edge->run) * (double) rows;
+	double work = time_per_row(&self->edge->run, 0) * (double) rows;
 
 	if (is_forced(self->edge) || work >= time_per_worker() * most)
 		return (int) most;

@@ -12,6 +12,7 @@ CALL each($$INSERT INTO @ SELECT g, CASE WHEN g BETWEEN 5000 AND 5099 THEN 0 WHE
 	CASE WHEN g % 11 > 0 THEN 'row ' || g % 500 END, g / 8.0 FROM generate_series(1, 12000) g$$);
 CALL each('CREATE TABLE @_hot (k int, v int)');
 CALL each('CREATE TABLE @_few (id int)');
+ALTER TABLE f SET (autovacuum_enabled = off);
 ALTER TABLE f_hot SET ACCESS METHOD flake;
 ALTER TABLE f_few SET ACCESS METHOD flake;
 CALL each('INSERT INTO @_hot SELECT greatest(g - 1000, 0) * 50, g FROM generate_series(1, 1300) g');
