@@ -125,7 +125,7 @@ SELECT outcome('SELECT sum(twice(id / (id - 777))) FROM @_few'),
 -- With default settings, a small table gets workers once its rows turn out slow. Their order stays,
 -- also over several rounds.
 RESET flake.engine;
-RESET parallel_setup_cost;
+SET parallel_setup_cost = 1000;
 SET flake.skew_handling = auto;
 SELECT node('SELECT in_worker(id) FROM @_few') -> 'Workers Launched' AS launched,
 	node('SELECT id * 2 FROM @_few') IS NULL AS cheap_is_postgres;
