@@ -268,7 +268,8 @@ probe_rows(const FlakeJoinPlan *plan, double build_rows)
 static bool
 can_broadcast(const Share *share, const uint64 *votes)
 {
-	return votes[VOTE_HAS_SENT] == 0 && votes[VOTE_ROWS] <= FLAKE_MOST_STORED_ROWS &&
+	return share->held != NULL && votes[VOTE_HAS_SENT] == 0 &&
+		   votes[VOTE_ROWS] <= FLAKE_MOST_STORED_ROWS &&
 		   votes[VOTE_MEMORY] <= votes[VOTE_ALLOWANCE] / flake_processes(share->stage);
 }
 

@@ -518,5 +518,5 @@ flake_may_fail(const FlakeScope *scope, Node *node)
 bool
 flake_planned_may_fail(List *exprs)
 {
-	return flake_may_fail(&(FlakeScope){.rewrite = &(FlakeRewrite){0}}, (Node *) exprs);
+	return flake_may_fail(&(FlakeScope){&(FlakeRewrite){0}, &(Query){0}, NULL}, (Node *) exprs);
 }
