@@ -20,6 +20,7 @@
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
 #include "src/skew/trace.h"
+#include "src/scan/sink/sink.h"
 #include "src/store/claims.h"
 
 PG_MODULE_MAGIC;
@@ -101,6 +102,7 @@ _PG_init(void)
 	flake_prefetch_init();
 	flake_node_init();
 	flake_planner_init();
+	flake_sink_init();
 	flake_statistics_init();
 	flake_trace_init();
 }

@@ -317,6 +317,12 @@
 #endif
 
 #if PG_VERSION_NUM >= 180000
+#define flake_check_is_enforced(check) ((check)->ccenforced)
+#else
+#define flake_check_is_enforced(check) true
+#endif
+
+#if PG_VERSION_NUM >= 180000
 #define flake_append_prunes(append) ((append)->part_prune_index >= 0)
 #else
 #define flake_append_prunes(append) ((append)->part_prune_info != NULL)

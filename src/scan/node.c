@@ -22,16 +22,26 @@ static ExecutorRun_hook_type next_executor_run;
 
 /* The statement that is being run to its end. After an error it may be one that is gone. */
 static const EState *running_to_end;
+static const DestReceiver *its_receiver;
 
 static void
 run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_ONCE_PARAMETER)
 {
 	const EState *outer = running_to_end;
+	const DestReceiver *outer_receiver = its_receiver;
 
+	its_receiver = query->dest;
 	running_to_end = count == 0 && ScanDirectionIsForward(direction) ? query->estate : NULL;
 	(next_executor_run ? next_executor_run : standard_ExecutorRun)(query, direction,
 																   count FLAKE_RUN_ONCE_ARGUMENT);
 	running_to_end = outer;
+	its_receiver = outer_receiver;
+}
+
+const DestReceiver *
+flake_running_receiver(const EState *estate)
+{
+	return running_to_end == estate ? its_receiver : NULL;
 }
 
 static const CustomScan *
@@ -52,14 +62,21 @@ flake_node_origin(FlakeNode *node, int id)
 }
 
 PlanState *
-flake_node_add_child(FlakeNode *node, int id)
+flake_node_start_child(FlakeNode *node, Plan *plan)
 {
 	PlanState *child =
-		ExecInitNode(flake_node_origin(node, id), node->base.ss.ps.state,
+		ExecInitNode(plan, node->base.ss.ps.state,
 					 node->eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
 
 	node->base.custom_ps = lappend(node->base.custom_ps, child);
 	return child;
+}
+
+PlanState *
+flake_node_add_child(FlakeNode *node, int id)
+{
+	return node->started_child ? node->started_child
+							   : flake_node_start_child(node, flake_node_origin(node, id));
 }
 
 /* WHERE CURRENT OF needs a name. A plain statement's portal has none, and EXECUTE's is hidden. */
@@ -193,8 +210,8 @@ next_new_row(FlakeNode *node)
 	return vector_row(node, row);
 }
 
-static void
-copy_columns(TupleTableSlot *to, TupleTableSlot *from, int count)
+void
+flake_copy_columns(TupleTableSlot *to, TupleTableSlot *from, int count)
 {
 	slot_getallattrs(from);
 	ExecClearTuple(to);
@@ -208,7 +225,7 @@ remember_row(FlakeNode *node, TupleTableSlot *row)
 	TupleTableSlot *stored = node->stored_row;
 	int count = row->tts_tupleDescriptor->natts;
 
-	copy_columns(stored, row, count);
+	flake_copy_columns(stored, row, count);
 	if (node->is_updatable)
 	{
 		stored->tts_values[count] = PointerGetDatum(&node->base.ss.ss_ScanTupleSlot->tts_tid);
@@ -224,7 +241,7 @@ recall_row(FlakeNode *node)
 	TupleTableSlot *row = node->base.ss.ps.ps_ResultTupleSlot;
 	int count = row->tts_tupleDescriptor->natts;
 
-	copy_columns(row, node->stored_row, count);
+	flake_copy_columns(row, node->stored_row, count);
 	if (node->is_updatable)
 		stand_on(node, DatumGetPointer(node->stored_row->tts_values[count]));
 	return ExecStoreVirtualTuple(row);
@@ -356,7 +373,7 @@ end_node(CustomScanState *state)
 		ExecEndNode(lfirst(cell));
 }
 
-static const CustomExecMethods execution_methods = {
+const CustomExecMethods flake_node_methods = {
 	.CustomName = "flake",
 	.BeginCustomScan = begin_node,
 	.ExecCustomScan = execute_node,
@@ -371,7 +388,7 @@ create_node(CustomScan *plan)
 {
 	FlakeNode *node = (FlakeNode *) newNode(sizeof(FlakeNode), T_CustomScanState);
 
-	node->base.methods = &execution_methods;
+	node->base.methods = &flake_node_methods;
 	return (Node *) node;
 }
 

@@ -16,6 +16,8 @@ typedef struct FlakeNode
 	Plan *
 		*origins; /* PostgreSQL's nodes that it stands for, by their ids; made when first needed */
 
+	PlanState *started_child; /* a row source that was started before the engine, or NULL */
+
 	/* The batch being returned. */
 	const FlakeVector *columns;
 	int count;
@@ -36,13 +38,22 @@ typedef struct FlakeNode
 	ExprState *recheck;
 } FlakeNode;
 
+extern const CustomExecMethods flake_node_methods;
+
 /* Installs the executor's hook. */
 extern void flake_node_init(void);
+
+/* Where the statement's rows go, if it is being run to its end; or NULL. */
+extern const DestReceiver *flake_running_receiver(const EState *estate);
+
+/* Clears "to" and sets its first columns. */
+extern void flake_copy_columns(TupleTableSlot *to, TupleTableSlot *from, int count);
 
 extern Plan *flake_node_origin(FlakeNode *node, int id);
 
 /* Starts one of those as a row source. */
 extern PlanState *flake_node_add_child(FlakeNode *node, int id);
+extern PlanState *flake_node_start_child(FlakeNode *node, Plan *plan);
 
 /* Is the node part of a recheck by EvalPlanQual that supplies its table's row? */
 extern bool flake_is_rechecking(const FlakeNode *node);

@@ -14,6 +14,7 @@
 
 #include "src/scan/parallel/helpers.h"
 #include "src/scan/query.h"
+#include "src/scan/sink/sink.h"
 
 #define NODE_NAME "flake plan"
 #define COMMON_MEMBERS 5
@@ -27,6 +28,8 @@ static const FlakePlanKind *const kinds[] = {
 	&flake_join_kind,	&flake_aggregate_kind,	&flake_clustered_aggregate_kind,
 	&flake_expand_kind, &flake_set_op_kind,		&flake_sort_kind,
 	&flake_window_kind, &flake_first_rows_kind, &flake_helpers_kind,
+	&flake_load_kind,	&flake_encode_kind,		&flake_number_kind,
+	&flake_runs_kind,
 };
 
 static void **

@@ -11,6 +11,9 @@
 /* A claim takes this fraction of a process's share of what is left, so that all end together. */
 #define CLAIMS_PER_SHARE 4
 
+/* What is claimed early cannot be stolen. */
+#define ITEMS_LEFT_TO_THIEVES 2
+
 /* Offsets count from the start of the list, and are 0 for what the partition lacks. */
 typedef struct SharedItem
 {
@@ -32,7 +35,8 @@ struct FlakeSharedList
 void
 flake_block_cursor_start(FlakeBlockCursor *cursor, int processes)
 {
-	cursor->processes = processes;
+	*cursor = (FlakeBlockCursor){.processes = processes};
+	SpinLockInit(&cursor->lock);
 	pg_atomic_init_u64(&cursor->next_block, 0);
 }
 
@@ -169,14 +173,89 @@ item_of_block(const FlakeScanList *list, uint64 block)
 	return &list->items[first];
 }
 
+void
+flake_scan_list_keep_order(FlakeScanList *list, int process)
+{
+	list->range = &list->cursor->ranges[process];
+}
+
+static int
+items_in(const FlakeItemRange *range)
+{
+	return range->end - range->next;
+}
+
+/* The caller holds the lock. */
+static FlakeItemRange
+steal_range(FlakeScanList *list)
+{
+	FlakeBlockCursor *cursor = list->cursor;
+	FlakeItemRange *longest = cursor->ranges;
+	FlakeItemRange stolen;
+
+	if (!cursor->is_divided)
+	{
+		cursor->is_divided = true;
+		return (FlakeItemRange){0, list->count};
+	}
+	for (int process = 1; process < cursor->processes; process++)
+	{
+		if (items_in(&cursor->ranges[process]) > items_in(longest))
+			longest = &cursor->ranges[process];
+	}
+	stolen = (FlakeItemRange){longest->next + items_in(longest) / 2, longest->end};
+	longest->end = stolen.next;
+	return stolen;
+}
+
+static bool
+claim_in_order(FlakeScanList *list, bool is_early, FlakeMorsel *morsel)
+{
+	FlakeItemRange *range = list->range;
+	bool is_new;
+
+	SpinLockAcquire(&list->cursor->lock);
+	is_new = items_in(range) == 0 && !is_early;
+	if (is_new)
+		*range = steal_range(list);
+	morsel->item = items_in(range) > (is_early ? ITEMS_LEFT_TO_THIEVES : 0)
+					   ? &list->items[range->next++]
+					   : NULL;
+	SpinLockRelease(&list->cursor->lock);
+	if (morsel->item == NULL)
+		return false;
+	if (is_new)
+		list->range_start = morsel->item->blocks_before;
+	morsel->blocks = flake_all_blocks(morsel->item->partition->ref.rows);
+	return true;
+}
+
+void
+flake_morsel_drop_ranges(FlakeScanList *list, uint64 block)
+{
+	FlakeBlockCursor *cursor = list->cursor;
+
+	SpinLockAcquire(&cursor->lock);
+	cursor->is_divided |= block == 0;
+	for (FlakeItemRange *range = cursor->ranges; range < cursor->ranges + cursor->processes;
+		 range++)
+	{
+		if (items_in(range) > 0 && list->items[range->next].blocks_before >= block)
+			range->end = range->next;
+	}
+	SpinLockRelease(&cursor->lock);
+}
+
 bool
-flake_morsel_claim(FlakeScanList *list, int most_blocks, FlakeMorsel *morsel)
+flake_morsel_claim(FlakeScanList *list, int most_blocks, bool is_early, FlakeMorsel *morsel)
 {
 	FlakeBlockCursor *cursor = list->cursor;
 	uint64 next = pg_atomic_read_u64(&cursor->next_block);
 	uint64 first;
 	uint64 count;
 
+	if (list->range != NULL)
+		return claim_in_order(list, is_early, morsel);
 	do
 	{
 		if (next >= list->blocks)

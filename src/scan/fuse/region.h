@@ -45,6 +45,9 @@ extern FlakePlan *flake_translate(FlakeRegion *region, Plan *node, FlakeNeeds ne
 
 extern FlakePlan *flake_row_source(FlakeRegion *region, Plan *node, FlakeNeeds needs);
 
+/* The region's node. PostgreSQL's stay below it, unexecuted, for EXPLAIN to take names from. */
+extern CustomScan *flake_stand_in_for(const FlakeRegion *region, Plan *top);
+
 /* A reader without an input. flake_resolve_ctes() supplies those. */
 extern FlakePlan *flake_fuse_cte_scan(FlakeRegion *region, CteScan *scan, FlakeNeeds needs);
 

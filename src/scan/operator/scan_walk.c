@@ -272,7 +272,8 @@ claim_useful(Lane *lane)
 {
 	FlakeScanWalk *walk = lane->walk;
 
-	while (walk->list != NULL && flake_morsel_claim(walk->list, walk->claim_blocks, &lane->morsel))
+	while (walk->list != NULL &&
+		   flake_morsel_claim(walk->list, walk->claim_blocks, lane == walk->ahead, &lane->morsel))
 	{
 		CHECK_FOR_INTERRUPTS();
 		lane->starts_partition = lane->morsel.blocks & 1;

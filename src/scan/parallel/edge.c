@@ -129,7 +129,7 @@ take_slice(FlakeEdge *edge, int unwanted_giver)
 		return false;
 	columns = flake_arena_array(arena, FlakeVector, stage->target_count);
 	count = flake_wire_unpack(message, columns, stage->target_count, arena);
-	seat->holds_taken_slice = true;
+	seat->holds_taken_slice = seat->has_traded = true;
 	hold(edge, flake_batch_of_targets(stage, columns, count, arena), label.ordinal);
 	if (label.giver != seat->board->self)
 	{
@@ -291,7 +291,7 @@ give_slice(FlakeEdge *edge, uint64 units)
 		return 0;
 	}
 	flake_slicer_drop(held, cut);
-	seat->has_given = true;
+	seat->has_given = seat->has_traded = true;
 	return cut.rows;
 }
 

@@ -25,6 +25,7 @@ typedef struct Gathering
 {
 	FlakeRelay relay;
 	List *stages;
+	int workers; /* if its consumer has chosen them, or 0 */
 	FlakeChannel *channel;
 	bool own_rows_ended;
 	FlakeArena *arena;
@@ -103,6 +104,22 @@ choose_workers(Gathering *gather)
 					 Max(plan->costliest_edge != FLAKE_NO_EDGE ? rows : blocks, 1) - 1);
 }
 
+int
+flake_gather_choose_workers(FlakeStage *stage)
+{
+	return workers_are_possible(stage) ? choose_workers((Gathering *) stage) : 0;
+}
+
+void
+flake_gather_set_workers(FlakeStage *stage, int workers)
+{
+	ListCell *cell;
+
+	foreach(cell, ((Gathering *) stage)->stages)
+		flake_stage_prepare(lfirst(cell));
+	((Gathering *) stage)->workers = workers;
+}
+
 /* What they run may be unsafe in parallel mode, or want workers of its own. */
 static void
 drain_leader_stages(const Gathering *gather)
@@ -113,7 +130,7 @@ drain_leader_stages(const Gathering *gather)
 	{
 		FlakeStage *stage = lfirst(cell);
 
-		if (stage->plan->kind != &flake_leader_kind || stage->state == FLAKE_STAGE_CLOSED)
+		if (stage->plan->kind != &flake_leader_kind || stage->state > FLAKE_STAGE_PREPARED)
 			continue;
 		flake_stage_open(linitial(stage->inputs), false);
 		flake_relay_spool((FlakeRelay *) stage, flake_relay_advance);
@@ -253,9 +270,10 @@ static void
 open_gather(FlakeStage *stage)
 {
 	Gathering *gather = (Gathering *) stage;
-	int workers = 0;
+	int workers = gather->workers;
 
-	if (workers_are_possible(stage))
+	gather->workers = 0;
+	if (workers == 0 && workers_are_possible(stage))
 	{
 		if (!may_start_again(gather))
 			workers = choose_workers(gather);

@@ -5,7 +5,7 @@
 #ifndef FLAKE_GATHER_H
 #define FLAKE_GATHER_H
 
-#include "src/scan/query.h"
+#include "src/scan/operator/stage.h"
 
 typedef struct FlakeGatherPlan
 {
@@ -35,5 +35,9 @@ extern int flake_workers_for(const FlakeGatherPlan *plan, double rows);
  * this does not return.
  */
 extern void flake_gather_reconsider(FlakeStage *stage, double work);
+
+/* Before a Gather is opened: the workers that it would launch, and another number to launch. */
+extern int flake_gather_choose_workers(FlakeStage *gather);
+extern void flake_gather_set_workers(FlakeStage *gather, int workers);
 
 #endif

@@ -188,9 +188,8 @@ plan_above(Plan *child, NodeTag type)
 				  .allParam = bms_copy(child->allParam)};
 }
 
-/* PostgreSQL's nodes stay below it, unexecuted, for EXPLAIN to take names from. */
-static CustomScan *
-stand_in_for(const FlakeRegion *region, Plan *top)
+CustomScan *
+flake_stand_in_for(const FlakeRegion *region, Plan *top)
 {
 	CustomScan *scan = makeNode(CustomScan);
 	ListCell *cell;
@@ -229,7 +228,7 @@ fuse_region(Finishing *finishing, Plan *top, FlakeDemand demand)
 	ListCell *cell;
 
 	flake_resolve_ctes(&region, root, !demand.may_rescan);
-	scan = stand_in_for(&region, top);
+	scan = flake_stand_in_for(&region, top);
 	finish_flake_node(finishing, scan, root, region.extra_trees, demand);
 	finishing->with_init_plans = lappend(finishing->with_init_plans, scan);
 	foreach(cell, region.feeders)

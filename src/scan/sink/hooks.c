@@ -1,0 +1,189 @@
+/*
+ * Recognizes the statements that load a flake table from a query.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/planner.h"
+#include "parser/parsetree.h"
+#include "tcop/pquery.h"
+#include "tcop/utility.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "src/am/parallel_write.h"
+#include "src/am/table.h"
+#include "src/base/settings.h"
+#include "src/scan/plan/plan.h"
+#include "src/scan/sink/lead_in.h"
+#include "src/scan/sink/shape.h"
+#include "src/scan/sink/target.h"
+
+/* No list of VALUES that is shorter gets a node to count it. */
+#define FEW_VALUES 1000
+
+static planner_hook_type next_planner;
+static ProcessUtility_hook_type next_process_utility;
+
+/* The text of the utility statement that is filling a table. Its query is planned with it. */
+static const char *filling_text;
+
+static void
+process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *completion)
+{
+	const char *outer = filling_text;
+
+	filling_text = flake_fills_new_table(statement->utilityStmt) ? text : NULL;
+	PG_TRY();
+	{
+		(next_process_utility ? next_process_utility : standard_ProcessUtility)(
+			statement, text, is_read_only, context, parameters, environment, receiver, completion);
+	}
+	PG_FINALLY();
+	{
+		filling_text = outer;
+	}
+	PG_END_TRY();
+}
+
+/* The statement that loads the library has missed the hook. */
+static bool
+is_for_new_table(const char *text)
+{
+	const PlannedStmt *running;
+
+	if (text != NULL && text == filling_text)
+		return true;
+	if (ActivePortal == NULL || ActivePortal->sourceText != text ||
+		list_length(ActivePortal->stmts) != 1)
+		return false;
+	running = linitial(ActivePortal->stmts);
+	return running->utilityStmt != NULL && flake_fills_new_table(running->utilityStmt);
+}
+
+/* A partitioned table may have flake partitions. */
+static bool
+inserts_from_query(const Query *query)
+{
+	Relation relation;
+	bool is_flake;
+
+	if (query->jointree->fromlist == NIL)
+		return false;
+	relation = table_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
+	is_flake = flake_is_table(relation) || relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
+	table_close(relation, NoLock);
+	return is_flake;
+}
+
+/* A volatile function that runs a query sees the rows that the statement has inserted so far. */
+static bool
+may_see_earlier_rows(Oid function, void *unused)
+{
+	if (func_volatile(function) != PROVOLATILE_VOLATILE)
+		return false;
+	return function >= FirstNormalObjectId ||
+		   (func_parallel(function) == PROPARALLEL_UNSAFE && function != F_NEXTVAL);
+}
+
+static bool
+needs_row_by_row(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, needs_row_by_row, NULL, 0);
+	return check_functions_in_node(node, may_see_earlier_rows, NULL) ||
+		   expression_tree_walker(node, needs_row_by_row, NULL);
+}
+
+static bool
+is_surely_small(const Plan *source)
+{
+	if (IsA(source, ValuesScan))
+		return list_length(((const ValuesScan *) source)->values_lists) < FEW_VALUES;
+	return IsA(source, Result) && outerPlan(source) == NULL;
+}
+
+static bool
+describe_insert(PlannedStmt *statement, const ModifyTable *insert, FlakeLoadSpec *spec)
+{
+	Relation relation;
+	bool qualifies;
+
+	if (insert->onConflictAction != ONCONFLICT_NONE || insert->returningLists != NIL ||
+		insert->withCheckOptionLists != NIL)
+		return false;
+	spec->table = linitial_int(insert->resultRelations);
+	spec->sets_tag = insert->canSetTag;
+	relation = table_open(rt_fetch(spec->table, statement->rtable)->relid, NoLock);
+	spec->most_workers =
+		Min(spec->most_workers, RelationGetParallelWorkers(relation, spec->most_workers));
+	qualifies = flake_parallel_write_obstacle(relation) == NULL &&
+				flake_row_rules(relation, statement, &spec->rules);
+	table_close(relation, NoLock);
+	return qualifies;
+}
+
+static void
+add_load(PlannedStmt *statement, FlakeLoadSpec spec, bool is_row_by_row)
+{
+	bool is_insert = statement->commandType == CMD_INSERT;
+	Plan **source = is_insert ? &outerPlan(statement->planTree) : &statement->planTree;
+
+	if ((is_insert && !IsA(statement->planTree, ModifyTable)) || is_surely_small(*source))
+		return;
+	if (is_row_by_row || statement->hasModifyingCTE ||
+		(is_insert && !describe_insert(statement, (ModifyTable *) statement->planTree, &spec)))
+		flake_keep_scan_order(*source);
+	else
+		*source = flake_plan_load(*source, &spec);
+}
+
+static bool
+is_load(const Query *query, const char *text)
+{
+	if (flake_skew_handling == FLAKE_SKEW_OFF || flake_planner_mode() == FLAKE_ENGINE_OFF ||
+		max_parallel_workers_per_gather == 0)
+		return false;
+	return query->commandType == CMD_INSERT
+			   ? inserts_from_query(query)
+			   : query->commandType == CMD_SELECT && is_for_new_table(text);
+}
+
+/* Planning changes the query, so it is looked at first. */
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
+{
+	planner_hook_type plan = next_planner ? next_planner : standard_planner;
+	FlakeLoadSpec spec = {.sets_tag = true, .most_workers = max_parallel_workers_per_gather};
+	PlannedStmt *statement;
+	bool is_row_by_row;
+
+	if (!is_load(query, text))
+		return plan(query, text, cursor_options, parameters);
+	spec.must_drain = max_parallel_hazard(query) == PROPARALLEL_UNSAFE;
+	is_row_by_row = (query->commandType == CMD_INSERT || spec.must_drain) &&
+					needs_row_by_row((Node *) query, NULL);
+	statement = plan(query, text, cursor_options, parameters);
+	add_load(statement, spec, is_row_by_row);
+	return statement;
+}
+
+void
+flake_sink_init(void)
+{
+	RegisterCustomScanMethods(&flake_lead_in_methods);
+	next_planner = planner_hook;
+	planner_hook = plan_statement;
+	next_process_utility = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+}

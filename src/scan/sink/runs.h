@@ -1,0 +1,24 @@
+/*
+ * The stage that shares out rows which only the leader has, in runs of a partition's size.
+ */
+#ifndef FLAKE_RUNS_H
+#define FLAKE_RUNS_H
+
+#include "src/scan/operator/stage.h"
+
+/* Before there are workers: opens the source, and returns its stage. */
+extern FlakeStage *flake_runs_open_source(FlakeStage *stage);
+
+/*
+ * After that: reads ahead until it has more than "rows". Returns how many it has,
+ * which are all unless they are more.
+ */
+extern uint64 flake_runs_read_ahead(FlakeStage *stage, uint64 rows);
+
+/* The run that the latest rows belong to, from 0. */
+extern int64 flake_runs_current(const FlakeStage *stage);
+
+/* In any process: the leader is to start no further run. */
+extern void flake_runs_stop(FlakeStage *stage);
+
+#endif
