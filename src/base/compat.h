@@ -317,12 +317,6 @@
 #endif
 
 #if PG_VERSION_NUM >= 180000
-#define flake_check_is_enforced(check) ((check)->ccenforced)
-#else
-#define flake_check_is_enforced(check) true
-#endif
-
-#if PG_VERSION_NUM >= 180000
 #define flake_append_prunes(append) ((append)->part_prune_index >= 0)
 #else
 #define flake_append_prunes(append) ((append)->part_prune_info != NULL)
@@ -377,6 +371,12 @@ typedef struct RangeTblEntry FlakeTableAccess;
 #if PG_VERSION_NUM < 150014 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160010) ||            \
 	(PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 170006)
 #define all_rows_selectable(root, index, attributes) false
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_check_is_enforced(check) ((check)->ccenforced)
+#else
+#define flake_check_is_enforced(check) true
 #endif
 
 #endif

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator_d.h"
 #include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
@@ -187,14 +186,10 @@ create_sorter(Helping *self)
 {
 	int count = self->pipeline->target_count;
 	FlakeType *types = palloc(sizeof(FlakeType) * (count + 1));
-	FlakeSortKey *key = palloc(sizeof(FlakeSortKey));
-	SortGroupClause clause = {.tleSortGroupRef = count + 1, .sortop = Int8LessOperator};
 
 	memcpy(types, self->pipeline->target_types, sizeof(FlakeType) * count);
 	types[count] = flake_type(INT8OID);
-	*key = flake_sort_key(&clause, types[count], InvalidOid);
-	return flake_sorter_create(&self->relay.base.account, types, count + 1, (FlakeSortKeys){key, 1},
-							   FLAKE_NO_LIMIT);
+	return flake_sorter_by_ordinal(&self->relay.base.account, types, count + 1);
 }
 
 static void

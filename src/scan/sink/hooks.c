@@ -6,6 +6,7 @@
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -20,6 +21,8 @@
 #include "src/am/parallel_write.h"
 #include "src/am/table.h"
 #include "src/base/settings.h"
+#include "src/scan/fuse/tree.h"
+#include "src/scan/plan/leaf.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/sink/lead_in.h"
 #include "src/scan/sink/shape.h"
@@ -133,6 +136,26 @@ describe_insert(PlannedStmt *statement, const ModifyTable *insert, FlakeLoadSpec
 	return qualifies;
 }
 
+/* Also among the row sources of flake's nodes. */
+static bool
+has_gather(List *trees)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, flake_list_nodes(trees))
+	{
+		const Plan *node = lfirst(cell);
+
+		if (IsA(node, Gather) || IsA(node, GatherMerge) ||
+			(flake_is_node(node) &&
+			 has_gather(lcons(outerPlan(node),
+							  list_copy(flake_leaf_extra_trees((const CustomScan *) node))))))
+			return true;
+	}
+	return false;
+}
+
 static void
 add_load(PlannedStmt *statement, FlakeLoadSpec spec, bool is_row_by_row)
 {
@@ -145,7 +168,12 @@ add_load(PlannedStmt *statement, FlakeLoadSpec spec, bool is_row_by_row)
 		(is_insert && !describe_insert(statement, (ModifyTable *) statement->planTree, &spec)))
 		flake_keep_scan_order(*source);
 	else
+	{
+		/* A load begins and ends outside parallel mode, which the engine can enter by itself. */
+		if (!has_gather(lcons(*source, list_copy(statement->subplans))))
+			statement->parallelModeNeeded = false;
 		*source = flake_plan_load(*source, &spec);
+	}
 }
 
 static bool

@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator_d.h"
 #include "miscadmin.h"
 
 #include "src/base/array.h"
@@ -144,17 +143,6 @@ agree_on_segments(FlakeLeftovers *self, int owners)
 	self->segments = flake_segments_plan(self->marks, self->mark_count, owners);
 }
 
-static FlakeSorter *
-create_sorter(FlakeLeftovers *self)
-{
-	FlakeSortKey *key = palloc(sizeof(FlakeSortKey));
-	SortGroupClause clause = {.tleSortGroupRef = self->column_count, .sortop = Int8LessOperator};
-
-	*key = flake_sort_key(&clause, self->types[self->column_count - 1], InvalidOid);
-	return flake_sorter_create(&self->sorter_account, self->types, self->column_count,
-							   (FlakeSortKeys){key, 1}, FLAKE_NO_LIMIT);
-}
-
 static void
 keep(FlakeLeftovers *self, const FlakeVector *columns, int count)
 {
@@ -238,7 +226,7 @@ flake_leftovers_share(FlakeLeftovers *self, bool all_to_leader)
 	int count;
 
 	agree_on_segments(self, all_to_leader ? 1 : flake_processes(self->stage));
-	self->sorter = create_sorter(self);
+	self->sorter = flake_sorter_by_ordinal(&self->sorter_account, self->types, self->column_count);
 	while ((count = flake_spool_next(reader, &columns)) > 0)
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator_d.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -167,6 +168,17 @@ flake_sorter_create(FlakeAccount *account, const FlakeType *types, int column_co
 							.batch_arena = flake_arena_create(CurrentMemoryContext),
 							.bound_arena = flake_arena_create(CurrentMemoryContext)};
 	return sorter;
+}
+
+FlakeSorter *
+flake_sorter_by_ordinal(FlakeAccount *account, const FlakeType *types, int column_count)
+{
+	FlakeSortKey *key = palloc(sizeof(FlakeSortKey));
+	SortGroupClause clause = {.tleSortGroupRef = column_count, .sortop = Int8LessOperator};
+
+	*key = flake_sort_key(&clause, types[column_count - 1], InvalidOid);
+	return flake_sorter_create(account, types, column_count, (FlakeSortKeys){key, 1},
+							   FLAKE_NO_LIMIT);
 }
 
 static const FlakeVector *

@@ -14,6 +14,10 @@ typedef struct FlakeSorter FlakeSorter;
 extern FlakeSorter *flake_sorter_create(FlakeAccount *account, const FlakeType *types,
 										int column_count, FlakeSortKeys keys, FlakeSortLimit limit);
 
+/* One for all rows, by their last column, which is an int8. */
+extern FlakeSorter *flake_sorter_by_ordinal(FlakeAccount *account, const FlakeType *types,
+											int column_count);
+
 /*
  * Copies the rows. If that has shown a new last row of use, returns its value for each key, which
  * last until the next such result. Otherwise NULL.

@@ -58,17 +58,19 @@ INSERT INTO cases VALUES
 	('copy', 'SELECT * FROM source'),
 	('most rows', 'SELECT * FROM source WHERE k > 2'),
 	('few rows', 'SELECT * FROM source WHERE k = 2'),
-	('costly', 'SELECT id, costly(id), md5(t), n FROM source WHERE id BETWEEN 3001 AND 5500'),
 	('join', 'SELECT id, v, t, n FROM source JOIN keys USING (k) WHERE id < 4000'),
 	('one row', 'SELECT id, g, t, n FROM source, generate_series(1, 3000) AS g WHERE id = 77'),
 	('append', 'SELECT * FROM source WHERE id < 3000 UNION ALL SELECT * FROM source WHERE id > 9000'),
 	('set-returning', 'SELECT id, generate_series(1, 2), t, n FROM source WHERE k = 1'),
 	('sorted', 'SELECT -id, k, t, n FROM source WHERE k < 3 ORDER BY id DESC'),
 	('heap', 'SELECT id, k + 1, upper(t), n FROM heap_source WHERE id < 5500'),
-	('heap, costly', 'SELECT id, costly(id), t, n FROM heap_source WHERE id < 2500'),
 	('function', 'SELECT g, 1, NULL, g / 3.0 FROM generate_series(1, 4321) AS g'),
 	('unsafe', 'SELECT id, unsafe(id), t, n FROM source WHERE id < 2500');
 SELECT name, (load).* FROM (SELECT name, load(query) FROM cases OFFSET 0) AS l;
+
+-- These call a user's function, so each needs a transaction that has not written yet.
+SELECT * FROM load('SELECT id, costly(id), md5(t), n FROM source WHERE id BETWEEN 3001 AND 5500');
+SELECT * FROM load('SELECT id, costly(id), t, n FROM heap_source WHERE id < 2500');
 
 -- Rows without an order.
 SELECT loaded, as_on_heap, mostly_full FROM load('SELECT id / 3, count(*), min(t), sum(n) FROM source GROUP BY 1');
