@@ -169,9 +169,10 @@ can_be_split(CopyFromState state)
 static bool
 has_plain_options(CopyFromState state)
 {
+	if (flake_copy_skips_errors(state))
+		return false;
 	return !state->opts.binary && !state->opts.convert_selectively && state->whereClause == NULL &&
-		   state->attnumlist != NIL && !flake_copy_has_default_marker(state) &&
-		   !flake_copy_skips_errors(state) && can_be_split(state);
+		   state->attnumlist != NIL && !flake_copy_has_default_marker(state) && can_be_split(state);
 }
 
 bool

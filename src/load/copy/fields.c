@@ -99,7 +99,7 @@ cut_quoted(FlakeDialect dialect, const char *start, FlakeMarks *marks, FlakeStri
 	return flake_marks_next(marks) == mark + 1 ? mark + 1 : NULL;
 }
 
-/* False if there is an escape by number. */
+/* False if there is an escape by number. Valid text has no zero byte. */
 static bool
 remove_backslashes(FlakeString *text, FlakeArena *arena)
 {
@@ -119,7 +119,7 @@ remove_backslashes(FlakeString *text, FlakeArena *arena)
 			byte = text->data[++index];
 			if (byte == 'x' || (byte >= '0' && byte <= '7'))
 				return false;
-			letter = memchr(letters, byte, strlen(letters));
+			letter = strchr(letters, byte);
 			if (letter != NULL)
 				byte = controls[letter - letters];
 		}
