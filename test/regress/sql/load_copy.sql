@@ -56,7 +56,7 @@ RESET client_encoding;
 
 -- A record can be longer than a piece. After a still longer one, the rest is loaded serially.
 SELECT how(records(3, jsonb_build_object(2, '2,' || repeat('x', 300000))));
-SELECT write_input(records(205, jsonb_build_object(202, '202,' || repeat('x', 8400000)))::bytea);
+SELECT write_input((records(201) || '202,' || repeat('x', 8400000) || E'\n' || records(3))::bytea);
 SELECT outcome(format('COPY @ FROM %L (FORMAT csv)', :'path')), same('SELECT a, length(b) FROM @');
 
 -- The first bad line is reported, whichever process finds it and whenever.

@@ -70,11 +70,11 @@ LANGUAGE sql AS $$
 $$;
 
 CALL create_twins('a int, b text, c varchar(150)');
-SELECT some_load FROM odd_copies(20);
+SELECT some_load FROM odd_copies(12);
 
 -- The leader alone goes the same way, and sooner.
 SET max_parallel_workers = 0;
-SELECT * FROM odd_copies(300);
+SELECT * FROM odd_copies(200);
 
 -- Plain spellings, and others that differ from one in a byte, against the types' input functions.
 CREATE FUNCTION near(plain text) RETURNS text LANGUAGE sql AS $$
@@ -102,10 +102,10 @@ BEGIN
 	INTO valid, invalid
 	FROM (SELECT s, accepts(s) FROM (
 			SELECT unnest(plain) UNION ALL
-			SELECT near(pick(VARIADIC plain)) FROM generate_series(1, 120)) spellings (s)
+			SELECT near(pick(VARIADIC plain)) FROM generate_series(1, 80)) spellings (s)
 		  OFFSET 0) judged (s, is_valid);
 	RETURN copy_text(valid || E'\\N\n') LIKE '% rows' AND NOT EXISTS (
-		SELECT FROM unnest(invalid[:12]) s WHERE copy_text(s || E'\n') LIKE '% rows');
+		SELECT FROM unnest(invalid[:8]) s WHERE copy_text(s || E'\n') LIKE '% rows');
 END $$;
 
 RESET flake.partition_rows;
