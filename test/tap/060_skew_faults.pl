@@ -87,12 +87,15 @@ sub begin
 {
 	my ($query, $in_leader, $in_workers) = @_;
 
-	$session->query_until(
+	my $output = $session->query_until(
 		qr/begun\n/, qq{
 		SET test.leader = '$in_leader'; SET test.workers = '$in_workers';
 		\\echo begun
 		$query;
 		});
+
+	# A quick query's rows may have come already.
+	$session->{stdout} = $output =~ s/^begun\n//r;
 	return;
 }
 
