@@ -28,8 +28,8 @@
 #include "src/scan/sink/shape.h"
 #include "src/scan/sink/target.h"
 
-/* No list of VALUES that is shorter gets a node to count it. */
-#define FEW_VALUES 1000
+/* Less than the default estimate of a function's rows. */
+#define FEW_ROWS 1000
 
 static planner_hook_type next_planner;
 static ProcessUtility_hook_type next_process_utility;
@@ -108,12 +108,65 @@ needs_row_by_row(Node *node, void *unused)
 		   expression_tree_walker(node, needs_row_by_row, NULL);
 }
 
+/* PostgreSQL's test for parallel safety does not look at the functions in a domain's constraints.
+ */
+static bool
+has_domain_check(Node *node, void *unused)
+{
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, has_domain_check, NULL, 0);
+	return node != NULL &&
+		   (IsA(node, CoerceToDomain) || expression_tree_walker(node, has_domain_check, NULL));
+}
+
+/* Such as generate_series(), whose support function counts the rows for constant arguments. */
+static bool
+is_counted_call(const FunctionScan *scan)
+{
+	const FuncExpr *call =
+		(const FuncExpr *) linitial_node(RangeTblFunction, scan->functions)->funcexpr;
+	ListCell *cell;
+
+	if (list_length(scan->functions) != 1 || !IsA(call, FuncExpr) ||
+		call->funcid >= FirstNormalObjectId || !OidIsValid(get_func_support(call->funcid)))
+		return false;
+	foreach(cell, call->args)
+	{
+		if (!IsA(lfirst(cell), Const))
+			return false;
+	}
+	return true;
+}
+
+static bool
+has_reliable_estimate(const Plan *source)
+{
+	check_stack_depth();
+	switch (nodeTag(source))
+	{
+		case T_Result:
+		case T_Sort:
+			return outerPlan(source) == NULL || has_reliable_estimate(outerPlan(source));
+		case T_SubqueryScan:
+			return source->qual == NIL &&
+				   has_reliable_estimate(((const SubqueryScan *) source)->subplan);
+		case T_ValuesScan:
+			return source->qual == NIL;
+		case T_FunctionScan:
+			return source->qual == NIL && flake_skew_handling != FLAKE_SKEW_FORCE &&
+				   is_counted_call((const FunctionScan *) source);
+		case T_Agg:
+			return ((const Agg *) source)->aggstrategy == AGG_PLAIN;
+		default:
+			return false;
+	}
+}
+
+/* Planning a load takes longer than inserting a few rows. */
 static bool
 is_surely_small(const Plan *source)
 {
-	if (IsA(source, ValuesScan))
-		return list_length(((const ValuesScan *) source)->values_lists) < FEW_VALUES;
-	return IsA(source, Result) && outerPlan(source) == NULL;
+	return source->plan_rows < FEW_ROWS && has_reliable_estimate(source);
 }
 
 static bool
@@ -198,7 +251,8 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 
 	if (!is_load(query, text))
 		return plan(query, text, cursor_options, parameters);
-	spec.must_drain = max_parallel_hazard(query) == PROPARALLEL_UNSAFE;
+	spec.must_drain =
+		max_parallel_hazard(query) == PROPARALLEL_UNSAFE || has_domain_check((Node *) query, NULL);
 	is_row_by_row = (query->commandType == CMD_INSERT || spec.must_drain) &&
 					needs_row_by_row((Node *) query, NULL);
 	statement = plan(query, text, cursor_options, parameters);

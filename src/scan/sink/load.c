@@ -85,15 +85,15 @@ workers_for_runs(const Loading *load, FlakeStage *runs, int most)
 	uint64 enough =
 		is_forced ? (uint64) flake_partition_rows : flake_load_threshold(plan->row_cost);
 	FlakeStage *source;
-	uint64 rows;
+	int64 rows;
 
 	if (flake_shelf_most_places() == 0 || (plan->must_drain && temp_file_limit >= 0))
 		return 0;
 	source = flake_runs_open_source(runs);
 	if (plan->is_reserve && ((const Loading *) source)->write != NULL)
 		return 0;
-	rows = flake_runs_read_ahead(runs, plan->must_drain ? PG_UINT64_MAX : enough);
-	if ((is_forced && rows > 0) || (rows > enough && !plan->must_drain))
+	rows = plan->must_drain ? flake_runs_drain(runs) : flake_runs_look_ahead(runs, enough);
+	if (rows < 0 || (is_forced && rows > 0))
 		return most;
 	return flake_load_workers((double) rows, plan->row_cost, most);
 }

@@ -78,8 +78,8 @@ flake_runs_open_source(FlakeStage *stage)
 	return flake_stage_input(flake_stage_input(stage, 0), 0);
 }
 
-uint64
-flake_runs_read_ahead(FlakeStage *stage, uint64 rows)
+static int64
+read_ahead(FlakeStage *stage, uint64 rows, uint64 bytes)
 {
 	Runs *runs = (Runs *) stage;
 	FlakeSpool *spool;
@@ -90,14 +90,29 @@ flake_runs_read_ahead(FlakeStage *stage, uint64 rows)
 	spool = runs->relay.spool =
 		flake_spool_create(&stage->account, stage->target_types, stage->target_count,
 						   flake_account_allowance(&stage->account) / 2);
-	while (flake_spool_rows(spool) <= rows && (count = read_input(runs, &columns)) > 0)
+	while (flake_spool_rows(spool) <= rows &&
+		   flake_spool_memory(spool) + stage->counters.spilled_bytes <= bytes &&
+		   (count = read_input(runs, &columns)) > 0)
 	{
 		flake_spool_append(spool, columns, NULL, count);
 		flake_account_set(&stage->account, flake_spool_memory(spool));
 	}
 	runs->relay.reader = flake_spool_read(spool);
 	MemoryContextSwitchTo(caller);
-	return runs->supply.rows_ahead = flake_spool_rows(spool);
+	runs->supply.rows_ahead = flake_spool_rows(spool);
+	return runs->supply.has_ended ? (int64) runs->supply.rows_ahead : -1;
+}
+
+int64
+flake_runs_look_ahead(FlakeStage *stage, uint64 rows)
+{
+	return read_ahead(stage, rows, FLAKE_MOST_RUN_BYTES);
+}
+
+int64
+flake_runs_drain(FlakeStage *stage)
+{
+	return read_ahead(stage, PG_UINT64_MAX, PG_UINT64_MAX);
 }
 
 /* What was read ahead comes first. */

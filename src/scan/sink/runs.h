@@ -10,10 +10,13 @@
 extern FlakeStage *flake_runs_open_source(FlakeStage *stage);
 
 /*
- * After that: reads ahead until it has more than "rows". Returns how many it has,
- * which are all unless they are more.
+ * After that: reads ahead until it has more than "rows", or a run's bytes. Returns the number of
+ * rows if those were all, and otherwise -1.
  */
-extern uint64 flake_runs_read_ahead(FlakeStage *stage, uint64 rows);
+extern int64 flake_runs_look_ahead(FlakeStage *stage, uint64 rows);
+
+/* The same for all rows. */
+extern int64 flake_runs_drain(FlakeStage *stage);
 
 /* The run that the latest rows belong to, from 0. */
 extern int64 flake_runs_current(const FlakeStage *stage);

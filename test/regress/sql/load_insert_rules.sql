@@ -92,6 +92,13 @@ CREATE TABLE numbered (n int GENERATED ALWAYS AS IDENTITY, id int, r float8 DEFA
 SELECT loaded('INSERT INTO numbered (id) SELECT id FROM source');
 SELECT count(*), count(*) FILTER (WHERE n = id) AS in_order, count(DISTINCT r) > 2900 AS varies FROM numbered;
 
+-- A domain's constraint may do what parallel mode forbids.
+CREATE FUNCTION is_text(t text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE
+AS $$ BEGIN RETURN t::int IS NULL; EXCEPTION WHEN invalid_text_representation THEN RETURN true; END $$;
+CREATE DOMAIN word AS text CHECK (is_text(VALUE));
+CREATE TABLE words (w word) USING flake;
+SELECT loaded('INSERT INTO words SELECT t FROM heap_source WHERE id <= 2200');
+
 -- What PostgreSQL inserts row by row comes in the order of the scan too.
 CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NEW; END $$;
 CREATE VIEW checked AS SELECT * FROM plain WHERE id > 0 WITH CHECK OPTION;

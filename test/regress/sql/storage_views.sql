@@ -1,4 +1,5 @@
 -- The views tables, partitions and column_chunks.
+SET flake.skew_handling = auto;
 SET DateStyle = ISO;
 CREATE DOMAIN price AS numeric(6, 2);
 CREATE TABLE t (id int, gone int, name text COLLATE "C", cost price, day date, ratio float4,
