@@ -5,25 +5,20 @@
 
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
-#include "utils/typcache.h"
 
 #include "src/am/parallel_write.h"
 #include "src/am/table.h"
+#include "src/base/calls.h"
 #include "src/base/settings.h"
 #include "src/load/copy/eligible.h"
 #include "src/load/copy/split.h"
-
-static bool is_unsafe_expression(Node *node, void *unused);
-static bool is_unsafe_type(Oid type);
 
 /* A worker does not see this transaction's changes to flake tables, which a function might read. */
 static bool
@@ -35,71 +30,9 @@ is_unsafe_function(Oid function, void *unused)
 }
 
 static bool
-has_unsafe_domain_checks(Oid domain)
+is_unsafe_expression(Node *node)
 {
-	DomainConstraintRef *checks = palloc(sizeof(DomainConstraintRef));
-	ListCell *cell;
-
-	InitDomainConstraintRef(domain, checks, CurrentMemoryContext, false);
-	foreach(cell, checks->constraints)
-		if (is_unsafe_expression((Node *) lfirst_node(DomainConstraintState, cell)->check_expr,
-								 NULL))
-			return true;
-	return false;
-}
-
-static bool
-is_unsafe_expression(Node *node, void *unused)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, CoerceToDomain) && has_unsafe_domain_checks(exprType(node)))
-		return true;
-	if (IsA(node, CoerceViaIO) && is_unsafe_type(exprType(node)))
-		return true;
-	return IsA(node, NextValueExpr) || check_functions_in_node(node, is_unsafe_function, NULL) ||
-		   expression_tree_walker(node, is_unsafe_expression, NULL);
-}
-
-static bool
-has_unsafe_fields(Oid composite)
-{
-	TupleDesc fields = lookup_rowtype_tupdesc_copy(composite, -1);
-
-	for (int index = 0; index < fields->natts; index++)
-	{
-		Form_pg_attribute field = TupleDescAttr(fields, index);
-
-		if (!field->attisdropped && is_unsafe_type(field->atttypid))
-			return true;
-	}
-	return false;
-}
-
-/* The input function of a type that contains others calls theirs. */
-static bool
-is_unsafe_type(Oid type)
-{
-	Oid function;
-	Oid parameter;
-
-	check_stack_depth();
-	getTypeInputInfo(type, &function, &parameter);
-	if (is_unsafe_function(function, NULL))
-		return true;
-	switch (get_typtype(type))
-	{
-		case TYPTYPE_DOMAIN:
-			return has_unsafe_domain_checks(type) || is_unsafe_type(getBaseType(type));
-		case TYPTYPE_COMPOSITE:
-			return has_unsafe_fields(type);
-		case TYPTYPE_RANGE:
-			return is_unsafe_type(get_range_subtype(type));
-		case TYPTYPE_MULTIRANGE:
-			return is_unsafe_type(get_multirange_range(type));
-		default:
-			return type_is_array(type) && is_unsafe_type(get_element_type(type));
-	}
+	return flake_expression_calls(node, is_unsafe_function);
 }
 
 static bool
@@ -109,17 +42,17 @@ has_unsafe_constraints(Relation relation)
 	const TupleConstr *constraints = columns->constr;
 
 	for (int index = 0; constraints != NULL && index < constraints->num_check; index++)
-		if (is_unsafe_expression(stringToNode(constraints->check[index].ccbin), NULL))
+		if (is_unsafe_expression(stringToNode(constraints->check[index].ccbin)))
 			return true;
 	for (int index = 0; constraints != NULL && index < constraints->num_defval; index++)
 	{
 		const AttrDefault *expression = &constraints->defval[index];
 
 		if (TupleDescAttr(columns, expression->adnum - 1)->attgenerated != '\0' &&
-			is_unsafe_expression(stringToNode(expression->adbin), NULL))
+			is_unsafe_expression(stringToNode(expression->adbin)))
 			return true;
 	}
-	return is_unsafe_expression((Node *) RelationGetPartitionQual(relation), NULL);
+	return is_unsafe_expression((Node *) RelationGetPartitionQual(relation));
 }
 
 static bool
@@ -129,10 +62,11 @@ runs_unsafe_code(CopyFromState state)
 	ListCell *cell;
 
 	foreach(cell, state->attnumlist)
-		if (is_unsafe_type(TupleDescAttr(columns, lfirst_int(cell) - 1)->atttypid))
+		if (flake_input_calls(TupleDescAttr(columns, lfirst_int(cell) - 1)->atttypid,
+							  is_unsafe_function))
 			return true;
 	for (int number = 0; number < state->num_defaults; number++)
-		if (is_unsafe_expression((Node *) flake_copy_default(state, number)->expr, NULL))
+		if (is_unsafe_expression((Node *) flake_copy_default(state, number)->expr))
 			return true;
 	return has_unsafe_constraints(state->rel);
 }

@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "src/base/calls.h"
 #include "src/scan/plan/plan.h"
 
 static bool
@@ -16,6 +17,12 @@ is_unsafe_function(Oid function, void *allows_volatile)
 	return func_parallel(function) != PROPARALLEL_SAFE ||
 		   (function >= FirstNormalObjectId && !*(bool *) allows_volatile &&
 			func_volatile(function) == PROVOLATILE_VOLATILE);
+}
+
+static bool
+is_never_for_workers(Oid function, void *unused)
+{
+	return func_parallel(function) != PROPARALLEL_SAFE;
 }
 
 static bool
@@ -58,6 +65,8 @@ needs_leader(Node *node, bool *allows_volatile)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, CoerceViaIO) && flake_input_calls(exprType(node), is_never_for_workers))
+		return true;
 	return IsA(node, SubPlan) || IsA(node, CoerceToDomain) || IsA(node, NextValueExpr) ||
 		   check_functions_in_node(node, is_unsafe_function, allows_volatile) ||
 		   has_subquery_result((Node *) guarded_parts(node), NULL) ||

@@ -20,6 +20,7 @@
 
 #include "src/am/parallel_write.h"
 #include "src/am/table.h"
+#include "src/base/calls.h"
 #include "src/base/settings.h"
 #include "src/scan/fuse/tree.h"
 #include "src/scan/plan/leaf.h"
@@ -98,18 +99,12 @@ may_see_earlier_rows(Oid function, void *unused)
 }
 
 static bool
-needs_row_by_row(Node *node, void *unused)
+is_parallel_unsafe(Oid function, void *unused)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, needs_row_by_row, NULL, 0);
-	return check_functions_in_node(node, may_see_earlier_rows, NULL) ||
-		   expression_tree_walker(node, needs_row_by_row, NULL);
+	return func_parallel(function) == PROPARALLEL_UNSAFE;
 }
 
-/* PostgreSQL's test for parallel safety does not look at the functions in a domain's constraints.
- */
+/* PostgreSQL's test for parallel safety skips these, and a cached plan outlives their changes. */
 static bool
 has_domain_check(Node *node, void *unused)
 {
@@ -251,10 +246,11 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 
 	if (!is_load(query, text))
 		return plan(query, text, cursor_options, parameters);
-	spec.must_drain =
-		max_parallel_hazard(query) == PROPARALLEL_UNSAFE || has_domain_check((Node *) query, NULL);
+	spec.must_drain = max_parallel_hazard(query) == PROPARALLEL_UNSAFE ||
+					  has_domain_check((Node *) query, NULL) ||
+					  flake_expression_calls((Node *) query, is_parallel_unsafe);
 	is_row_by_row = (query->commandType == CMD_INSERT || spec.must_drain) &&
-					needs_row_by_row((Node *) query, NULL);
+					flake_expression_calls((Node *) query, may_see_earlier_rows);
 	statement = plan(query, text, cursor_options, parameters);
 	add_load(statement, spec, is_row_by_row);
 	return statement;

@@ -132,6 +132,14 @@ TRUNCATE plain;
 INSERT INTO plain SELECT rows_so_far() FROM generate_series(1, 4);
 SELECT array_agg(id ORDER BY id) FROM plain;
 
+-- A domain's check may be unsafe in parallel mode.
+CREATE FUNCTION is_number(t text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE
+AS $$ BEGIN RETURN t::int > 0; EXCEPTION WHEN data_exception THEN RETURN false; END $$;
+CREATE DOMAIN digits AS text CHECK (is_number(VALUE));
+CREATE TABLE spelled (one digits, many digits[]) USING flake;
+SELECT loaded('INSERT INTO spelled (one) SELECT id FROM source WHERE id <= 1200');
+SELECT loaded($$INSERT INTO spelled (many) SELECT ('{' || id || '}')::digits[] FROM heap_source WHERE id <= 1200$$);
+
 -- Privileges and row-level security.
 CREATE ROLE regress_flake_loader;
 GRANT USAGE ON SCHEMA load_insert_rules TO regress_flake_loader;
