@@ -14,21 +14,21 @@ typedef struct FlakeLeftovers FlakeLeftovers;
 extern FlakeLeftovers *flake_leftovers_create(FlakeStage *stage, const FlakeType *types,
 											  int column_count);
 
-extern void flake_leftovers_add(FlakeLeftovers *leftovers, const FlakeVector *columns, int count);
+extern void flake_leftovers_add(FlakeLeftovers *self, const FlakeVector *columns, int count);
 
 /* This process has written rows from that key on, so no partition of leftovers may span it. */
-extern void flake_leftovers_fence(FlakeLeftovers *leftovers, int64 key);
+extern void flake_leftovers_fence(FlakeLeftovers *self, int64 key);
 
 /* In all processes. */
-extern void flake_leftovers_share(FlakeLeftovers *leftovers, bool all_to_leader);
+extern void flake_leftovers_share(FlakeLeftovers *self, bool all_to_leader);
 
 /*
  * Then, the next rows of its share, which last until the next call; or 0. They all belong in one
  * partition, and "starts_partition" says if they are its first.
  */
-extern int flake_leftovers_next(FlakeLeftovers *leftovers, const FlakeVector **columns,
+extern int flake_leftovers_next(FlakeLeftovers *self, const FlakeVector **columns,
 								bool *starts_partition);
 
-extern void flake_leftovers_close(FlakeLeftovers *leftovers);
+extern void flake_leftovers_close(FlakeLeftovers *self);
 
 #endif
