@@ -75,15 +75,12 @@ is_for_new_table(const char *text)
 
 /* A partitioned table may have flake partitions. */
 static bool
-inserts_from_query(const Query *query)
+may_be_flake(Index table, List *range_table)
 {
-	Relation relation;
-	bool is_flake;
+	Relation relation = table_open(rt_fetch(table, range_table)->relid, NoLock);
+	bool is_flake =
+		flake_is_table(relation) || relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 
-	if (query->jointree->fromlist == NIL)
-		return false;
-	relation = table_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
-	is_flake = flake_is_table(relation) || relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 	table_close(relation, NoLock);
 	return is_flake;
 }
@@ -112,6 +109,14 @@ has_domain_check(Node *node, void *unused)
 		return query_tree_walker((Query *) node, has_domain_check, NULL, 0);
 	return node != NULL &&
 		   (IsA(node, CoerceToDomain) || expression_tree_walker(node, has_domain_check, NULL));
+}
+
+static bool
+is_unsafe(Query *query)
+{
+	return max_parallel_hazard(query) == PROPARALLEL_UNSAFE ||
+		   has_domain_check((Node *) query, NULL) ||
+		   flake_expression_calls((Node *) query, is_parallel_unsafe);
 }
 
 /* Such as generate_series(), whose support function counts the rows for constant arguments. */
@@ -224,14 +229,27 @@ add_load(PlannedStmt *statement, FlakeLoadSpec spec, bool is_row_by_row)
 	}
 }
 
+static void
+keep_order_in_ctes(const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->subplans)
+	{
+		const ModifyTable *insert = lfirst(cell);
+
+		if (insert != NULL && IsA(insert, ModifyTable) && insert->operation == CMD_INSERT &&
+			may_be_flake(linitial_int(insert->resultRelations), statement->rtable))
+			flake_keep_scan_order(outerPlan(insert));
+	}
+}
+
 static bool
 is_load(const Query *query, const char *text)
 {
-	if (flake_skew_handling == FLAKE_SKEW_OFF || flake_planner_mode() == FLAKE_ENGINE_OFF ||
-		max_parallel_workers_per_gather == 0)
-		return false;
 	return query->commandType == CMD_INSERT
-			   ? inserts_from_query(query)
+			   ? query->jointree->fromlist != NIL &&
+					 may_be_flake(query->resultRelation, query->rtable)
 			   : query->commandType == CMD_SELECT && is_for_new_table(text);
 }
 
@@ -243,16 +261,19 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	FlakeLoadSpec spec = {.sets_tag = true, .most_workers = max_parallel_workers_per_gather};
 	PlannedStmt *statement;
 	bool is_row_by_row;
+	bool loads;
 
-	if (!is_load(query, text))
+	if (flake_skew_handling == FLAKE_SKEW_OFF || flake_planner_mode() == FLAKE_ENGINE_OFF ||
+		max_parallel_workers_per_gather == 0)
 		return plan(query, text, cursor_options, parameters);
-	spec.must_drain = max_parallel_hazard(query) == PROPARALLEL_UNSAFE ||
-					  has_domain_check((Node *) query, NULL) ||
-					  flake_expression_calls((Node *) query, is_parallel_unsafe);
-	is_row_by_row = (query->commandType == CMD_INSERT || spec.must_drain) &&
+	loads = is_load(query, text);
+	spec.must_drain = loads && is_unsafe(query);
+	is_row_by_row = loads && (query->commandType == CMD_INSERT || spec.must_drain) &&
 					flake_expression_calls((Node *) query, may_see_earlier_rows);
 	statement = plan(query, text, cursor_options, parameters);
-	add_load(statement, spec, is_row_by_row);
+	keep_order_in_ctes(statement);
+	if (loads)
+		add_load(statement, spec, is_row_by_row);
 	return statement;
 }
 

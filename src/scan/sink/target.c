@@ -83,9 +83,8 @@ flake_fills_new_table(const Node *utility)
 	if (utility == NULL || !IsA(utility, CreateTableAsStmt))
 		return false;
 	into = ((const CreateTableAsStmt *) utility)->into;
-	return into->rel->relpersistence != RELPERSISTENCE_TEMP &&
-		   strcmp(into->accessMethod ? into->accessMethod : default_table_access_method, "flake") ==
-			   0;
+	return strcmp(into->accessMethod ? into->accessMethod : default_table_access_method, "flake") ==
+		   0;
 }
 
 /* Rules */

@@ -112,6 +112,7 @@ END $$;
 SELECT * FROM fall_back('INSERT INTO plain SELECT id, md5(t) FROM source RETURNING id');
 SELECT * FROM fall_back('INSERT INTO plain SELECT * FROM source ON CONFLICT DO NOTHING');
 SELECT * FROM fall_back('INSERT INTO checked SELECT * FROM source');
+SELECT * FROM fall_back('WITH w AS (INSERT INTO plain SELECT * FROM source RETURNING id) SELECT id FROM w LIMIT 1');
 CREATE TRIGGER keep BEFORE INSERT ON plain FOR EACH ROW EXECUTE FUNCTION keep();
 SELECT * FROM fall_back('INSERT INTO plain SELECT * FROM source');
 DROP TRIGGER keep ON plain;
@@ -124,6 +125,8 @@ INSERT INTO part SELECT id FROM source;
 SELECT loaded('INSERT INTO parted SELECT id FROM source WHERE id < 3000');
 CREATE TEMPORARY TABLE passing (id int) USING flake;
 SELECT loaded('INSERT INTO passing SELECT id FROM source');
+SELECT loaded('CREATE TEMPORARY TABLE made USING flake AS SELECT id FROM source');
+SELECT count(*), bool_and(id = n) AS in_order FROM (SELECT id, row_number() OVER (ORDER BY ctid) AS n FROM made) AS r;
 
 -- A volatile function sees the rows inserted before its call.
 CREATE FUNCTION rows_so_far() RETURNS int LANGUAGE plpgsql PARALLEL SAFE
