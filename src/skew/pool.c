@@ -12,8 +12,8 @@
 #define MOST_PAGES 256
 #define MOST_SLICES 64
 
-/* One for each process to take, and one to follow it, so that none waits for a busy giver. */
-#define SLICES_PER_PROCESS 2
+/* Some in reserve, so that no process waits for a giver that is busy or has lost its CPU. */
+#define SLICES_PER_PROCESS 4
 
 typedef struct Slice
 {
