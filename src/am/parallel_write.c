@@ -90,6 +90,14 @@ flake_parallel_write_obstacle(Relation relation)
 	return NULL;
 }
 
+bool
+flake_has_insert_triggers(const TriggerDesc *triggers)
+{
+	return triggers != NULL &&
+		   (triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
+			triggers->trig_insert_before_statement || triggers->trig_insert_after_statement);
+}
+
 /* The heap has its greatest element first. */
 static int
 compare_earlier(const pairingheap_node *left, const pairingheap_node *right, void *argument)

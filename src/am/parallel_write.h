@@ -12,6 +12,7 @@
 #define FLAKE_PARALLEL_WRITE_H
 
 #include "utils/relcache.h"
+#include "utils/reltrigger.h"
 
 #include "src/base/vector.h"
 
@@ -30,6 +31,7 @@ typedef struct FlakeRowOrigin
  * one partition of a table is a relation like any other.
  */
 extern const char *flake_parallel_write_obstacle(Relation relation);
+extern bool flake_has_insert_triggers(const TriggerDesc *triggers);
 
 /*
  * The leader, before parallel mode, holding RowExclusiveLock. Assigns the transaction id. "command"

@@ -72,14 +72,6 @@ runs_unsafe_code(CopyFromState state)
 }
 
 static bool
-has_insert_triggers(const TriggerDesc *triggers)
-{
-	return triggers != NULL &&
-		   (triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
-			triggers->trig_insert_before_statement || triggers->trig_insert_after_statement);
-}
-
-static bool
 is_ordinary_mark(char byte)
 {
 	return !IS_HIGHBIT_SET(byte) && byte != '\n' && byte != '\r';
@@ -118,7 +110,7 @@ flake_copy_is_eligible(CopyFromState state)
 
 	if (flake_skew_handling == FLAKE_SKEW_OFF || max_parallel_workers_per_gather == 0 ||
 		!IsUnderPostmaster || state->copy_src == COPY_CALLBACK || !has_plain_options(state) ||
-		has_insert_triggers(state->rel->trigdesc) ||
+		flake_has_insert_triggers(state->rel->trigdesc) ||
 		flake_parallel_write_obstacle(state->rel) != NULL)
 		return false;
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "flake COPY", ALLOCSET_SMALL_SIZES);

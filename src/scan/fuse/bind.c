@@ -188,3 +188,19 @@ flake_plan_filter(FlakePlan *input, List *conditions)
 		input->conditions, (List *) substitute_targets((Node *) conditions, input->targets));
 	return input;
 }
+
+bool
+flake_has_volatile_part(const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan->kind == &flake_cte_kind)
+		return false;
+	foreach(cell, plan->inputs)
+	{
+		if (flake_has_volatile_part(lfirst(cell)))
+			return true;
+	}
+	return flake_may_be_volatile((Node *) flake_plan_expressions(plan));
+}

@@ -11,8 +11,8 @@
 
 #include "src/base/settings.h"
 #include "src/scan/aggregate/aggregation.h"
-#include "src/scan/expr/function.h"
 #include "src/scan/fuse/edges.h"
+#include "src/scan/fuse/fuse.h"
 #include "src/scan/fuse/place.h"
 #include "src/scan/join/join.h"
 #include "src/scan/operator/table_scan.h"
@@ -94,21 +94,6 @@ most_workers(const FlakePlan *plan)
 	return most;
 }
 
-/* Helpers read their input ahead, which would change the order of such calls. */
-static bool
-has_volatile_part(const FlakePlan *plan)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach(cell, plan->inputs)
-	{
-		if (has_volatile_part(lfirst(cell)))
-			return true;
-	}
-	return flake_may_be_volatile((Node *) flake_plan_expressions(plan));
-}
-
 static FlakePlan *
 hoist_costly_calls(const Marking *marking, FlakePlan *plan)
 {
@@ -123,7 +108,9 @@ hoist_costly_calls(const Marking *marking, FlakePlan *plan)
 		return plan;
 	pipeline = flake_hoist_results(plan, kept);
 	mark(marking, plan, kind);
-	if (has_volatile_part(plan))
+
+	/* Helpers read their input ahead, which would change the order of such calls. */
+	if (flake_has_volatile_part(plan))
 		return pipeline;
 	return flake_plan_helpers(pipeline, workers > 0 ? workers : max_parallel_workers_per_gather);
 }
@@ -152,7 +139,7 @@ mark_plan(Marking marking, FlakePlan *plan)
 		return plan;
 
 	/* Helpers keep the order of the rows, but not that of the calls. A team keeps neither. */
-	if (plan->ordered && (marking.gather != NULL || has_volatile_part(plan)))
+	if (plan->ordered && (marking.gather != NULL || flake_has_volatile_part(plan)))
 		return plan;
 	return hoist_costly_calls(&marking, plan);
 }

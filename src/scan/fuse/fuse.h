@@ -71,6 +71,9 @@ extern List *flake_node_order(const Plan *node);
 /* False if PostgreSQL cannot be relying on the order of the node's rows. */
 extern bool flake_node_may_be_ordered(const Plan *node);
 
+/* Does it or an input make a volatile call? A shared CTE is read whole, and does not count. */
+extern bool flake_has_volatile_part(const FlakePlan *plan);
+
 /* Marks a small plan as replicated, if all of it can be, so that no process waits for another. */
 extern bool flake_plan_replicate(FlakePlan *plan);
 

@@ -72,22 +72,6 @@ target_column(const FlakePlan *plan, int target, Oid type)
 	}
 }
 
-static bool
-has_volatile_part(const FlakePlan *plan)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (plan->kind == &flake_cte_kind)
-		return false;
-	foreach(cell, plan->inputs)
-	{
-		if (has_volatile_part(lfirst(cell)))
-			return true;
-	}
-	return flake_may_be_volatile((Node *) flake_plan_expressions(plan));
-}
-
 /*
  * Must these see the rows that are of no use? Below a sort, heap evaluates them for every row in
  * any plan, so a bound must not hide their errors. Below a join, that depends on the plan.
@@ -106,7 +90,7 @@ may_sieve_inputs(const Trace *trace, const FlakePlan *plan)
 	if (plan->kind->trace == NULL || plan->kind == &flake_cte_kind ||
 		need_all_rows(trace, flake_plan_expressions(plan)))
 		return false;
-	return plan->kind != &flake_join_kind || !has_volatile_part(plan);
+	return plan->kind != &flake_join_kind || !flake_has_volatile_part(plan);
 }
 
 /* Does dropping an input's rows, as its trace() allows, do no more than drop rows of the result? */
@@ -165,7 +149,7 @@ place_in_inputs(const Trace *trace, FlakePlan *plan, List *columns)
 	if (placed > 0 && !only_loses_rows(plan))
 		add_site(plan, trace->site, FLAKE_SITE_GUARD, columns);
 	if (placed > 1 && trace->site.is_bound && plan->kind == &flake_append_kind && !plan->ordered &&
-		!has_volatile_part(plan))
+		!flake_has_volatile_part(plan))
 		plan->inputs = flake_order_branches(plan->inputs, &trace->site);
 	return placed > 0 && (plan->kind != &flake_append_kind || placed == list_length(plan->inputs));
 }

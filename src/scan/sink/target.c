@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "src/am/parallel_write.h"
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/sink/target.h"
@@ -88,14 +89,6 @@ flake_fills_new_table(const Node *utility)
 }
 
 /* Rules */
-
-static bool
-has_insert_triggers(const TriggerDesc *triggers)
-{
-	return triggers != NULL &&
-		   (triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
-			triggers->trig_insert_before_statement || triggers->trig_insert_after_statement);
-}
 
 static bool
 has_system_column(Node *node, void *unused)
@@ -199,7 +192,7 @@ flake_row_rules(Relation relation, PlannedStmt *statement, FlakeRowRules *rules)
 	const TupleConstr *constraints = RelationGetDescr(relation)->constr;
 
 	*rules = (FlakeRowRules){0};
-	if (relation->rd_rel->relispartition || has_insert_triggers(relation->trigdesc))
+	if (relation->rd_rel->relispartition || flake_has_insert_triggers(relation->trigdesc))
 		return false;
 	return constraints == NULL || (add_column_rules(relation, statement, rules) &&
 								   add_checks(constraints, statement, rules));
