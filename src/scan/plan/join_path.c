@@ -238,6 +238,10 @@ flake_add_join_path(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, Re
 		return;
 	if (pair.hash_clauses != NIL ? !enable_hashjoin : !enable_nestloop || pair.type == JOIN_FULL)
 		return;
+
+	/* An equality that sorts but does not hash needs PostgreSQL's merge join, or is quadratic. */
+	if (pair.hash_clauses == NIL && extra->mergeclause_list != NIL)
+		return;
 	drop_rivals(&pair);
 	add_path(joined, make_path(&pair, &shape));
 }

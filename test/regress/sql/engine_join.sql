@@ -81,6 +81,11 @@ SELECT * FROM check_cases('^(mixed|residual) (?!full)');
 RESET enable_hashjoin;
 RESET enable_mergejoin;
 
+-- An equality that only sorts stays a merge join, since a nested loop would be quadratic.
+SELECT condition, joins(query, 'Join Type') AS in_engine, digest(query, 'f') = digest(query, 'h') AS as_on_heap
+FROM unnest(ARRAY['a.dense::money = b.dense::money', 'a.day = b.day::timestamp', 'a.p *= b.p']) condition,
+	concat('SELECT a.id, b.id FROM @ a JOIN @2 b ON ', condition) query;
+
 CALL use_workers(2);
 SELECT * FROM check_cases('^(residual|loop|not in [14]|shape)');
 
