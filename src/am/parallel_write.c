@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "lib/pairingheap.h"
 #include "miscadmin.h"
+#include "optimizer/cost.h"
 #include "pgstat.h"
 #include "storage/buffile.h"
 #include "utils/memutils.h"
@@ -88,6 +89,16 @@ flake_parallel_write_obstacle(Relation relation)
 	if (has_deferrable_index(relation))
 		return "the table has a deferrable constraint";
 	return NULL;
+}
+
+int
+flake_parallel_write_most_workers(Relation relation)
+{
+	/* A table that has other options, but not this one, says -1. */
+	int allowed = RelationGetParallelWorkers(relation, -1);
+
+	return allowed < 0 ? max_parallel_workers_per_gather
+					   : Min(allowed, max_parallel_workers_per_gather);
 }
 
 bool

@@ -33,6 +33,9 @@ typedef struct FlakeRowOrigin
 extern const char *flake_parallel_write_obstacle(Relation relation);
 extern bool flake_has_insert_triggers(const TriggerDesc *triggers);
 
+/* By the settings and the table's parallel_workers. */
+extern int flake_parallel_write_most_workers(Relation relation);
+
 /*
  * The leader, before parallel mode, holding RowExclusiveLock. Assigns the transaction id. "command"
  * is GetCurrentCommandId(true), and "frozen" is TABLE_INSERT_FROZEN. The result lives in the

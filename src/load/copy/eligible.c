@@ -7,7 +7,6 @@
 #include "catalog/pg_proc.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "optimizer/cost.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"
@@ -108,8 +107,9 @@ flake_copy_is_eligible(CopyFromState state)
 	MemoryContext caller;
 	bool is_safe;
 
-	if (flake_skew_handling == FLAKE_SKEW_OFF || max_parallel_workers_per_gather == 0 ||
-		!IsUnderPostmaster || state->copy_src == COPY_CALLBACK || !has_plain_options(state) ||
+	if (flake_skew_handling == FLAKE_SKEW_OFF ||
+		flake_parallel_write_most_workers(state->rel) == 0 || !IsUnderPostmaster ||
+		state->copy_src == COPY_CALLBACK || !has_plain_options(state) ||
 		flake_has_insert_triggers(state->rel->trigdesc) ||
 		flake_parallel_write_obstacle(state->rel) != NULL)
 		return false;

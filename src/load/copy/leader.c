@@ -7,7 +7,6 @@
 #include "access/xact.h"
 #include "commands/progress.h"
 #include "miscadmin.h"
-#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
@@ -60,14 +59,14 @@ memory_per_process(const FlakeInput *input)
 
 /* All processes together stay within twice flake.write_memory, but one worker is always allowed. */
 static int
-choose_workers(const FlakeCopyJob *job)
+choose_workers(const FlakeCopyJob *job, int most)
 {
 	double processes;
 
 	if (job->edge.is_forced)
-		return max_parallel_workers_per_gather;
+		return most;
 	processes = 2 * 1024.0 * flake_write_memory_kb / memory_per_process(job->input);
-	return (int) Min(Max(processes - 1, 1), max_parallel_workers_per_gather);
+	return (int) Min(Max(processes - 1, 1), most);
 }
 
 static Size
@@ -235,8 +234,9 @@ flake_copy_in_parallel(FlakeCopyJob *job)
 		.dealer = flake_dealer(job->input, job->lines),
 	};
 
-	leader.crew = flake_crew_launch(state, job->statement, choose_workers(job),
-									choose_ring_bytes(job->input));
+	leader.crew = flake_crew_launch(
+		state, job->statement, choose_workers(job, flake_parallel_write_most_workers(state->rel)),
+		choose_ring_bytes(job->input));
 	leader.self =
 		flake_copy_process_begin(state, leader.crew.ring, 0, &job->log,
 								 flake_writer_create(state->rel, receive_own_parcel, leader.write));

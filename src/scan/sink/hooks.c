@@ -181,8 +181,7 @@ describe_insert(PlannedStmt *statement, const ModifyTable *insert, FlakeLoadSpec
 	spec->table = linitial_int(insert->resultRelations);
 	spec->sets_tag = insert->canSetTag;
 	relation = table_open(rt_fetch(spec->table, statement->rtable)->relid, NoLock);
-	spec->most_workers =
-		Min(spec->most_workers, RelationGetParallelWorkers(relation, spec->most_workers));
+	spec->most_workers = flake_parallel_write_most_workers(relation);
 	qualifies = flake_parallel_write_obstacle(relation) == NULL &&
 				flake_row_rules(relation, statement, &spec->rules);
 	table_close(relation, NoLock);

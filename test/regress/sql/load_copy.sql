@@ -153,7 +153,9 @@ SELECT how_with('a int UNIQUE DEFERRABLE, b text');
 SELECT how_with('a int, b text', 'CREATE TRIGGER t AFTER INSERT ON @ EXECUTE FUNCTION keep()');
 SELECT how_with('a int, b text', kind => 'TEMP');
 SELECT how_with('a int CHECK (safe(a)), b text', 'INSERT INTO @ VALUES (0)');
+SELECT how_with('a int, b text', 'ALTER TABLE @ SET (parallel_workers = 0)');
 -- and what does not
+SELECT how_with('a int, b text', 'ALTER TABLE @ SET (autovacuum_enabled = off)');
 SELECT how_with('a int CHECK (safe(a)), b text');
 SELECT how_with('a serial, b text', 'INSERT INTO @ VALUES (0)');
 SELECT how_with('a int, b text', 'CREATE TRIGGER t AFTER UPDATE ON @ EXECUTE FUNCTION keep()');

@@ -101,6 +101,14 @@ SELECT * FROM run('INSERT INTO target SELECT * FROM heap_source');
 SET flake.skew_handling = force;
 SET parallel_setup_cost = 0;
 
+-- The table's options limit the workers only if they say so.
+ALTER TABLE target SET (autovacuum_enabled = off);
+SELECT * FROM run('INSERT INTO target SELECT * FROM heap_source');
+SELECT * FROM load('SELECT id, v, t, n FROM source LEFT JOIN keys ON v > id WHERE id < 4000');
+ALTER TABLE target SET (parallel_workers = 0);
+SELECT * FROM run('INSERT INTO target SELECT * FROM heap_source');
+ALTER TABLE target RESET (parallel_workers);
+
 -- No worker is to be had, or the leader leaves the scan to them.
 SET max_parallel_workers = 0;
 SELECT name, (load).* FROM (SELECT name, load(query) FROM cases WHERE name IN ('few rows', 'function') OFFSET 0) AS l;
