@@ -5,6 +5,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -20,6 +21,8 @@
  */
 #define POOL_BYTES_PER_PROCESS ((Size) 64 * 1024)
 #define POOL_BYTES_FOR_CALLS ((Size) 2 * 1024 * 1024)
+
+#define EXIT_POLL_MICROSECONDS 50
 
 typedef struct Part
 {
@@ -231,6 +234,33 @@ await_workers(FlakeTeam *team)
 	WaitForParallelWorkersToFinish(team->parallel);
 }
 
+/*
+ * PostgreSQL waits until the system has taken its workers' processes apart, which takes longer than
+ * all the rest of their exit. Once out of the process array they hold nothing but their slots, so
+ * that is long enough if the next team can do without those.
+ */
+static void
+dismiss_workers(ParallelContext *context)
+{
+	int workers = context->nworkers_launched;
+	bool has_spare_slots =
+		2 * workers <= max_parallel_workers && 3 * workers < max_worker_processes;
+
+	for (int worker = 0; has_spare_slots && worker < workers; worker++)
+	{
+		BackgroundWorkerHandle **handle = &context->worker[worker].bgwhandle;
+		pid_t pid;
+
+		while (GetBackgroundWorkerPid(*handle, &pid) == BGWH_STARTED && BackendPidGetProc(pid))
+		{
+			CHECK_FOR_INTERRUPTS();
+			pg_usleep(EXIT_POLL_MICROSECONDS);
+		}
+		pfree(*handle);
+		*handle = NULL;
+	}
+}
+
 void
 flake_team_give_up(FlakeTeam *team)
 {
@@ -282,6 +312,7 @@ flake_team_disband(FlakeTeam *team)
 		InstrAccumParallelQuery(&shared->usage[worker].buffers, &shared->usage[worker].wal);
 	}
 	gather->engine->budget->limit += team->memory_given;
+	dismiss_workers(team->parallel);
 	DestroyParallelContext(team->parallel);
 	ExitParallelMode();
 	flake_clock_switch(&gather->engine->clock, meter);
