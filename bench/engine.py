@@ -11,7 +11,16 @@ from bench.workload import Table
 Rows = list[tuple[object, ...]]
 
 
-class Engine(Protocol):
+class Runner(Protocol):
+    def run(self, sql: str) -> object:
+        """Returns once the client holds every row, in the driver's own format.
+
+        This is what is timed. Making Python objects is not, since it would add microseconds a
+        row to DuckDB's times that say nothing about its engine.
+        """
+
+
+class Engine(Runner, Protocol):
     """One database of one engine."""
 
     name: str
@@ -20,13 +29,6 @@ class Engine(Protocol):
 
     def load(self, table: Table, csv: Path) -> float:
         """Replaces the table, and returns the seconds until its rows were durable."""
-
-    def run(self, sql: str) -> object:
-        """Returns once the client holds every row, in the driver's own format.
-
-        This is what is timed. Making Python objects is not, since it would add microseconds a
-        row to DuckDB's times that say nothing about its engine.
-        """
 
     def fetch(self, sql: str) -> Rows: ...
 
@@ -49,7 +51,7 @@ def seconds_of(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def time_query(engine: Engine, sql: str) -> float:
+def time_query(engine: Runner, sql: str) -> float:
     return seconds_of(lambda: engine.run(sql))
 
 

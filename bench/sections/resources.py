@@ -10,6 +10,7 @@ from bench.postgres import Postgres
 from bench.report import MIB, Report, as_mib, as_ms, as_ratio, print_table
 from bench.sampler import peak_bytes
 from bench.sections.whole import check, noting_failure, opened, patient_times
+from bench.twice import Twice
 from bench.workloads import TPCH
 
 SMALL_MEMORY_MIB = 128
@@ -54,22 +55,25 @@ def run_parallel(options: Options, report: Report) -> None:
         opened(TPCH, options.scales[-1], replace(options, heap=False)) as dataset,
         closing(dataset.flake.variant("max_parallel_workers_per_gather=0")) as alone,
         closing(dataset.flake.variant("max_parallel_workers_per_gather=1")) as pair,
+        closing(Twice(dataset.flake)) as twice,
     ):
         for query in dataset.queries([dataset.flake]):
             with noting_failure(dataset, query, report):
                 check(
                     dataset, query, alone.fetch(query.sql), pair.fetch(query.sql), "itself", report
                 )
-                times[query.name] = patient_times(options.runs, query.sql, alone, pair)
+                times[query.name] = patient_times(options.runs, query.sql, alone, pair, twice)
     if not times:
         return
 
     count = len(times)
     means = times["geometric mean"] = list(map(geometric_mean, zip(*times.values(), strict=True)))
-    rows = [[name, *map(as_ms, row), as_ratio(row[0] / row[1])] for name, row in times.items()]
-    print_table(
-        f"{dataset.title} with one worker", ["query", "alone ms", "with one ms", "speed-up"], rows
-    )
+    rows = [
+        [name, as_ms(one), as_ms(two), as_ratio(one / two), as_ratio(2 * one / both)]
+        for name, (one, two, both) in times.items()
+    ]
+    header = ["query", "alone ms", "with one ms", "speed-up", "two connections"]
+    print_table(f"{dataset.title} with one worker", header, rows)
     report.rate_bar(
         f"{dataset.title} speed-up by one worker, mean of {count}", means[0] / means[1], 1.7
     )

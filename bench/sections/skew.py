@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, median
 
 from bench.answers import difference, is_identical
-from bench.engine import Rows, seconds_of
+from bench.engine import Rows, seconds_of, time_query
 from bench.options import Options
 from bench.postgres import Postgres
 from bench.report import Report, as_ms, as_ratio, print_table, progress
 from bench.sections import skew_copy
 from bench.sections.hot import explain
 from bench.sections.whole import check, noting_failure, opened
+from bench.twice import Twice
 from bench.workload import Query
 from bench.workloads import TPCH, skew
 
@@ -22,7 +23,7 @@ TWO_CORE_CASES = ["filter", "hot_key", "one_row", "small_table", "insert", "wind
 LEAST_SPEED_UP = 1.7
 LEAST_SPEED_UP_BY_PROCESSES = {8: 6, 32: 27}
 
-MOST_RUNS = 3  # Each takes a second or two.
+MOST_SLEEPING_RUNS = 3
 
 INSERTED = "SELECT count(*), sum(hashtext(code || note) + price * visit + amount) FROM mailings"
 
@@ -60,27 +61,40 @@ class Cases:
             explain(self.database, query, "skew")
         return [median(seconds for seconds, _ in column) for column in zip(*rounds, strict=True)]
 
-    def add(self, title: str, off: float, auto: float, least: float | None) -> None:
-        self.rows.append([title, as_ms(off), as_ms(auto), as_ratio(off / auto)])
+    def ceiling(self, name: str) -> str:
+        """How much more of this work the machine does with two connections than with one."""
+        sql = self.queries[name].sql
+        with closing(Twice(self.database)) as twice:
+            twice.run(sql)
+            ratios = [
+                2 * time_query(twice.first, sql) / time_query(twice, sql)
+                for _ in range(self.options.runs)
+            ]
+        return as_ratio(median(ratios))
+
+    def add(self, title: str, off: float, auto: float, least: float | None, most: str = "") -> None:
+        self.rows.append([title, as_ms(off), as_ms(auto), as_ratio(off / auto), most])
         if least:
             self.report.rate_bar(f"skew, speed-up of {title}", off / auto, least)
 
 
 def measure_cases(cases: Cases) -> None:
-    runs = min(cases.options.runs, MOST_RUNS)
+    runs = cases.options.runs
     for name in TWO_CORE_CASES:
         off, auto = cases.times(name, runs, OFF, AUTO)
-        cases.add(name, off, auto, LEAST_SPEED_UP)
+        # A serial insert is other work: PostgreSQL does it row by row.
+        cases.add(name, off, auto, LEAST_SPEED_UP, "" if name == "insert" else cases.ceiling(name))
 
     models = [f"{AUTO}; SET flake.skew_model = {name}" for name in ["idle_time", "row_percentage"]]
     off, idle, rows = cases.times("unequal_cost", runs, OFF, *models)
-    cases.add("unequal_cost, idle_time", off, idle, LEAST_SPEED_UP)
+    cases.add("unequal_cost, idle_time", off, idle, LEAST_SPEED_UP, cases.ceiling("unequal_cost"))
     cases.add("unequal_cost, row_percentage", off, rows, None)
 
     # One process does all of this under "off", however many there are, so that runs only once.
     bars = LEAST_SPEED_UP_BY_PROCESSES
     teams = [f"{AUTO}; SET {with_processes(count)}" for count in bars]
-    off, *others = cases.times("sleep", 1, f"{OFF}; SET {with_processes(max(bars))}", *teams)
+    off, *_ = cases.times("sleep", 1, f"{OFF}; SET {with_processes(max(bars))}", teams[-1])
+    others = cases.times("sleep", min(runs, MOST_SLEEPING_RUNS), *teams)
     for (count, least), auto in zip(bars.items(), others, strict=True):
         cases.add(f"sleep, {count} processes", off, auto, least)
 
@@ -94,7 +108,8 @@ def run_cases(scale: float, options: Options, report: Report) -> None:
         database.fetch("CHECKPOINT")
         cases = Cases(database, skew.cases(scale), options, report)
         measure_cases(cases)
-    print_table(f"Skew at SF{scale:g}", ["case", "off ms", "auto ms", "speed-up"], cases.rows)
+    header = ["case", "off ms", "auto ms", "speed-up", "two connections"]
+    print_table(f"Skew at SF{scale:g}", header, cases.rows)
 
 
 def alternating_times(database: Postgres, sql: str, runs: int) -> list[float]:

@@ -9,7 +9,7 @@ import psycopg
 
 from bench.answers import difference, is_equivalent, is_identical
 from bench.dataset import Dataset
-from bench.engine import Engine, Rows, seconds_of, time_query
+from bench.engine import Rows, Runner, seconds_of, time_query
 from bench.options import Options
 from bench.postgres import Postgres
 from bench.report import Report, as_ms, as_ratio, print_table
@@ -56,7 +56,7 @@ def noting_failure(dataset: Dataset, query: Query, report: Report) -> Iterator[N
         report.failures.append(f"{query.name} of {dataset.title}: {error.diag.message_primary}")
 
 
-def patient_times(runs: int, sql: str, *engines: Engine) -> list[float]:
+def patient_times(runs: int, sql: str, *engines: Runner) -> list[float]:
     """Takes turns, so that a noisy moment hits every engine."""
     rounds: list[list[float]] = []
     while len(rounds) < runs and sum(map(sum, rounds)) < PATIENCE_SECONDS:
