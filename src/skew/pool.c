@@ -85,13 +85,19 @@ mark_pages(FlakePool *pool, const Slice *slice, bool is_used)
 	memset(&pool->is_used[slice->first_page], is_used, pages_for(slice->bytes));
 }
 
+int
+flake_pool_count(FlakePool *pool)
+{
+	return (int) pg_atomic_read_u32(&pool->count);
+}
+
 Size
 flake_pool_room(FlakePool *pool)
 {
 	int first;
 	int pages;
 
-	if (pg_atomic_read_u32(&pool->count) == (uint32) pool->most_slices)
+	if (flake_pool_count(pool) == pool->most_slices)
 		return 0;
 	SpinLockAcquire(&pool->lock);
 	pages = find_pages(pool, pool->page_count, &first);

@@ -20,6 +20,9 @@ typedef struct FlakeSliceLabel
 extern Size flake_pool_size(Size bytes);
 extern void flake_pool_initialize(FlakePool *pool, Size bytes, int processes);
 
+/* How many slices are waiting. */
+extern int flake_pool_count(FlakePool *pool);
+
 /* The largest slice that would fit now, or 0. */
 extern Size flake_pool_room(FlakePool *pool);
 

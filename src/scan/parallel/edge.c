@@ -12,8 +12,13 @@
 #include "src/scan/operator/wire.h"
 #include "src/scan/parallel/edge.h"
 
-/* Rows cannot be taken back from the consumer, and any of them may turn out slow. */
-#define MOST_ROWS_FOR_ANY_CODE 8
+/*
+ * Rows cannot be taken back from the consumer, and any of them may turn out slow. The more it has
+ * had, the less that risk weighs against the cost of small slices.
+ */
+#define FIRST_ROWS_FOR_ANY_CODE 8
+#define MOST_ROWS_FOR_ANY_CODE 64
+#define ROWS_PER_GROWTH 2048
 
 /* Packing, copying and unpacking, in nanoseconds. */
 #define MOVING_TIME_PER_SLICE 20000.0
@@ -129,7 +134,8 @@ take_slice(FlakeEdge *edge, int unwanted_giver)
 		return false;
 	columns = flake_arena_array(arena, FlakeVector, stage->target_count);
 	count = flake_wire_unpack(message, columns, stage->target_count, arena);
-	seat->holds_taken_slice = seat->has_traded = true;
+	seat->holds_taken_slice = true;
+	seat->breaks++;
 	hold(edge, flake_batch_of_targets(stage, columns, count, arena), label.ordinal);
 	if (label.giver != seat->board->self)
 	{
@@ -196,6 +202,7 @@ refill(FlakeEdge *edge)
 		return read_own_rows(edge);
 	if (seat->holds_taken_slice)
 		flake_board_close_work(seat->board, seat->number);
+	seat->breaks += seat->holds_taken_slice;
 	seat->holds_taken_slice = false;
 	found = take_slice(edge, seat->board->self) || read_own_rows(edge) ||
 			take_slice(edge, seat->machine.is_forced ? seat->board->self : NOBODY);
@@ -248,7 +255,10 @@ observe(FlakeEdge *edge, uint64 now)
 																: FLAKE_EDGE_SKEW_GONE);
 }
 
-/* The units of the next slice to give away, or 0. The end of a taken one would only bounce. */
+/*
+ * The units of the next slice to give away, or 0. A taken one stays whole while each process has
+ * another to take, and its end would only bounce.
+ */
 static uint64
 gift_units(const FlakeEdge *edge)
 {
@@ -262,7 +272,8 @@ gift_units(const FlakeEdge *edge)
 	if (seat->machine.is_forced && !seat->holds_taken_slice && !seat->has_given)
 		return (held->units_left + 1) / 2;
 	if (seat->holds_taken_slice &&
-		flake_slicer_measure(held, units, FLAKE_BATCH_ROWS).rows == held->rows_left)
+		(flake_pool_count(seat->board->pool) >= seat->board->processes ||
+		 flake_slicer_measure(held, units, FLAKE_BATCH_ROWS).rows == held->rows_left))
 		return 0;
 	return edge->run.pace.latest > 0 ? units : 0;
 }
@@ -291,7 +302,8 @@ give_slice(FlakeEdge *edge, uint64 units)
 		return 0;
 	}
 	flake_slicer_drop(held, cut);
-	seat->has_given = seat->has_traded = true;
+	seat->has_given = true;
+	seat->breaks++;
 	return cut.rows;
 }
 
@@ -321,10 +333,12 @@ hand_over(FlakeEdge *edge)
 {
 	FlakeEdgeRun *run = &edge->run;
 	bool is_any_code = edge->stage->plan->edge == FLAKE_EDGE_TO_ANY_CODE;
+	int risked = (int) Min(FIRST_ROWS_FOR_ANY_CODE + run->consumer_rows / ROWS_PER_GROWTH,
+						   MOST_ROWS_FOR_ANY_CODE);
 	FlakeBatch *batch;
 
 	run->handed = flake_slicer_measure(&run->held, slice_units(edge),
-									   is_any_code ? MOST_ROWS_FOR_ANY_CODE : FLAKE_BATCH_ROWS);
+									   is_any_code ? risked : FLAKE_BATCH_ROWS);
 	run->handed_was_weighed = flake_slicer_is_weighed(&run->held);
 	run->handed_ordinal = flake_slicer_ordinal(&run->held);
 	batch = flake_slicer_batch(&run->held, run->handed.rows);

@@ -15,7 +15,7 @@ typedef struct FlakeEdgeSeat
 	const FlakeBoard *board; /* NULL without a team */
 	int number;
 	FlakeEdgeMachine machine;
-	bool has_traded; /* it has given or taken a slice */
+	uint64 breaks; /* rises wherever its consumer's rows do not follow on from the last ones */
 	bool holds_taken_slice;
 	bool leads_helpers; /* the others have no rows, and its input goes on after the team */
 	bool has_given;		/* of the batch in hand */

@@ -235,7 +235,7 @@ flake_ordinal_path(FlakeStage *top)
 
 /* A join that has spilled yields its rows in several passes. */
 bool
-flake_rows_have_moved(const FlakeOrdinalPath *path)
+flake_rows_are_mixed(const FlakeOrdinalPath *path)
 {
 	ListCell *cell;
 
@@ -243,12 +243,26 @@ flake_rows_have_moved(const FlakeOrdinalPath *path)
 	{
 		const FlakeStage *stage = lfirst(cell);
 
-		if ((stage->edge != NULL && stage->edge->seat.has_traded) ||
-			stage->counters.spilled_bytes > 0 ||
+		if (stage->counters.spilled_bytes > 0 ||
 			(stage->plan->kind == &flake_exchange_kind && !flake_exchange_is_skipped(stage)))
 			return true;
 	}
 	return false;
+}
+
+uint64
+flake_ordinal_breaks(const FlakeOrdinalPath *path)
+{
+	uint64 breaks = 0;
+	ListCell *cell;
+
+	foreach(cell, path->movers)
+	{
+		const FlakeEdge *edge = ((const FlakeStage *) lfirst(cell))->edge;
+
+		breaks += edge != NULL ? edge->seat.breaks : 0;
+	}
+	return breaks;
 }
 
 static FlakeStage *

@@ -29,10 +29,11 @@ typedef struct FlakeOrdinalPath
 extern FlakeOrdinalPath flake_ordinal_path(FlakeStage *top);
 
 /*
- * Until this is true, the process gets its rows in order and in ranges, of which it has all the
- * rows. "ordinal" is of its latest batch.
+ * Until this is true, the process gets its rows in ranges, of which it has all the rows, in order.
+ * A range ends when either of the next two changes. "ordinal" is of its latest batch.
  */
-extern bool flake_rows_have_moved(const FlakeOrdinalPath *path);
+extern bool flake_rows_are_mixed(const FlakeOrdinalPath *path);
+extern uint64 flake_ordinal_breaks(const FlakeOrdinalPath *path);
 extern int64 flake_ordinal_range(const FlakeOrdinalPath *path, int64 ordinal);
 
 /* The stage that the row came from. */

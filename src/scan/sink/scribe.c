@@ -1,7 +1,7 @@
 /*
  * A range's first rows are held back. If they reach half a partition, they and the rest of the
  * range are written as they come. A shorter range becomes leftovers, and so does everything from
- * the moment that rows have moved between processes.
+ * the moment that an exchange or a spilled join has mixed the rows.
  */
 #include "postgres.h"
 
@@ -35,6 +35,7 @@ struct FlakeScribe
 
 	bool leaves_all_over;
 	int64 range;
+	uint64 breaks;
 	FlakeSpool *held;	 /* or NULL */
 	uint64 written_rows; /* of the range */
 };
@@ -188,11 +189,13 @@ flake_scribe_add(FlakeScribe *scribe, const FlakeVector *columns, int count)
 	int64 key = first_key(scribe, columns);
 	const FlakePlanKind *source = flake_ordinal_source(scribe->path, key)->plan->kind;
 	int64 range = flake_ordinal_range(scribe->path, key);
+	uint64 breaks = flake_ordinal_breaks(scribe->path);
 
-	scribe->leaves_all_over |= key >= FLAKE_NO_ORDINAL || flake_rows_have_moved(scribe->path);
-	if (scribe->leaves_all_over || range != scribe->range)
+	scribe->leaves_all_over |= key >= FLAKE_NO_ORDINAL || flake_rows_are_mixed(scribe->path);
+	if (scribe->leaves_all_over || range != scribe->range || breaks != scribe->breaks)
 		end_range(scribe);
 	scribe->range = range;
+	scribe->breaks = breaks;
 
 	/* A run is as long as a partition, and stays whole unless an edge parts it. */
 	if (scribe->leaves_all_over)

@@ -88,6 +88,15 @@ SELECT * FROM run('INSERT INTO target SELECT * FROM source');
 SELECT count(*), min(rows), max(rows) FROM flake.partitions_of('target');
 EXPLAIN (COSTS OFF) SELECT id FROM target WHERE id BETWEEN 4001 AND 5000;
 
+-- An edge's slices are written as they come if a join makes them large, and still in order.
+CREATE TABLE matches USING flake AS SELECT 7 AS k, g AS v FROM generate_series(1, 1000) AS g;
+TRUNCATE target;
+SET flake.skew_handling = force;
+SELECT loaded, reordered < loaded / 2 AS mostly_as_they_came
+FROM run('INSERT INTO target SELECT id, v FROM source JOIN matches USING (k) WHERE id < 400');
+SELECT count(DISTINCT (id, k)), array_agg(id ORDER BY ctid) = array_agg(id ORDER BY id) AS in_order FROM target;
+SET flake.skew_handling = auto;
+
 -- When workers start: never for a small insert, and for a large one whatever the estimate.
 CREATE FUNCTION numbers(n int) RETURNS SETOF int LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 5
 AS $$ BEGIN RETURN QUERY SELECT generate_series(1, n); END $$;
