@@ -89,11 +89,11 @@ SELECT count(*), min(rows), max(rows) FROM flake.partitions_of('target');
 EXPLAIN (COSTS OFF) SELECT id FROM target WHERE id BETWEEN 4001 AND 5000;
 
 -- An edge's slices are written as they come if a join makes them large, and still in order.
-CREATE TABLE matches USING flake AS SELECT 7 AS k, g AS v FROM generate_series(1, 1000) AS g;
+CREATE TABLE matches USING flake AS SELECT 7 AS k, g AS v FROM generate_series(1, 300) AS g;
 TRUNCATE target;
 SET flake.skew_handling = force;
 SELECT loaded, reordered < loaded / 2 AS mostly_as_they_came
-FROM run('INSERT INTO target SELECT id, v FROM source JOIN matches USING (k) WHERE id < 400');
+FROM run('INSERT INTO target SELECT id, v FROM source JOIN matches USING (k) WHERE id < 1400');
 SELECT count(DISTINCT (id, k)), array_agg(id ORDER BY ctid) = array_agg(id ORDER BY id) AS in_order FROM target;
 SET flake.skew_handling = auto;
 
@@ -113,7 +113,7 @@ SET parallel_setup_cost = 0;
 -- The table's options limit the workers only if they say so.
 ALTER TABLE target SET (autovacuum_enabled = off);
 SELECT * FROM run('INSERT INTO target SELECT * FROM heap_source');
-SELECT * FROM load('SELECT id, v, t, n FROM source LEFT JOIN keys ON v > id WHERE id < 4000');
+SELECT loaded, as_on_heap FROM load('SELECT id, v, t, n FROM source LEFT JOIN keys ON v > id WHERE id < 4000');
 ALTER TABLE target SET (parallel_workers = 0);
 SELECT * FROM run('INSERT INTO target SELECT * FROM heap_source');
 ALTER TABLE target RESET (parallel_workers);
