@@ -61,7 +61,7 @@ CLOSE held;
 
 -- Rolling back rows that are buffered, written, or in one partition with rows that stay.
 CALL each('TRUNCATE @');
-SET flake.skew_handling = auto;
+SET flake.skew_handling = off;
 BEGIN;
 CALL each('INSERT INTO @ SELECT generate_series(1, 3)');
 SAVEPOINT buffered;
