@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "src/scan/fuse/group.h"
+#include "src/scan/parallel/exchange.h"
 
 /* What a node computes. */
 typedef struct Grouping
@@ -119,7 +120,8 @@ order_of_groups(const Plan *child, const AttrNumber *columns, int count)
 
 /*
  * The groups' order is lost if the input is sorted by something that only equals a key. Input that
- * is in order without a sort gives the first groups early.
+ * is in order without a sort gives the first groups early. Input without any order has only
+ * constant keys.
  */
 FlakeGroupOrder
 flake_group_order(const Plan *node, const AttrNumber *columns, int count, FlakeNeeds needs)
@@ -127,7 +129,7 @@ flake_group_order(const Plan *node, const AttrNumber *columns, int count, FlakeN
 	const Plan *child = outerPlan(node);
 	List *keys;
 
-	if (!needs.order || count == 0)
+	if (!needs.order || count == 0 || !flake_node_may_be_ordered(child))
 		return (FlakeGroupOrder){0};
 	keys = order_of_groups(child, columns, count);
 	if (list_length(keys) < count && list_length(keys) != sort_key_count(child))
@@ -330,7 +332,8 @@ fuse_as_planned(FlakeFuser *fuser, const Grouping *grouping, FlakeGroupJob *job,
 		if (flake_aggregate_is_presorted(aggregate) && aggregate->aggdistinct == NIL)
 			flake_forget_argument_order(aggregate);
 	}
-	job->input = flake_fuse_input(fuser, outerPlan(job->node), job->target_names, input_needs);
+	job->input = flake_plan_in_leader(
+		flake_fuse_input(fuser, outerPlan(job->node), job->target_names, input_needs));
 	plan = flake_plan_clustered_grouping(job);
 	plan->ordered = needs.order;
 	return flake_finish_grouping(fuser, plan, job->node, NIL, needs);

@@ -13,6 +13,7 @@
 
 #include "src/scan/aggregate/set_op.h"
 #include "src/scan/fuse/group.h"
+#include "src/scan/parallel/exchange.h"
 
 static Aggref *
 count_where(Expr *filter)
@@ -125,7 +126,10 @@ count_copies(FlakeFuser *fuser, SetOp *node, FlakeNeeds needs, List **sort_keys)
 	job.input = flake_fuse_input(fuser, outerPlan(node), job.target_names,
 								 (FlakeNeeds){.order = order.as_planned});
 	if (order.as_planned)
+	{
+		job.input = flake_plan_in_leader(job.input);
 		return flake_plan_clustered_grouping(&job);
+	}
 	*sort_keys = order.keys;
 	return flake_plan_grouping(fuser, &job);
 }

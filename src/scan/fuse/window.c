@@ -287,13 +287,11 @@ static FlakePlan *
 plan_leader_input(FlakeFuser *fuser, List *stack, List *columns, FlakeNeeds needs)
 {
 	const WindowAgg *node = llast(stack);
-	FlakePlan *input;
 
 	needs.order = flake_node_may_be_ordered(outerPlan(node));
 	needs.may_stop |= node->topWindow && node->runCondition != NIL && node->partNumCols == 0;
 	needs.limit = list_length(stack) == 1 ? input_limit(node, needs.limit) : NULL;
-	input = flake_fuse_input(fuser, outerPlan(node), columns, needs);
-	return input->ordered ? input : flake_plan_exchange(input, NIL, NIL);
+	return flake_plan_in_leader(flake_fuse_input(fuser, outerPlan(node), columns, needs));
 }
 
 /* For a stack without common keys. The leader's way sorts in parallel too, and can stop early. */

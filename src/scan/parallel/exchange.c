@@ -45,6 +45,12 @@ flake_plan_exchange(FlakePlan *input, List *operators, List *collations)
 	return &plan->base;
 }
 
+FlakePlan *
+flake_plan_in_leader(FlakePlan *input)
+{
+	return input->ordered ? input : flake_plan_exchange(input, NIL, NIL);
+}
+
 void
 flake_exchange_skip(FlakeStage *exchange)
 {

@@ -13,6 +13,9 @@
  */
 extern FlakePlan *flake_plan_exchange(FlakePlan *input, List *operators, List *collations);
 
+/* For a consumer that needs all rows in one process. Ordered ones are there already. */
+extern FlakePlan *flake_plan_in_leader(FlakePlan *input);
+
 /* Before it is opened, in all processes: rows stay where they are in this execution. */
 extern void flake_exchange_skip(FlakeStage *exchange);
 extern bool flake_exchange_is_skipped(const FlakeStage *exchange);

@@ -42,6 +42,11 @@ def filtered(context: Context) -> Body:
         correlation(scope.infallible()) for _ in dice.times(1, 1, 1, 1, 1, 2) if context.outer
     ]
     conditions += [condition(scope.infallible()) for _ in dice.times(0, 0, 0, 0, 0, 1, 1, 1, 2)]
+    if dice.chance(0.06):
+        # The planner leaves a constant column out of sorts. It is to be a key often.
+        pinned = dice.sample([value for value in scope.values if value.kind == "int"], 1)
+        conditions += [f"{value.sql} = {dice.below(3)}" for value in pinned]
+        scope = replace(scope, values=scope.values + pinned * len(scope.values))
     where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
     return Body(f"FROM {relation.sql}{where}", scope, relation.key)
 

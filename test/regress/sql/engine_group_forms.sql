@@ -21,6 +21,28 @@ SELECT always_same(query) FROM unnest(ARRAY[
 	'SELECT k, grouping(k), count(*) FROM @ WHERE k = 2 GROUP BY k'
 ]) query;
 
+-- PostgreSQL does not sort by keys that are constant, so nothing brings their rows together.
+-- The call gets an edge, which deals the rows out. Only a whole query streams from workers.
+CREATE FUNCTION rows_from_workers(query text, OUT rows bigint) LANGUAGE plpgsql
+SET flake.skew_handling = force SET max_parallel_workers_per_gather = 2 SET parallel_setup_cost = 0
+SET enable_hashagg = off AS $$
+BEGIN
+	EXECUTE replace(replace(query, '@', 'f'), 'k = 2', 'k = 2 AND initcap(id::text) > ''''');
+	GET DIAGNOSTICS rows = ROW_COUNT;
+END $$;
+SELECT always_same(query, true), rows_from_workers(query) FROM unnest(ARRAY[
+	'SELECT k, count(DISTINCT s), array_agg(id ORDER BY id) FROM @ WHERE k = 2 GROUP BY k',
+	'SELECT k, count(DISTINCT s) FROM @ WHERE k = 2 GROUP BY k ORDER BY k LIMIT 5',
+	'SELECT k, ok, count(DISTINCT s) FROM @ WHERE k = 2 GROUP BY k, ok ORDER BY ok',
+	'SELECT 3::text, count(DISTINCT a.s), count(*) FROM @ a RIGHT JOIN @ b ON a.id = b.k GROUP BY 1',
+	'SELECT k FROM @ WHERE k = 2 GROUP BY k',
+	'SELECT DISTINCT k FROM @ WHERE k = 2',
+	'SELECT DISTINCT ON (k) k FROM @ WHERE k = 2',
+	'SELECT k, count(*) FROM @ WHERE k = 2 GROUP BY ROLLUP (k) ORDER BY k + 0',
+	'SELECT k FROM @ WHERE k = 2 INTERSECT ALL SELECT k FROM @ WHERE k = 2 AND ok',
+	'SELECT k, count(*) OVER (PARTITION BY k), rank() OVER (ORDER BY k) FROM @ WHERE k = 2'
+]) query;
+
 -- DISTINCT aggregates.
 SELECT always_same(query) FROM unnest(ARRAY[
 	'SELECT count(DISTINCT id) FROM @',
