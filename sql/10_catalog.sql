@@ -64,21 +64,3 @@ CREATE INDEX checkpoint_catalog_index ON flake.checkpoint_catalog (store_id, xid
 
 CREATE SEQUENCE flake.id_counter MINVALUE 0;
 CREATE SEQUENCE flake.stamp_counter MINVALUE 0;
-
--- Headers hold users' values, so take back whatever ALTER DEFAULT PRIVILEGES has granted.
-DO $$
-DECLARE
-	granted record;
-BEGIN
-	FOR granted IN
-		SELECT DISTINCT c.oid::regclass AS relation, a.grantee
-		FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
-		WHERE a.grantee <> c.relowner AND c.oid = ANY ('{flake.store_catalog,
-			flake.partition_catalog, flake.commit_catalog, flake.checkpoint_catalog,
-			flake.id_counter, flake.stamp_counter}'::regclass[]::oid[])
-	LOOP
-		EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', granted.relation,
-			CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
-	END LOOP;
-END
-$$;

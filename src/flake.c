@@ -13,14 +13,17 @@
 #include "src/am/upkeep/upkeep.h"
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
+#include "src/anchor/supervision.h"
 #include "src/base/settings.h"
 #include "src/catalog/cache.h"
 #include "src/load/copy/copy.h"
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
-#include "src/skew/trace.h"
 #include "src/scan/sink/sink.h"
+#include "src/service/launcher.h"
+#include "src/service/runner.h"
+#include "src/skew/trace.h"
 #include "src/store/claims.h"
 
 PG_MODULE_MAGIC;
@@ -33,6 +36,7 @@ static void
 before_commit(void)
 {
 	flake_publish_write_buffers();
+	flake_runner_before_commit();
 	flake_anchor_check();
 	flake_publish_records();
 	flake_upkeep_publish();
@@ -46,6 +50,7 @@ end_transaction(bool aborted)
 	flake_anchor_end_transaction(aborted);
 	flake_claims_end_transaction();
 	flake_forget_locks();
+	flake_supervision_end_transaction(aborted);
 }
 
 static void
@@ -105,4 +110,5 @@ _PG_init(void)
 	flake_sink_init();
 	flake_statistics_init();
 	flake_trace_init();
+	flake_launcher_init();
 }

@@ -1,5 +1,5 @@
 /*
- * The anchors of the current transaction's statements, and the guard that checks them.
+ * The anchors of the current transaction's statements, which ride on its commit record.
  */
 #include "postgres.h"
 
@@ -10,46 +10,27 @@
 
 #include "src/anchor/anchor.h"
 #include "src/anchor/counter.h"
+#include "src/anchor/guard.h"
+#include "src/anchor/held.h"
+#include "src/anchor/instance.h"
+#include "src/anchor/stats.h"
 #include "src/base/array.h"
 #include "src/base/compat.h"
-#include "src/base/settings.h"
-#include "src/base/tables.h"
-
-#define NO_INSTANCE 0
 
 typedef struct Anchor
 {
 	uint64 statement_id;
-	uint64 owner;
+	bool is_owned;
 	CommandId command;
 	SubTransactionId subtransaction;
 } Anchor;
 
-/* Ordered by command, in TopTransactionContext. Those that name this instance are its owned set. */
+/* Ordered by command, in TopTransactionContext. */
 static Anchor *anchors;
 static int64 anchor_count;
 static int64 anchor_capacity;
 
-static uint64 instance_id = NO_INSTANCE;
-static Oid instance_counter;
 static uint64 last_finished_statement;
-
-uint64
-flake_instance_id(void)
-{
-	Oid counter = flake_own_relation_id("id_counter");
-
-	/* An extension that is created anew counts from the start. */
-	if (instance_counter != counter)
-	{
-		instance_id = flake_next_id();
-		instance_counter = counter;
-		for (int64 i = 0; i < anchor_count; i++)
-			if (anchors[i].owner != NO_INSTANCE)
-				anchors[i].owner = instance_id;
-	}
-	return instance_id;
-}
 
 /* The position of the first anchor whose command is not before "command". */
 static int64
@@ -74,13 +55,20 @@ uint64
 flake_anchor_acquire(CommandId command)
 {
 	int64 position = find_anchor(command);
-	Anchor anchor = {.command = command, .subtransaction = GetCurrentSubTransactionId()};
+	Anchor anchor = {
+		.is_owned = true, .command = command, .subtransaction = GetCurrentSubTransactionId()};
 
 	if (position < anchor_count && anchors[position].command == command)
 		return anchors[position].statement_id;
 
-	anchor.owner = flake_instance_id();
-	anchor.statement_id = flake_next_id();
+	/* All that a detached statement does is one statement. */
+	anchor.statement_id = flake_held_statement();
+	if (anchor.statement_id == 0)
+	{
+		flake_instance_id();
+		anchor.statement_id = flake_next_id();
+		flake_anchor_count(FLAKE_ACQUISITIONS, 1);
+	}
 	anchors = flake_array_grow(TopTransactionContext, anchors, anchor_count, &anchor_capacity,
 							   sizeof(Anchor));
 
@@ -103,22 +91,12 @@ flake_anchor_statements_since(CommandId command, uint64 *first, uint64 *last)
 void
 flake_anchor_check(void)
 {
-	if (flake_anchor_guard == FLAKE_GUARD_OFF)
-		return;
 	for (int64 i = 0; i < anchor_count; i++)
 	{
-		if (anchors[i].owner == instance_id)
-			continue;
-		ereport(flake_anchor_guard == FLAKE_GUARD_ENFORCE ? ERROR : WARNING,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("this connection does not own a statement that it is about to commit"),
-				 errdetail("Instance " UINT64_FORMAT
-						   " does not hold the anchor of statement " UINT64_FORMAT ".",
-						   instance_id, anchors[i].statement_id),
-				 flake_anchor_guard == FLAKE_GUARD_ENFORCE
-					 ? errhint("The transaction is rolled back. Only the owner may finish it.")
-					 : errhint("It commits anyway, because flake.anchor_guard is dry_run.")));
+		if (!anchors[i].is_owned)
+			flake_guard_reject_stranger(anchors[i].statement_id);
 	}
+	flake_held_check();
 }
 
 /* Commands and subtransactions are both numbered as they start, so the aborted ones come last. */
@@ -143,6 +121,7 @@ flake_anchor_end_transaction(bool aborted)
 	anchors = NULL;
 	anchor_count = 0;
 	anchor_capacity = 0;
+	flake_held_end_transaction(aborted);
 }
 
 FLAKE_SQL_FUNCTION(flake_last_statement_id);
@@ -169,7 +148,7 @@ flake_debug_disown_statement(PG_FUNCTION_ARGS)
 	{
 		if (anchors[i].statement_id == (uint64) PG_GETARG_INT64(0))
 		{
-			anchors[i].owner = NO_INSTANCE;
+			anchors[i].is_owned = false;
 			PG_RETURN_VOID();
 		}
 	}

@@ -5,9 +5,6 @@
 #ifndef FLAKE_ANCHOR_H
 #define FLAKE_ANCHOR_H
 
-/* This process's identity, which no other ever has in this database. */
-extern uint64 flake_instance_id(void);
-
 /* The id of the statement that runs as "command". The first call anchors it to this instance. */
 extern uint64 flake_anchor_acquire(CommandId command);
 

@@ -19,4 +19,7 @@ flake_now(void)
 	return (uint64) now.tv_sec * 1000 * FLAKE_MILLISECOND + (uint64) now.tv_nsec;
 }
 
+/* Sleeps until the latch is set, or at most this long, and then serves interrupts. */
+extern void flake_nap(int milliseconds);
+
 #endif

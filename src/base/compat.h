@@ -44,6 +44,14 @@
 #define flake_check_plan_privileges(statement) ExecCheckRTPerms((statement)->rtable, true)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define flake_may_connect(database, role)                                                          \
+	(object_aclcheck(DatabaseRelationId, database, role, ACL_CONNECT) == ACLCHECK_OK)
+#else
+#define flake_may_connect(database, role)                                                          \
+	(pg_database_aclcheck(database, role, ACL_CONNECT) == ACLCHECK_OK)
+#endif
+
 /* Storage */
 
 #if PG_VERSION_NUM >= 160000
@@ -274,9 +282,13 @@
 #if PG_VERSION_NUM >= 180000
 #define FLAKE_RUN_ONCE_PARAMETER
 #define FLAKE_RUN_ONCE_ARGUMENT
+#define flake_portal_run(portal, receiver, completion)                                             \
+	PortalRun(portal, FETCH_ALL, true, receiver, receiver, completion)
 #else
 #define FLAKE_RUN_ONCE_PARAMETER , bool run_once
 #define FLAKE_RUN_ONCE_ARGUMENT , run_once
+#define flake_portal_run(portal, receiver, completion)                                             \
+	PortalRun(portal, FETCH_ALL, true, true, receiver, receiver, completion)
 #endif
 
 #if PG_VERSION_NUM >= 180000

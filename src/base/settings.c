@@ -5,6 +5,7 @@
 
 #include <limits.h>
 
+#include "miscadmin.h"
 #include "utils/guc.h"
 
 #include "src/base/cpu.h"
@@ -14,7 +15,11 @@
 int flake_engine = FLAKE_ENGINE_AUTO;
 int flake_skew_handling = FLAKE_SKEW_AUTO;
 int flake_skew_model = FLAKE_MODEL_IDLE_TIME;
-int flake_anchor_guard = FLAKE_GUARD_ENFORCE;
+int flake_anchor_guard = FLAKE_SWITCH_ENFORCE;
+int flake_anchor_transfer = FLAKE_SWITCH_ENFORCE;
+int flake_anchor_recovery = FLAKE_SWITCH_ENFORCE;
+int flake_heartbeat_timeout_ms = 10000;
+int flake_detached_workers = -1;
 int flake_catalog_cache_kb = 128 * 1024;
 int flake_lookup_cache_kb = 256 * 1024;
 int flake_query_memory_kb = 1024 * 1024;
@@ -25,6 +30,7 @@ int flake_batch_rows = FLAKE_BATCH_ROWS;
 uint64 flake_hash_mask = PG_UINT64_MAX;
 bool flake_enable_io_uring = true;
 bool flake_allow_unpublished_writes = false;
+bool flake_is_preloaded = false;
 
 static bool enable_avx2 = true;
 static bool colliding_hashes = false;
@@ -50,10 +56,10 @@ static const struct config_enum_entry skew_models[] = {
 	{NULL, 0, false},
 };
 
-static const struct config_enum_entry guard_modes[] = {
-	{"enforce", FLAKE_GUARD_ENFORCE, false},
-	{"dry_run", FLAKE_GUARD_DRY_RUN, false},
-	{"off", FLAKE_GUARD_OFF, false},
+static const struct config_enum_entry anchor_switches[] = {
+	{"enforce", FLAKE_SWITCH_ENFORCE, false},
+	{"dry_run", FLAKE_SWITCH_DRY_RUN, false},
+	{"off", FLAKE_SWITCH_OFF, false},
 	{NULL, 0, false},
 };
 
@@ -92,9 +98,37 @@ define_skew_settings(void)
 							 GUC_EXPLAIN, NULL, NULL, NULL);
 }
 
+static void
+define_switch(const char *name, const char *description, int *variable)
+{
+	DefineCustomEnumVariable(name, description, NULL, variable, FLAKE_SWITCH_ENFORCE,
+							 anchor_switches, PGC_SUSET, 0, NULL, NULL, NULL);
+}
+
+static void
+define_anchor_settings(void)
+{
+	define_switch("flake.anchor_guard", "Sets whether only a statement's owner may commit it.",
+				  &flake_anchor_guard);
+	define_switch("flake.anchor_transfer", "Sets whether a retry moves to another instance.",
+				  &flake_anchor_transfer);
+	define_switch("flake.anchor_recovery", "Sets whether a dead instance's anchors are claimed.",
+				  &flake_anchor_recovery);
+	DefineCustomIntVariable("flake.heartbeat_timeout",
+							"Sets how long an instance may stand still before it blocks itself.",
+							NULL, &flake_heartbeat_timeout_ms, 10000, 100, 3600 * 1000, PGC_SUSET,
+							GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"flake.detached_workers",
+		"Sets the most detached statements and tasks that a database runs at once.",
+		"-1 means half of max_worker_processes.", &flake_detached_workers, -1, -1, 128, PGC_SUSET,
+		0, NULL, NULL, NULL);
+}
+
 void
 flake_settings_init(void)
 {
+	flake_is_preloaded = process_shared_preload_libraries_in_progress;
 	DefineCustomEnumVariable("flake.engine", "Sets when queries run in the vectorized engine.",
 							 NULL, &flake_engine, FLAKE_ENGINE_AUTO, engine_modes, PGC_USERSET,
 							 GUC_EXPLAIN, NULL, NULL, NULL);
@@ -125,14 +159,19 @@ flake_settings_init(void)
 							"Sets the memory in which a connection keeps blocks for index lookups.",
 							NULL, &flake_lookup_cache_kb, 256 * 1024, 0, MAX_KILOBYTES, PGC_USERSET,
 							GUC_UNIT_KB, NULL, NULL, NULL);
-	DefineCustomEnumVariable(
-		"flake.anchor_guard", "Sets whether only a statement's owner may commit it.", NULL,
-		&flake_anchor_guard, FLAKE_GUARD_ENFORCE, guard_modes, PGC_SUSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("flake.allow_unpublished_writes",
 							 "Allows writes to published flake tables, which subscribers miss.",
 							 NULL, &flake_allow_unpublished_writes, false, PGC_SUSET, 0, NULL, NULL,
 							 NULL);
+	define_anchor_settings();
 	define_skew_settings();
 	define_test_settings();
 	MarkGUCPrefixReserved("flake");
+}
+
+void
+flake_override_setting(const char *name, const char *value)
+{
+	if (GetConfigOption(name, true, false) != NULL)
+		SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
 }

@@ -12,12 +12,12 @@ typedef enum FlakeEngineMode
 	FLAKE_ENGINE_REQUIRE
 } FlakeEngineMode;
 
-typedef enum FlakeGuardMode
+typedef enum FlakeAnchorSwitch
 {
-	FLAKE_GUARD_OFF,
-	FLAKE_GUARD_DRY_RUN,
-	FLAKE_GUARD_ENFORCE
-} FlakeGuardMode;
+	FLAKE_SWITCH_OFF,
+	FLAKE_SWITCH_DRY_RUN,
+	FLAKE_SWITCH_ENFORCE
+} FlakeAnchorSwitch;
 
 typedef enum FlakeSkewHandling
 {
@@ -36,6 +36,10 @@ extern int flake_engine;
 extern int flake_skew_handling;
 extern int flake_skew_model;
 extern int flake_anchor_guard;
+extern int flake_anchor_transfer;
+extern int flake_anchor_recovery;
+extern int flake_heartbeat_timeout_ms;
+extern int flake_detached_workers; /* -1 for half of max_worker_processes */
 extern int flake_catalog_cache_kb;
 extern int flake_lookup_cache_kb;
 extern int flake_query_memory_kb;
@@ -47,6 +51,12 @@ extern uint64 flake_hash_mask; /* for the hashes of keys; 0 for tests, so that a
 extern bool flake_enable_io_uring;
 extern bool flake_allow_unpublished_writes;
 
+extern bool flake_is_preloaded;
+
 extern void flake_settings_init(void);
+
+/* For a background worker, whatever its database has set. One that this version lacks is ignored.
+ */
+extern void flake_override_setting(const char *name, const char *value);
 
 #endif

@@ -8,9 +8,11 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "src/base/tables.h"
 
@@ -56,12 +58,49 @@ flake_own_table_insert(Relation table, Datum *values, bool *nulls)
 }
 
 void
+flake_own_insert(const char *table, Datum *values, bool *nulls)
+{
+	Relation relation = flake_own_table_open(table);
+	Snapshot toast_guard = RegisterSnapshot(GetCatalogSnapshot(RelationGetRelid(relation)));
+
+	flake_own_table_insert(relation, values, nulls);
+	UnregisterSnapshot(toast_guard);
+	table_close(relation, NoLock);
+}
+
+void
 flake_own_scan_begin(FlakeOwnScan *scan, const char *table, const char *index, LOCKMODE lock,
 					 ScanKey keys, int key_count)
 {
-	Oid table_id = flake_own_relation_id(table);
-	Oid index_id = index != NULL ? flake_own_relation_id(index) : InvalidOid;
+	flake_own_scan_begin_at(scan, NULL, table, index, lock, keys, key_count);
+}
 
+void
+flake_own_scan_begin_by_id(FlakeOwnScan *scan, Snapshot snapshot, const char *table,
+						   const char *index, LOCKMODE lock, uint64 id)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_INT8EQ, UInt64GetDatum(id));
+	flake_own_scan_begin_at(scan, snapshot, table, index, lock, &key, 1);
+}
+
+static bool
+is_mvcc(Snapshot snapshot)
+{
+	return snapshot != NULL && IsMVCCSnapshot(snapshot);
+}
+
+void
+flake_own_scan_begin_at(FlakeOwnScan *scan, Snapshot snapshot, const char *table, const char *index,
+						LOCKMODE lock, ScanKey keys, int key_count)
+{
+	Oid table_id;
+	Oid index_id;
+
+	scan->snapshot = is_mvcc(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
+	table_id = flake_own_relation_id(table);
+	index_id = index != NULL ? flake_own_relation_id(index) : InvalidOid;
 	scan->table = table_open(table_id, lock);
 	scan->lock = lock;
 	scan->row = NULL;
@@ -70,7 +109,8 @@ flake_own_scan_begin(FlakeOwnScan *scan, const char *table, const char *index, L
 	scan->toast_guard = RegisterSnapshot(GetCatalogSnapshot(table_id));
 	InitDirtySnapshot(scan->dirty);
 	scan->scan =
-		systable_beginscan(scan->table, index_id, index != NULL, &scan->dirty, key_count, keys);
+		systable_beginscan(scan->table, index_id, index != NULL,
+						   snapshot != NULL ? scan->snapshot : &scan->dirty, key_count, keys);
 }
 
 bool
@@ -86,6 +126,8 @@ flake_own_scan_end(FlakeOwnScan *scan)
 {
 	systable_endscan(scan->scan);
 	UnregisterSnapshot(scan->toast_guard);
+	if (is_mvcc(scan->snapshot))
+		UnregisterSnapshot(scan->snapshot);
 	table_close(scan->table, scan->lock == AccessShareLock ? AccessShareLock : NoLock);
 }
 
@@ -111,4 +153,47 @@ flake_own_scan_delete(FlakeOwnScan *scan)
 
 	return heap_delete(scan->table, &scan->row->t_self, GetCurrentCommandId(true), InvalidSnapshot,
 					   false, &failure, false) == TM_Ok;
+}
+
+void
+flake_own_scan_update(FlakeOwnScan *scan, AttrNumber first, Datum *values, bool *nulls)
+{
+	TupleDesc descriptor = RelationGetDescr(scan->table);
+	bool *replaces = palloc(sizeof(bool) * descriptor->natts);
+	HeapTuple row;
+
+	for (int column = 0; column < descriptor->natts; column++)
+		replaces[column] = column >= first - 1;
+	row = heap_modify_tuple(scan->row, descriptor, values, nulls, replaces);
+
+	/* This transaction may have written the row. */
+	CommandCounterIncrement();
+	CatalogTupleUpdate(scan->table, &scan->row->t_self, row);
+	CommandCounterIncrement();
+	heap_freetuple(row);
+	pfree(replaces);
+}
+
+TimestampTz
+flake_own_purge(const char *table, const char *index, AttrNumber column, TimestampTz limit,
+				int most)
+{
+	TimestampTz earliest = DT_NOEND;
+	FlakeOwnScan scan;
+	ScanKeyData key;
+
+	ScanKeyInit(&key, column, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT,
+				TimestampTzGetDatum(DT_NOBEGIN));
+	flake_own_scan_begin_at(&scan, SnapshotSelf, table, index, RowExclusiveLock, &key, 1);
+	while (earliest == DT_NOEND && flake_own_scan_next(&scan))
+	{
+		TimestampTz time = DatumGetTimestampTz(flake_own_scan_value(&scan, column, NULL));
+
+		if (time >= limit || most-- == 0)
+			earliest = time;
+		else
+			flake_own_scan_delete(&scan);
+	}
+	flake_own_scan_end(&scan);
+	return earliest;
 }

@@ -6,6 +6,7 @@
 #define FLAKE_TABLES_H
 
 #include "access/genam.h"
+#include "datatype/timestamp.h"
 #include "utils/snapshot.h"
 
 /* The schema that holds the extension, or InvalidOid if this database does not have it. */
@@ -16,6 +17,7 @@ extern Oid flake_own_relation_id(const char *name);
 /* Opens one for writing. Close it with NoLock. */
 extern Relation flake_own_table_open(const char *name);
 extern void flake_own_table_insert(Relation table, Datum *values, bool *nulls);
+extern void flake_own_insert(const char *table, Datum *values, bool *nulls);
 
 /* Returns the rows that are committed, this transaction's, or being written by another one. */
 typedef struct FlakeOwnScan
@@ -24,6 +26,7 @@ typedef struct FlakeOwnScan
 	SysScanDesc scan;
 	SnapshotData dirty;
 	Snapshot toast_guard;
+	Snapshot snapshot; /* NULL for the dirty one */
 	LOCKMODE lock;
 	HeapTuple row;
 } FlakeOwnScan;
@@ -31,6 +34,19 @@ typedef struct FlakeOwnScan
 /* Without an index, reads the whole table. Keys name columns of the table. */
 extern void flake_own_scan_begin(FlakeOwnScan *scan, const char *table, const char *index,
 								 LOCKMODE lock, ScanKey keys, int key_count);
+
+/*
+ * For tables whose rows are updated. SnapshotSelf is right under a lock that keeps updaters out.
+ * Otherwise it takes GetLatestSnapshot(), which does take predicate locks. Rows come in the index's
+ * order.
+ */
+extern void flake_own_scan_begin_at(FlakeOwnScan *scan, Snapshot snapshot, const char *table,
+									const char *index, LOCKMODE lock, ScanKey keys, int key_count);
+
+/* The same, for the rows that have this bigint in their first column. */
+extern void flake_own_scan_begin_by_id(FlakeOwnScan *scan, Snapshot snapshot, const char *table,
+									   const char *index, LOCKMODE lock, uint64 id);
+
 extern bool flake_own_scan_next(FlakeOwnScan *scan);
 extern void flake_own_scan_end(FlakeOwnScan *scan);
 
@@ -39,5 +55,15 @@ extern Datum flake_own_scan_value(FlakeOwnScan *scan, AttrNumber column, bool *i
 
 /* Deletes the current row. Never waits: returns false if another transaction got there first. */
 extern bool flake_own_scan_delete(FlakeOwnScan *scan);
+
+/* Replaces the columns from "first" on. The arrays have an element for every column. */
+extern void flake_own_scan_update(FlakeOwnScan *scan, AttrNumber first, Datum *values, bool *nulls);
+
+/*
+ * Deletes up to "most" rows whose time, which the index begins with, is before "limit". Returns the
+ * earliest time that is left, or DT_NOEND.
+ */
+extern TimestampTz flake_own_purge(const char *table, const char *index, AttrNumber column,
+								   TimestampTz limit, int most);
 
 #endif

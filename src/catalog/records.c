@@ -14,7 +14,7 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
-#include "src/anchor/anchor.h"
+#include "src/anchor/instance.h"
 #include "src/base/compat.h"
 #include "src/catalog/cache.h"
 #include "src/catalog/records.h"

@@ -15,6 +15,7 @@
 #include "src/am/upkeep/checkpoint.h"
 #include "src/am/upkeep/rounds.h"
 #include "src/am/upkeep/sweep.h"
+#include "src/base/clock.h"
 #include "src/base/tables.h"
 
 /* So that it ends even if others make work as fast as we do it. */

@@ -4,16 +4,15 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/wait_event.h"
 
 #include "src/am/upkeep/settle.h"
 #include "src/base/array.h"
+#include "src/base/clock.h"
 #include "src/catalog/commits.h"
 #include "src/store/space.h"
 
@@ -273,15 +272,6 @@ flake_purge(Relation relation)
 	for (int64 i = 0; i < checkpoints.count && checkpoints.items[i].stamp < superseded.stamp; i++)
 		unlist_checkpoint(relation, &checkpoints.items[i]);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
-}
-
-void
-flake_nap(int milliseconds)
-{
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
-					 PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
 }
 
 BlockNumber

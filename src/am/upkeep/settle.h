@@ -41,7 +41,4 @@ extern void flake_purge(Relation relation);
  */
 extern BlockNumber flake_give_back_tail(Relation relation, BlockNumber least_pages);
 
-/* Sleeps for some milliseconds, and can be cancelled. */
-extern void flake_nap(int milliseconds);
-
 #endif

@@ -1,5 +1,6 @@
 /*
- * Starting a worker, and its life. It connects as the bootstrap superuser and runs no SQL.
+ * Starting a worker, and its life. It connects as the bootstrap superuser, runs no SQL, and holds
+ * an anchor while it works on the table.
  */
 #include "postgres.h"
 
@@ -28,6 +29,8 @@
 #include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/trigger.h"
 #include "src/am/upkeep/worker.h"
+#include "src/anchor/recovery.h"
+#include "src/anchor/supervision.h"
 #include "src/base/settings.h"
 #include "src/base/tables.h"
 
@@ -41,6 +44,7 @@ typedef struct Task
 	Oid relation_id;
 	FlakePolicy policy;
 	bool is_courteous;
+	bool is_retry;
 
 	/* Only if VACUUM started it. */
 	PGPROC *leader;
@@ -64,16 +68,9 @@ extern PGDLLEXPORT void flake_upkeep_main(Datum argument);
 static bool
 register_worker(const Task *task, BackgroundWorkerHandle **handle)
 {
-	BackgroundWorker worker = {.bgw_name = "flake upkeep",
-							   .bgw_type = "flake upkeep",
-							   .bgw_flags =
-								   BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
-							   .bgw_restart_time = BGW_NEVER_RESTART,
-							   .bgw_library_name = "flake",
-							   .bgw_function_name = "flake_upkeep_main",
-							   .bgw_notify_pid = task->leader_pid};
+	BackgroundWorker worker = flake_describe_worker("flake upkeep", "flake_upkeep_main");
 
+	worker.bgw_notify_pid = task->leader_pid;
 	memcpy(worker.bgw_extra, task, sizeof(Task));
 	return !IsBinaryUpgrade && RegisterDynamicBackgroundWorker(&worker, handle);
 }
@@ -82,6 +79,15 @@ void
 flake_worker_start(Oid relation_id, FlakePolicy policy)
 {
 	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true}, NULL);
+}
+
+void
+flake_worker_retry(Oid relation_id)
+{
+	FlakePolicy policy = {.thorough = true, .bounded = true};
+
+	register_worker(
+		&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true, .is_retry = true}, NULL);
 }
 
 /* Its locks do not conflict with ours, so it must be gone before we do anything else. */
@@ -110,8 +116,9 @@ bool
 flake_worker_run(Relation relation, FlakePolicy policy, FlakeTally *tally)
 {
 	dsm_segment *segment = dsm_create(sizeof(Outcome), DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	Task task = {MyDatabaseId, RelationGetRelid(relation), policy, flake_is_autovacuum(), MyProc,
-				 MyProcPid,	   flake_partition_rows};
+	Task task = {MyDatabaseId,			RelationGetRelid(relation), policy,
+				 flake_is_autovacuum(), .leader = MyProc,			MyProcPid,
+				 flake_partition_rows};
 	BackgroundWorkerHandle *handle;
 	Outcome outcome = {0};
 	bool is_started;
@@ -139,26 +146,19 @@ flake_worker_run(Relation relation, FlakePolicy policy, FlakeTally *tally)
 	return is_started;
 }
 
-static void
-override_setting(const char *name, const char *value)
-{
-	if (GetConfigOption(name, true, false) != NULL)
-		SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
-}
-
 /* Losing a commit of ours in a crash loses nothing: what depends on it follows it in the WAL. */
 static void
 override_settings(const Task *task)
 {
-	override_setting("search_path", "");
-	override_setting("synchronous_commit", "off");
-	override_setting("default_transaction_isolation", "read committed");
-	override_setting("default_transaction_read_only", "off");
-	override_setting("lock_timeout", "0");
-	override_setting("transaction_timeout", "0");
-	override_setting("zero_damaged_pages", "off");
+	flake_override_setting("search_path", "");
+	flake_override_setting("synchronous_commit", "off");
+	flake_override_setting("default_transaction_isolation", "read committed");
+	flake_override_setting("default_transaction_read_only", "off");
+	flake_override_setting("lock_timeout", "0");
+	flake_override_setting("transaction_timeout", "0");
+	flake_override_setting("zero_damaged_pages", "off");
 	if (task->leader != NULL)
-		override_setting("flake.partition_rows", psprintf("%d", task->partition_rows));
+		flake_override_setting("flake.partition_rows", psprintf("%d", task->partition_rows));
 }
 
 /* For the session. False if somebody is in the way. */
@@ -189,8 +189,10 @@ begin_task(Task *task)
 		AcceptInvalidationMessages();
 		relation = flake_open_for_upkeep(task->relation_id);
 	}
-	if (relation != NULL)
+	if (relation != NULL && (!task->is_retry || flake_upkeep_is_automatic(relation)))
 	{
+		flake_recovery_look_for_orphans();
+		flake_held_acquire(FLAKE_WORK_COMPACTION, task->relation_id, task->is_retry);
 		pgstat_report_activity(STATE_RUNNING,
 							   psprintf("flake upkeep: %s.%s",
 										get_namespace_name(RelationGetNamespace(relation)),
@@ -199,10 +201,21 @@ begin_task(Task *task)
 			task->policy.may_move = flake_may_truncate(relation);
 		if (!task->policy.only_to_shrink)
 			flake_upkeep_note_start(flake_store_id(relation));
-		relation_close(relation, NoLock);
 	}
+	if (relation != NULL)
+		relation_close(relation, NoLock);
 	CommitTransactionCommand();
-	return relation != NULL;
+	return flake_held_is_owned();
+}
+
+static void
+release_anchor(void)
+{
+	if (!flake_held_is_owned())
+		return;
+	StartTransactionCommand();
+	flake_held_release();
+	CommitTransactionCommand();
 }
 
 /* As for a lazy VACUUM, so that a long sweep holds back no horizon. It ends with the transaction.
@@ -287,6 +300,7 @@ run_task(Task *task, FlakeTally *tally)
 	flake_run_rounds(task->relation_id, task->policy, tally);
 	if (task->leader == NULL)
 		sweep_if_due(task->relation_id);
+	release_anchor();
 	if (tally->purged_rows >= LEAST_PURGED_ROWS)
 		vacuum_catalog(task, tally->purged_rows);
 }
@@ -360,4 +374,10 @@ flake_upkeep_main(Datum argument)
 	}
 	PG_END_TRY();
 	outcome->has_ended = true;
+
+	/* Whoever it has given way to need not wait for this. */
+	release_locks(0, 0);
+	QueryCancelPending = false;
+	RESUME_INTERRUPTS();
+	release_anchor();
 }

@@ -1,3 +1,5 @@
+-- This comes after all of the catalog, which can be created only while the method does not exist.
+
 
 CREATE FUNCTION flake.handler(internal) RETURNS table_am_handler
 LANGUAGE c AS 'MODULE_PATHNAME', 'flake_handler';

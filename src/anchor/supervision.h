@@ -1,0 +1,48 @@
+/*
+ * Who needs a supervisor, and when. A database has at most one, and only while there is work.
+ * Anybody can start it. With preloading, the launcher also does so when something falls due.
+ */
+#ifndef FLAKE_SUPERVISION_H
+#define FLAKE_SUPERVISION_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "postmaster/bgworker.h"
+
+/* The time that all background work goes by. Tests can set it. */
+extern TimestampTz flake_service_now(void);
+
+/* For a worker of this library that connects to a database and is not restarted. */
+extern BackgroundWorker flake_describe_worker(const char *type, const char *function);
+
+/* After this, waking cannot fail. */
+extern void flake_supervision_attach(void);
+
+/* Has this database's supervisor make a round. Never waits. */
+extern void flake_supervision_wake(void);
+extern void flake_supervision_wake_at_commit(void);
+extern void flake_supervision_end_transaction(bool aborted);
+
+/* For a supervisor, before it connects. False if the database has one. */
+extern bool flake_supervision_take_post(Oid database_id);
+
+/* Whatever it is woken for from now on needs another round. */
+extern void flake_supervision_begin_round(void);
+
+/* It exits, to be started again at "due_at". False if it was woken, unless it "must". */
+extern bool flake_supervision_leave_post(TimestampTz due_at, bool must);
+
+/* For the launcher: its latch is set when any time changes. */
+extern void flake_supervision_become_launcher(void);
+
+/* The databases that are due, and when the next one is, or DT_NOEND. */
+extern List *flake_supervision_due(TimestampTz *next);
+
+/* False if there was no room for it among the posts or the workers. */
+extern bool flake_supervision_start(Oid database_id);
+extern void flake_supervision_forget(Oid database_id);
+
+/* Has a database been lost track of, since the last call, because too many were waiting? */
+extern bool flake_supervision_has_overflowed(void);
+
+#endif
