@@ -11,6 +11,7 @@
 #include "src/service/result.h"
 #include "src/service/retention.h"
 #include "src/service/statement.h"
+#include "src/service/task/run.h"
 
 /* Of each table in one go, so that other duties do not wait long. */
 #define MOST_ROWS 1000
@@ -26,6 +27,7 @@ static const Retention retentions[] = {
 	{flake_result_purge, FLAKE_RESULT_HOURS + 1},
 	{flake_statement_purge, FLAKE_STATEMENT_DAYS *HOURS_PER_DAY},
 	{flake_history_purge, FLAKE_STATEMENT_DAYS *HOURS_PER_DAY},
+	{flake_attempt_purge, FLAKE_STATEMENT_DAYS *HOURS_PER_DAY},
 	{flake_recovery_purge, FLAKE_STATEMENT_DAYS *HOURS_PER_DAY},
 };
 

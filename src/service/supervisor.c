@@ -10,6 +10,7 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "port/atomics.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -24,18 +25,22 @@
 #include "src/anchor/supervision.h"
 #include "src/base/clock.h"
 #include "src/base/settings.h"
+#include "src/base/shared.h"
 #include "src/base/tables.h"
 #include "src/service/dispatch.h"
 #include "src/service/history.h"
 #include "src/service/retention.h"
 #include "src/service/supervisor.h"
+#include "src/service/task/scheduler.h"
 
-/* It stays for what is due within this time, and for as long after a round that it was woken for.
- */
+/* It stays for what is due within this time, and for as long after it was last woken. */
 #define LINGER_MS 2500
 
 /* How often it looks whether it is in the way. */
 #define COURTESY_MS 200
+
+/* How long it keeps its own worker while it finds none for a runner: up to three times this. */
+#define STARVED_MS (2 * COURTESY_MS)
 
 #define AFTER_ERROR_MS 1000
 
@@ -46,11 +51,17 @@ typedef TimestampTz (*Duty)(void);
 
 extern PGDLLEXPORT void flake_supervisor_main(Datum argument);
 
-/* Without preloading, it stays for as long as one of these wants another round. */
-static const Duty duties[] = {flake_dispatch, flake_history_flush};
+/*
+ * Without preloading, it stays for as long as one of these wants another round. Tasks come first,
+ * so that what they submit starts in the same round, and what they stop does not.
+ */
+static const Duty duties[] = {flake_schedule_tasks, flake_dispatch, flake_history_flush};
 
 static MemoryContext round_context;
 static bool is_open;
+
+/* Shared: when the supervisor of any database last found no worker, by flake_now(). */
+static pg_atomic_uint64 *starved_at;
 
 static void
 begin_transaction(void)
@@ -82,6 +93,26 @@ recover_from_error(void)
 	FlushErrorState();
 	AbortOutOfAnyTransaction();
 	RESUME_INTERRUPTS();
+}
+
+bool
+flake_supervisor_try(void (*step)(const void *argument), const void *argument)
+{
+	volatile bool has_succeeded = true;
+
+	PG_TRY();
+	{
+		step(argument);
+		CommitTransactionCommand();
+	}
+	PG_CATCH();
+	{
+		recover_from_error();
+		has_succeeded = false;
+	}
+	PG_END_TRY();
+	begin_transaction();
+	return has_succeeded;
 }
 
 static TimestampTz
@@ -124,6 +155,14 @@ look_at_database(void)
 	return DT_NOEND;
 }
 
+/* The transaction that connects still has the lock that keeps DROP DATABASE from seeing us. */
+static void
+look_while_connecting(XactEvent event, void *argument)
+{
+	if (event == XACT_EVENT_PRE_COMMIT)
+		look_at_database();
+}
+
 static TimestampTz
 make_round(void)
 {
@@ -138,6 +177,12 @@ make_round(void)
 		next = Min(next, wanted);
 	}
 	return next;
+}
+
+static int
+random_between(int least, int most)
+{
+	return (int) pg_prng_uint64_range(&pg_global_prng_state, least, most);
 }
 
 /* A session's lock, since that needs no transaction. */
@@ -165,24 +210,35 @@ is_in_the_way(void)
 	return true;
 }
 
-/* It may itself have the last worker that a runner could get, as may those of other databases. */
+/*
+ * It may itself have the last worker that a runner could get, as may those of other databases. They
+ * give up at different times, so that one that stays gets the worker.
+ */
 static bool
-should_make_room(uint64 *starved_since)
+should_make_room(uint64 *gives_up_at)
 {
+	if (flake_dispatch_is_starved())
+		pg_atomic_write_u64(starved_at, flake_now());
 	if (!flake_dispatch_is_starved() || flake_dispatch_has_runners())
-		*starved_since = 0;
-	else if (*starved_since == 0)
-		*starved_since = flake_now();
-	return flake_is_preloaded && *starved_since != 0 &&
-		   flake_now() > *starved_since + LINGER_MS * FLAKE_MILLISECOND;
+		*gives_up_at = 0;
+	else if (*gives_up_at == 0)
+		*gives_up_at = flake_now() + FLAKE_MILLISECOND * random_between(STARVED_MS, 3 * STARVED_MS);
+	return flake_is_preloaded && *gives_up_at != 0 && flake_now() > *gives_up_at;
 }
 
-/* Without a launcher, the next supervisor is asked for at once, and waits for the database's lock.
- */
+/* Then waiting for its next round would keep a worker from another database's statement. */
+static bool
+is_idle_while_workers_are_short(void)
+{
+	return !flake_dispatch_has_runners() && !flake_dispatch_is_starved() &&
+		   flake_now() < pg_atomic_read_u64(starved_at) + STARVED_MS * FLAKE_MILLISECOND;
+}
+
+/* Without a launcher, the next one is asked for at once, and waits for the database's lock. */
 static void
 step_aside(void)
 {
-	int milliseconds = (int) pg_prng_uint64_range(&pg_global_prng_state, 500, 1500);
+	int milliseconds = random_between(500, 1500);
 
 	flake_supervision_leave_post(TimestampTzPlusMilliseconds(flake_service_now(), milliseconds),
 								 true);
@@ -219,15 +275,16 @@ serve(void)
 {
 	TimestampTz next_round = DT_NOBEGIN;
 	TimestampTz next_purge = DT_NOBEGIN;
-	uint64 stays_until = 0;
-	uint64 starved_since = 0;
+	uint64 woken_at = 0;
+	uint64 gives_up_at = 0;
 
 	for (bool is_woken = false;; is_woken = sleep_until(next_round))
 	{
 		TimestampTz now = flake_service_now();
+		int linger_ms;
 		bool has_work;
 
-		if (is_in_the_way() || should_make_room(&starved_since))
+		if (is_in_the_way() || should_make_room(&gives_up_at))
 		{
 			step_aside();
 			return;
@@ -241,12 +298,13 @@ serve(void)
 		}
 		pgstat_report_stat(false);
 
+		linger_ms = is_idle_while_workers_are_short() ? 0 : LINGER_MS;
 		has_work = flake_is_preloaded
-					   ? Min(next_round, next_purge) < TimestampTzPlusMilliseconds(now, LINGER_MS)
+					   ? Min(next_round, next_purge) < TimestampTzPlusMilliseconds(now, linger_ms)
 					   : next_round != DT_NOEND;
 		if (is_woken)
-			stays_until = flake_now() + LINGER_MS * FLAKE_MILLISECOND;
-		if (has_work || flake_now() < stays_until)
+			woken_at = flake_now();
+		if (has_work || flake_now() < woken_at + linger_ms * FLAKE_MILLISECOND)
 			continue;
 
 		/* The last purge knew nothing of what has been written since. */
@@ -255,6 +313,12 @@ serve(void)
 			return;
 		next_round = DT_NOBEGIN;
 	}
+}
+
+static void
+initialize_starved_at(void *place)
+{
+	pg_atomic_init_u64(place, 0);
 }
 
 void
@@ -272,10 +336,14 @@ flake_supervisor_main(Datum argument)
 	BackgroundWorkerUnblockSignals();
 	if (!flake_supervision_take_post(DatumGetObjectId(argument)))
 		return;
+	RegisterXactCallback(look_while_connecting, NULL);
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(argument), InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
+	UnregisterXactCallback(look_while_connecting, NULL);
 	for (size_t index = 0; index < lengthof(settings); index++)
 		flake_override_setting(settings[index][0], settings[index][1]);
 	round_context = AllocSetContextCreate(TopMemoryContext, "flake round", ALLOCSET_DEFAULT_SIZES);
+	starved_at =
+		flake_shared_struct("flake starvation", sizeof(*starved_at), initialize_starved_at);
 	serve();
 }

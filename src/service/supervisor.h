@@ -12,6 +12,9 @@
 /* For a duty: commits, and starts another transaction. */
 extern void flake_supervisor_commit(void);
 
+/* For a duty that has written nothing yet: commits the step, or else rolls it back and goes on. */
+extern bool flake_supervisor_try(void (*step)(const void *argument), const void *argument);
+
 /* False while the database allows no connections. */
 extern bool flake_supervisor_database_is_open(void);
 
