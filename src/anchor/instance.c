@@ -84,22 +84,25 @@ the_board(void)
 }
 
 static bool
-is_silent(Seat *seat)
+is_silent(Seat *seat, uint64 now)
 {
 	uint64 last_beat = pg_atomic_read_u64(&seat->last_beat);
 
-	return last_beat == MISSED || flake_now() > last_beat + seat->timeout_ms * FLAKE_MILLISECOND;
+	return last_beat == MISSED || now > last_beat + seat->timeout_ms * FLAKE_MILLISECOND;
 }
 
 /* In a signal handler. A miss is for good, so the statement need not run on to its commit. */
 static void
 beat(void)
 {
+	/* Read once, or a stop in between would pass unnoticed. */
+	uint64 now = flake_now();
+
 	if (own_seat == NULL || pg_atomic_read_u64(&own_seat->last_beat) == MISSED)
 		return;
-	if (!is_silent(own_seat))
+	if (!is_silent(own_seat, now))
 	{
-		pg_atomic_write_u64(&own_seat->last_beat, flake_now());
+		pg_atomic_write_u64(&own_seat->last_beat, now);
 		return;
 	}
 	pg_atomic_write_u64(&own_seat->last_beat, MISSED);
@@ -170,7 +173,7 @@ flake_instance_join(uint64 id)
 bool
 flake_instance_has_missed_heartbeats(void)
 {
-	return own_seat != NULL && is_silent(own_seat);
+	return own_seat != NULL && is_silent(own_seat, flake_now());
 }
 
 /* False if it is free, or another database's. */
@@ -185,17 +188,17 @@ copy_seat(int number, Seat *copy)
 	return copy->pid != 0 && copy->database_id == MyDatabaseId;
 }
 
-int
-flake_instance_pid(uint64 id)
+bool
+flake_instance_is_on_board(uint64 id, int pid)
 {
 	Seat seat;
 
 	for (int number = 0; number < SEATS; number++)
 	{
-		if (copy_seat(number, &seat) && seat.instance_id == id)
-			return seat.pid;
+		if (copy_seat(number, &seat) && seat.instance_id == id && seat.pid == pid)
+			return true;
 	}
-	return 0;
+	return false;
 }
 
 FLAKE_SQL_FUNCTION(flake_living_instances);
@@ -214,7 +217,7 @@ flake_living_instances(PG_FUNCTION_ARGS)
 			uint64 last_beat = pg_atomic_read_u64(&seat.last_beat);
 			int64 age = (int64) ((flake_now() - last_beat) / FLAKE_MICROSECOND);
 			Datum values[] = {UInt64GetDatum(seat.instance_id), Int32GetDatum(seat.pid),
-							  BoolGetDatum(is_silent(&seat)),
+							  BoolGetDatum(is_silent(&seat, flake_now())),
 							  TimestampTzGetDatum(GetCurrentTimestamp() - age)};
 			bool nulls[] = {false, false, false, last_beat == MISSED};
 

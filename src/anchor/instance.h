@@ -20,7 +20,7 @@ extern void flake_instance_join(uint64 id);
 /* Has this instance ever stood still for longer than flake.heartbeat_timeout? */
 extern bool flake_instance_has_missed_heartbeats(void);
 
-/* The process of an instance of this database, or 0 if it is not on the board. */
-extern int flake_instance_pid(uint64 id);
+/* The id alone would not do: a process that has failed to confirm it may not have left yet. */
+extern bool flake_instance_is_on_board(uint64 id, int pid);
 
 #endif

@@ -20,7 +20,7 @@
 bool
 flake_recovery_owner_is_gone(const FlakeHeld *anchor)
 {
-	return anchor->pid != 0 && flake_instance_pid(anchor->instance_id) != anchor->pid;
+	return anchor->pid != 0 && !flake_instance_is_on_board(anchor->instance_id, anchor->pid);
 }
 
 void
