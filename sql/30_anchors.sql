@@ -63,8 +63,9 @@ COMMENT ON VIEW flake.instances IS 'the background workers that hold anchors, an
 CREATE VIEW flake.anchors AS
 SELECT a.statement_id, (ARRAY['detached', 'task', 'compaction'])[a.work] AS kind, a.instance_id,
 	nullif(a.pid, 0) AS pid,
-	CASE WHEN a.pid = 0 THEN 'waiting' WHEN i.pid IS NULL THEN 'orphaned'
-		WHEN i.is_silent THEN 'blocked' ELSE 'held' END AS state,
+	CASE WHEN a.pid = 0 THEN 'waiting'
+		WHEN pg_catalog.pg_is_in_recovery() THEN 'held' -- only the primary knows more
+		WHEN i.pid IS NULL THEN 'orphaned' WHEN i.is_silent THEN 'blocked' ELSE 'held' END AS state,
 	a.since, a.moves AS transfers, nullif(a.relation, 0)::regclass AS relation
 FROM flake.anchor_catalog a LEFT JOIN flake.living_instances() i USING (instance_id, pid);
 COMMENT ON VIEW flake.anchors IS 'which instance may finalize each piece of background work';

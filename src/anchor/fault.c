@@ -47,6 +47,7 @@ static const char *const step_names[FLAKE_STEPS] = {
 	[FLAKE_STEP_DEATH_RECORDED] = "death_recorded",
 	[FLAKE_STEP_CLAIMING] = "claiming",
 	[FLAKE_STEP_CLAIMED] = "claimed",
+	[FLAKE_STEP_COMPACTING] = "compacting",
 };
 
 static void

@@ -27,6 +27,9 @@ typedef enum FlakeStep
 	FLAKE_STEP_CLAIMING,
 	FLAKE_STEP_CLAIMED,
 
+	/* An upkeep worker that has acquired its anchor */
+	FLAKE_STEP_COMPACTING,
+
 	FLAKE_STEPS
 } FlakeStep;
 

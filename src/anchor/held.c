@@ -12,6 +12,7 @@
 #include "storage/lock.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "src/anchor/counter.h"
@@ -50,6 +51,9 @@ typedef struct Holding
 static Holding holding;
 static Holding after_commit;
 static Holding after_abort;
+
+/* Where a worker's anchor is. An extension that is created anew gives out the same ids again. */
+static Oid own_table_id;
 
 static bool
 lock_statement(uint64 statement_id, bool only_if_free)
@@ -121,11 +125,11 @@ write_row(const FlakeHeld *anchor)
 	flake_own_scan_end(&scan);
 }
 
-bool
-flake_held_read(uint64 statement_id, FlakeHeld *anchor)
+static bool
+read_row(uint64 statement_id, Snapshot snapshot, FlakeHeld *anchor)
 {
 	FlakeOwnScan scan;
-	bool is_found = find_row(&scan, SnapshotSelf, AccessShareLock, statement_id);
+	bool is_found = find_row(&scan, snapshot, AccessShareLock, statement_id);
 
 	if (is_found)
 		*anchor = current_row(&scan);
@@ -134,13 +138,21 @@ flake_held_read(uint64 statement_id, FlakeHeld *anchor)
 }
 
 bool
+flake_held_read(uint64 statement_id, FlakeHeld *anchor)
+{
+	return read_row(statement_id, SnapshotSelf, anchor);
+}
+
+bool
+flake_held_peek(uint64 statement_id, FlakeHeld *anchor)
+{
+	return read_row(statement_id, GetLatestSnapshot(), anchor);
+}
+
+bool
 flake_held_exists(uint64 statement_id)
 {
-	FlakeOwnScan scan;
-	bool is_found = find_row(&scan, GetLatestSnapshot(), AccessShareLock, statement_id);
-
-	flake_own_scan_end(&scan);
-	return is_found;
+	return flake_held_peek(statement_id, &(FlakeHeld){0});
 }
 
 static bool
@@ -211,6 +223,7 @@ static void
 become_owner(FlakeHeld *anchor, uint64 instance_id)
 {
 	flake_instance_join(instance_id);
+	own_table_id = flake_own_relation_id(TABLE);
 	anchor->instance_id = instance_id;
 	anchor->pid = MyProcPid;
 	anchor->since = flake_service_now();
@@ -309,12 +322,23 @@ flake_held_is_owned(void)
 	return holding.is_owned;
 }
 
+bool
+flake_held_table_exists(void)
+{
+	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(own_table_id));
+}
+
 void
 flake_held_check(void)
 {
 	/* All that an exiting process commits is the removal of its temporary tables. */
 	if (holding.statement_id == 0 || proc_exit_inprogress)
 		return;
+	if (OidIsValid(own_table_id) && !flake_held_table_exists())
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("extension \"flake\" was dropped while statement " UINT64_FORMAT " ran",
+						holding.statement_id)));
 	if (!holding.is_owned)
 		flake_guard_reject_stranger(holding.statement_id);
 	else if (flake_instance_has_missed_heartbeats())

@@ -47,6 +47,7 @@ extern bool flake_held_try_lock(uint64 statement_id);
 extern bool flake_held_read(uint64 statement_id, FlakeHeld *anchor);
 
 /* Without it. */
+extern bool flake_held_peek(uint64 statement_id, FlakeHeld *anchor);
 extern bool flake_held_exists(uint64 statement_id);
 
 /*
@@ -80,6 +81,9 @@ extern void flake_held_release(void);
 /* The statement that this instance commits for, even if it has handed it on; or 0. */
 extern uint64 flake_held_statement(void);
 extern bool flake_held_is_owned(void);
+
+/* For a worker that has gained an anchor: false once the extension has been dropped. */
+extern bool flake_held_table_exists(void);
 
 /* The guard's part for that statement. */
 extern void flake_held_check(void);

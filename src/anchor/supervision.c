@@ -30,6 +30,7 @@ typedef struct Post
 {
 	Oid database_id; /* InvalidOid if it is free */
 	bool is_woken;
+	bool is_starved; /* its supervisor has work, and no worker for any of it */
 	Latch *supervisor;
 	uint64 asked_at; /* by flake_now(); 0 if none is starting */
 	TimestampTz due_at;
@@ -156,6 +157,13 @@ flake_supervision_start(Oid database_id)
 		worker.bgw_main_arg = ObjectIdGetDatum(database_id);
 		has_room = RegisterDynamicBackgroundWorker(&worker, NULL);
 	}
+	if (must_start && !has_room)
+	{
+		SpinLockAcquire(&shared->lock);
+		if (post->asked_at == now)
+			post->asked_at = 0;
+		SpinLockRelease(&shared->lock);
+	}
 	wake_launcher();
 	return has_room;
 }
@@ -241,6 +249,53 @@ flake_supervision_begin_round(void)
 	own_post->is_woken = false;
 	SpinLockRelease(&shared->lock);
 	has_made_round = true;
+}
+
+/* Under the lock. */
+static bool
+is_any_starved(void)
+{
+	for (const Post *post = shared->posts; post < shared->posts + POSTS; post++)
+	{
+		if (post->supervisor != NULL && post->is_starved)
+			return true;
+	}
+	return false;
+}
+
+bool
+flake_supervision_give_way(bool is_starved)
+{
+	SpinLockAcquire(&shared->lock);
+	own_post->is_starved = false;
+	if (is_starved && is_any_starved())
+	{
+		own_post->supervisor = NULL;
+		own_post->due_at = DT_NOBEGIN;
+		own_post = NULL;
+	}
+	else
+		own_post->is_starved = is_starved;
+	SpinLockRelease(&shared->lock);
+	return own_post == NULL;
+}
+
+bool
+flake_supervision_start_others(void)
+{
+	TimestampTz next;
+	ListCell *cell;
+	bool must_wait;
+
+	/* That one needs the next free worker, and will then do this. */
+	SpinLockAcquire(&shared->lock);
+	must_wait = is_any_starved();
+	SpinLockRelease(&shared->lock);
+	if (must_wait)
+		return false;
+	foreach(cell, flake_supervision_due(&next))
+		flake_supervision_start(lfirst_oid(cell));
+	return next != DT_NOEND;
 }
 
 /* The launcher's side */

@@ -32,6 +32,14 @@ extern void flake_supervision_begin_round(void);
 /* It exits, to be started again at "due_at". False if it was woken, unless it "must". */
 extern bool flake_supervision_leave_post(TimestampTz due_at, bool must);
 
+/*
+ * Without a launcher, supervisors stand in for it. Of two that can get no worker, one leaves its
+ * post, and must exit: that is when the first of these is true. The second starts those that have
+ * left or found no worker. While it is true, the caller must stay.
+ */
+extern bool flake_supervision_give_way(bool is_starved);
+extern bool flake_supervision_start_others(void);
+
 /* For the launcher: its latch is set when any time changes. */
 extern void flake_supervision_become_launcher(void);
 

@@ -18,7 +18,6 @@
 #include "src/anchor/supervision.h"
 #include "src/base/clock.h"
 #include "src/base/compat.h"
-#include "src/base/settings.h"
 #include "src/service/command.h"
 #include "src/service/result.h"
 
@@ -138,8 +137,8 @@ flake_wait(PG_FUNCTION_ARGS)
 		else if (PG_ARGISNULL(1))
 			refuse_endless_wait(&statement);
 
-		/* There is no launcher to do so after a restart. */
-		if (!flake_is_preloaded && now >= next_wake)
+		/* After a restart there may be no launcher, and none knows of a database's new copy. */
+		if (now >= next_wake)
 		{
 			flake_supervision_wake();
 			next_wake = now + WAKE_EVERY_MS * FLAKE_MILLISECOND;

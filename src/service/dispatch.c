@@ -8,6 +8,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -18,6 +19,8 @@
 #include "src/anchor/stats.h"
 #include "src/anchor/supervision.h"
 #include "src/base/settings.h"
+#include "src/base/tables.h"
+#include "src/service/agenda.h"
 #include "src/service/dispatch.h"
 #include "src/service/runner.h"
 #include "src/service/supervisor.h"
@@ -222,6 +225,21 @@ forget_launch(Launch *launch)
 	pfree(launch);
 }
 
+/* An extension that is created anew gives out the same ids again. */
+static void
+forget_former_extension(void)
+{
+	static Oid known_table_id;
+	Oid table_id = flake_own_relation_id("anchor_catalog");
+
+	if (table_id == known_table_id)
+		return;
+	known_table_id = table_id;
+	flake_dispatch_terminate_runners();
+	while (launches != NIL)
+		forget_launch(linitial(launches));
+}
+
 static int
 most_runners(void)
 {
@@ -263,6 +281,16 @@ start_runner(const FlakeHeld *anchor)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Supervisors could fill all workers' slots, and no launcher would bring back one that left. */
+static void
+share_workers(void)
+{
+	if (flake_supervision_give_way(flake_dispatch_is_starved() && running == NIL))
+		proc_exit(0);
+	if (flake_supervision_start_others())
+		try_again_soon();
+}
+
 TimestampTz
 flake_dispatch(void)
 {
@@ -271,12 +299,13 @@ flake_dispatch(void)
 	ListCell *cell;
 
 	current = (Round){.now = flake_service_now()};
+	forget_former_extension();
 	foreach(cell, list_copy(launches))
 	{
 		if (is_settled(lfirst(cell)))
 			forget_launch(lfirst(cell));
 	}
-	anchors = flake_held_list(current.now, most_runners(), &current.next);
+	anchors = flake_agenda(current.now, most_runners(), &current.next);
 	list_free_deep(running);
 	running = NIL;
 	foreach(cell, anchors)
@@ -292,19 +321,21 @@ flake_dispatch(void)
 		if (GetTopTransactionIdIfAny() != InvalidTransactionId)
 			flake_supervisor_commit();
 	}
+	if (!flake_is_preloaded)
+		share_workers();
 	return current.next;
 }
 
 bool
 flake_dispatch_has_runners(void)
 {
-	return running != NIL || launches != NIL;
+	return running != NIL;
 }
 
 bool
 flake_dispatch_is_starved(void)
 {
-	return current.is_starved;
+	return current.is_starved && launches == NIL;
 }
 
 void

@@ -14,16 +14,16 @@
 
 #if PG_VERSION_NUM >= 170000
 
-void
-flake_log_in(Oid database_id, Oid role, bool is_superuser)
+static void
+connect_as(Oid database_id, Oid role, bool is_superuser)
 {
 	BackgroundWorkerInitializeConnectionByOid(database_id, role, BGWORKER_BYPASS_ROLELOGINCHECK);
 }
 
 #elif PG_VERSION_NUM >= 160005 || (PG_VERSION_NUM >= 150009 && PG_VERSION_NUM < 160000)
 
-void
-flake_log_in(Oid database_id, Oid role, bool is_superuser)
+static void
+connect_as(Oid database_id, Oid role, bool is_superuser)
 {
 	SetAuthenticatedUserId(role, is_superuser);
 	SetSessionAuthorization(role, is_superuser);
@@ -43,10 +43,19 @@ flake_log_in(Oid database_id, Oid role, bool is_superuser)
 #else
 
 /* These minor releases have no such way. */
-void
-flake_log_in(Oid database_id, Oid role, bool is_superuser)
+static void
+connect_as(Oid database_id, Oid role, bool is_superuser)
 {
 	BackgroundWorkerInitializeConnectionByOid(database_id, role, 0);
 }
 
 #endif
+
+void
+flake_log_in(Oid database_id, Oid role, bool is_superuser)
+{
+	connect_as(database_id, role, is_superuser);
+
+	/* The role or the database may have a setting that would make it act as another. */
+	SetConfigOption("role", "none", PGC_BACKEND, PGC_S_OVERRIDE);
+}

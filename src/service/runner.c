@@ -6,6 +6,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/prepare.h"
+#include "commands/sequence.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
@@ -131,8 +133,7 @@ flake_runner_before_commit(void)
 	int error_code;
 
 	/* A lazy VACUUM must not write a row, and a second run of it does no harm. */
-	if (!is_in_command || proc_exit_inprogress || (MyProc->statusFlags & PROC_IN_VACUUM) ||
-		(own.has_committed && !progress.is_ending))
+	if (!is_in_command || proc_exit_inprogress || (MyProc->statusFlags & PROC_IN_VACUUM))
 		return;
 	statement = lock_own_row();
 	if (flake_statement_is_final(&statement))
@@ -141,8 +142,11 @@ flake_runner_before_commit(void)
 		ereport(ERROR, (errcode(error_code), errmsg("%s", obstacle)));
 	if (!progress.is_ending)
 	{
-		own.has_committed = statement.has_committed = true;
-		flake_statement_write(&statement);
+		if (!statement.has_committed)
+		{
+			statement.has_committed = true;
+			flake_statement_write(&statement);
+		}
 		return;
 	}
 	statement.is_skipped = progress.is_skipped;
@@ -174,6 +178,8 @@ begin_attempt(uint64 statement_id)
 	MemoryContextSwitchTo(TopMemoryContext);
 	if (!flake_statement_read_whole(statement_id, &own))
 		elog(ERROR, "statement " UINT64_FORMAT " has no row", statement_id);
+	if (own.order.role != GetAuthenticatedUserId())
+		elog(ERROR, "statement " UINT64_FORMAT " is another role's", statement_id);
 	if (flake_statement_is_final(&own))
 		return false;
 	own.state = FLAKE_RUNNING;
@@ -187,11 +193,21 @@ begin_attempt(uint64 statement_id)
 
 /* After a failure */
 
+/* The last is what a parallel worker reports when it is terminated. */
 static bool
 is_transient(const ErrorData *error)
 {
 	return error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE ||
-		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+		   error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN;
+}
+
+/* Then no other commit would pass either. */
+static bool
+is_blocked_by_guard(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE &&
+		   flake_anchor_guard == FLAKE_SWITCH_ENFORCE && flake_instance_has_missed_heartbeats();
 }
 
 static void
@@ -275,6 +291,15 @@ back_off(int milliseconds)
 		flake_nap(BACKOFF_POLL_MS);
 }
 
+/* What a rollback leaves, and a new process would not have. */
+static void
+discard_session_state(void)
+{
+	DropAllPreparedStatements();
+	LockReleaseAll(USER_LOCKMETHOD, true);
+	ResetSequenceCaches();
+}
+
 /* Without transfers. Returns whether the next attempt has begun. */
 static bool
 retry_here(const ErrorData *error)
@@ -295,6 +320,7 @@ retry_here(const ErrorData *error)
 					  errhint("It would move to another, but flake.anchor_transfer is dry_run."),
 					  errhidestmt(true)));
 	}
+	discard_session_state();
 	back_off(flake_statement_backoff(&own));
 
 	begin_bookkeeping();
@@ -316,6 +342,8 @@ run_attempts(void)
 		debug_query_string = NULL;
 		if (error == NULL)
 			return true;
+		if (is_blocked_by_guard(error))
+			proc_exit(1);
 		if (!is_transient(error))
 		{
 			fail_for_good(error);
@@ -334,6 +362,9 @@ flush_and_release(void)
 	flake_fault_step(FLAKE_STEP_FINALIZED);
 	begin_bookkeeping();
 	flake_statement_flush(own.id);
+
+	/* The supervisor that started this runner may be gone, and with it the notice of its exit. */
+	flake_supervision_wake_at_commit();
 	flake_fault_step(FLAKE_STEP_FLUSHING);
 	CommitTransactionCommand();
 }

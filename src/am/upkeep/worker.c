@@ -29,6 +29,7 @@
 #include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/trigger.h"
 #include "src/am/upkeep/worker.h"
+#include "src/anchor/fault.h"
 #include "src/anchor/recovery.h"
 #include "src/anchor/supervision.h"
 #include "src/base/settings.h"
@@ -214,6 +215,11 @@ release_anchor(void)
 	if (!flake_held_is_owned())
 		return;
 	StartTransactionCommand();
+	if (!flake_held_table_exists())
+	{
+		AbortCurrentTransaction();
+		return;
+	}
 	flake_held_release();
 	CommitTransactionCommand();
 }
@@ -297,6 +303,7 @@ run_task(Task *task, FlakeTally *tally)
 {
 	if (!begin_task(task))
 		return;
+	flake_fault_step(FLAKE_STEP_COMPACTING);
 	flake_run_rounds(task->relation_id, task->policy, tally);
 	if (task->leader == NULL)
 		sweep_if_due(task->relation_id);
