@@ -9,19 +9,29 @@
 #include "src/base/settings.h"
 
 void
-flake_guard_reject(const char *message, const char *detail, const char *hint)
+flake_guard_reject_once(bool *is_counted, const char *message, const char *detail, const char *hint)
 {
 	bool is_enforced = flake_anchor_guard == FLAKE_SWITCH_ENFORCE;
 
-	if (flake_anchor_guard == FLAKE_SWITCH_OFF)
+	if (flake_anchor_guard == FLAKE_SWITCH_OFF || (*is_counted && !is_enforced))
 		return;
-	flake_anchor_count(FLAKE_GUARD_REJECTIONS, 1);
+	if (!*is_counted)
+		flake_anchor_count(FLAKE_GUARD_REJECTIONS, 1);
+	*is_counted = true;
 	ereport(
 		is_enforced ? ERROR : WARNING,
 		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("%s", message),
 		 errdetail("%s", detail),
 		 errhint("%s", is_enforced ? hint
 								   : "It commits anyway, because flake.anchor_guard is dry_run.")));
+}
+
+void
+flake_guard_reject(const char *message, const char *detail, const char *hint)
+{
+	bool is_counted = false;
+
+	flake_guard_reject_once(&is_counted, message, detail, hint);
 }
 
 void
