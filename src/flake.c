@@ -21,6 +21,8 @@
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/statistics.h"
 #include "src/scan/sink/sink.h"
+#include "src/service/history_buffer.h"
+#include "src/service/history_capture.h"
 #include "src/service/launcher.h"
 #include "src/service/runner.h"
 #include "src/skew/trace.h"
@@ -50,6 +52,7 @@ end_transaction(bool aborted)
 	flake_anchor_end_transaction(aborted);
 	flake_claims_end_transaction();
 	flake_forget_locks();
+	flake_history_buffer_end_transaction(aborted);
 	flake_supervision_end_transaction(aborted);
 }
 
@@ -67,11 +70,13 @@ on_transaction_event(XactEvent event, void *argument)
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_PARALLEL_COMMIT:
 		case XACT_EVENT_PREPARE:
+			flake_capture_end_transaction(event);
 			flake_upkeep_end_transaction(event == XACT_EVENT_COMMIT);
 			end_transaction(false);
 			break;
 		case XACT_EVENT_ABORT:
 		case XACT_EVENT_PARALLEL_ABORT:
+			flake_capture_end_transaction(event);
 			flake_upkeep_end_transaction(false);
 			end_transaction(true);
 			break;
@@ -91,6 +96,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 	flake_pending_abort_subtransaction(subtransaction);
 	flake_publish_abort_subtransaction(subtransaction);
 	flake_upkeep_abort_subtransaction(subtransaction);
+	flake_capture_abort_subtransaction(subtransaction);
 	flake_anchor_abort_subtransaction(subtransaction);
 }
 
@@ -110,5 +116,7 @@ _PG_init(void)
 	flake_sink_init();
 	flake_statistics_init();
 	flake_trace_init();
+	flake_history_buffer_init();
+	flake_capture_init();
 	flake_launcher_init();
 }

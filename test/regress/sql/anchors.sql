@@ -39,6 +39,22 @@ SELECT flake.last_statement_id() AS before_truncate \gset
 TRUNCATE u;
 SELECT flake.last_statement_id() > :before_truncate AS truncate_has_id;
 
+-- A connection sees the anchors of its own open statements.
+BEGIN;
+INSERT INTO t VALUES (4);
+SELECT flake.last_statement_id() AS first \gset
+SAVEPOINT s;
+INSERT INTO t VALUES (5);
+SELECT flake.debug_disown_statement(flake.last_statement_id());
+PREPARE open_anchors AS
+SELECT kind, state, statement_id = :first AS is_first, since >= now() AS is_recent
+FROM flake.anchors WHERE pid = pg_backend_pid() AND state <> 'flushing' ORDER BY statement_id;
+EXECUTE open_anchors;
+ROLLBACK TO s;
+EXECUTE open_anchors;
+COMMIT;
+EXECUTE open_anchors;
+
 -- The guard rejects a transaction with a statement that this instance does not own.
 \set VERBOSITY terse
 BEGIN;

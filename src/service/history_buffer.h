@@ -1,0 +1,39 @@
+/*
+ * The shared memory in which connections leave their statements' records for the supervisors. It
+ * exists only with preloading.
+ */
+#ifndef FLAKE_HISTORY_BUFFER_H
+#define FLAKE_HISTORY_BUFFER_H
+
+#include "src/service/history.h"
+
+#define FLAKE_HISTORY_QUERY_BYTES 4000
+#define FLAKE_HISTORY_ERROR_BYTES 1000
+
+typedef struct FlakeLeftRecord
+{
+	FlakeHistoryRecord record; /* without an id if it never wrote; the flush then gives it one */
+	uint64 instance_id;
+	Oid id_counter; /* that both ids are from */
+	int pid;
+} FlakeLeftRecord;
+
+extern void flake_history_buffer_init(void);
+
+/* A connection's side. These neither raise an error nor wait for a supervisor. */
+extern void flake_history_buffer_add(const FlakeLeftRecord *left);
+extern void flake_history_buffer_count_dropped(uint64 records);
+extern void flake_history_buffer_forget_database(Oid database_id);
+
+/* A supervisor's side: in how many milliseconds its next batch is due, or -1 if there is none. */
+extern int flake_history_buffer_due_in(void);
+
+/*
+ * Passes it a batch of records. They leave the buffer if and when this transaction commits. Those
+ * of another counter are dropped, and all if "write" is NULL.
+ */
+typedef void (*FlakeRecordVisitor)(const FlakeLeftRecord *left, void *argument);
+extern void flake_history_buffer_take(Oid id_counter, FlakeRecordVisitor write, void *argument);
+extern void flake_history_buffer_end_transaction(bool aborted);
+
+#endif

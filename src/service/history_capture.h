@@ -1,0 +1,16 @@
+/*
+ * Makes the history records of a connection's statements, if flake is preloaded.
+ */
+#ifndef FLAKE_HISTORY_CAPTURE_H
+#define FLAKE_HISTORY_CAPTURE_H
+
+#include "access/xact.h"
+
+/* After flake's other hooks, so that it sees what they make of a statement. */
+extern void flake_capture_init(void);
+
+/* Both before the anchors learn of it. */
+extern void flake_capture_abort_subtransaction(SubTransactionId subtransaction);
+extern void flake_capture_end_transaction(XactEvent event);
+
+#endif
