@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -114,12 +115,13 @@ beat(void)
 	}
 }
 
-/* This runs after the last transaction has ended. */
+/* It can commit no more once its transaction has ended, which the server would see to later. */
 static void
 leave_board(int code, Datum argument)
 {
 	Seat *seat = own_seat;
 
+	AbortOutOfAnyTransaction();
 	own_seat = NULL;
 	SpinLockAcquire(&the_board()->lock);
 	seat->pid = 0;
@@ -165,7 +167,7 @@ flake_instance_join(uint64 id)
 	instance_counter = flake_own_relation_id("id_counter");
 	instance_id = id;
 	own_seat = take_seat(id);
-	on_shmem_exit(leave_board, 0);
+	before_shmem_exit(leave_board, 0);
 	enable_timeout_every(RegisterTimeout(USER_TIMEOUT, beat),
 						 TimestampTzPlusMilliseconds(GetCurrentTimestamp(), period_ms), period_ms);
 }

@@ -230,7 +230,7 @@ flake_supervision_take_post(Oid database_id)
 	Post *post;
 
 	flake_supervision_attach();
-	on_shmem_exit(desert_post, 0);
+	before_shmem_exit(desert_post, 0);
 	SpinLockAcquire(&shared->lock);
 	post = post_for(database_id);
 	if (post != NULL && post->supervisor == NULL)
@@ -310,7 +310,7 @@ void
 flake_supervision_become_launcher(void)
 {
 	flake_supervision_attach();
-	on_shmem_exit(resign, 0);
+	before_shmem_exit(resign, 0);
 	shared->launcher = MyLatch;
 }
 
