@@ -32,7 +32,8 @@ fate_of(const FlakeTaskKey *key)
 void
 flake_attempt_stop_if_orphaned(const FlakeAttempt *attempt, bool may_wait)
 {
-	if (!is_gone(&attempt->task))
+	/* A task may drop itself. */
+	if (attempt->statement_id == flake_held_statement() || !is_gone(&attempt->task))
 		return;
 	if (may_wait)
 		flake_held_lock(attempt->statement_id);

@@ -174,6 +174,14 @@ SELECT flake.create_task('slow', $$INSERT INTO log VALUES ('slow'); SELECT pg_sl
 CALL run('slow');
 SELECT drain();
 
+-- A task can commit after its condition, start another graph, and drop itself.
+CREATE PROCEDURE stepwise() LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES ('step'); COMMIT; END $$;
+SELECT flake.create_task('steps', 'CALL stepwise()', condition => 'NOT EXISTS (TABLE log)'),
+	flake.create_task('single', $$SELECT flake.execute_task('steps'); DROP PROCEDURE single$$);
+SELECT flake.wait(flake.execute_task('single'), '0');
+CALL await($$state = 'succeeded' FROM flake.task_history WHERE name = 'tasks.steps'$$);
+SELECT drain(), task, state FROM flake.task_history WHERE name = 'tasks.single';
+
 -- Runs of one graph wait for each other. One that is cancelled is not retried, nor a failure.
 SELECT flake.create_task('gated', $$SELECT pg_advisory_xact_lock_shared(34); INSERT INTO log VALUES ('gated')$$, retries => 3),
 	pg_advisory_lock(34);
@@ -202,7 +210,7 @@ DROP PROCEDURE gated;
 SELECT pg_advisory_unlock(34), story(:first), story(:second);
 CALL await('NOT EXISTS (TABLE flake.task_run_catalog) AND NOT EXISTS (SELECT FROM flake.anchors WHERE kind = ''task'')');
 SELECT drain();
-DROP PROCEDURE commits, slow;
+DROP PROCEDURE commits, slow, steps;
 
 -- Privileges
 CREATE ROLE regress_task_owner;
