@@ -11,6 +11,7 @@ from bench.dataset import Dataset
 from bench.options import Options, parse_options
 from bench.report import Report
 from bench.sections import (
+    anchors,
     changes,
     cold,
     growth,
@@ -47,6 +48,7 @@ SINGLE_SECTIONS = {
     "vault": whole.run_vault,
     "skew": skew.run,
     "pruning": pruning.run,
+    "anchors": anchors.run,
     "inserts": inserts.run,
     "lookup": lookup.run,
     "changes": changes.run,

@@ -56,6 +56,22 @@ def stopped() -> Iterator[None]:
 
 
 @contextmanager
+def preloading(preloads: bool) -> Iterator[None]:
+    """Restarts the server in either case, so that both start equally cold."""
+    if preloads:
+        administer("ALTER SYSTEM SET shared_preload_libraries = flake")
+    try:
+        with stopped():
+            pass
+        yield
+    finally:
+        if preloads:
+            administer("ALTER SYSTEM RESET shared_preload_libraries")
+            with stopped():
+                pass
+
+
+@contextmanager
 def autovacuum_on() -> Iterator[None]:
     administer("ALTER SYSTEM SET autovacuum = on")
     try:

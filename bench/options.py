@@ -10,7 +10,8 @@ from bench.workloads import WORKLOADS
 HEAP_SECTIONS = ["inserts", "lookup", "changes", "pgbench"]
 ONE_TABLE_SECTIONS = ["load", "size", "hot", "cold", "memory"]
 WHOLE_QUERY_SECTIONS = ["tpch", "spill", "parallel", "tpcds", "weblog", "vault"]
-SECTIONS = [*ONE_TABLE_SECTIONS, *WHOLE_QUERY_SECTIONS, "skew", "pruning", *HEAP_SECTIONS]
+OWN_DATA_SECTIONS = ["skew", "pruning", "anchors"]
+SECTIONS = [*ONE_TABLE_SECTIONS, *WHOLE_QUERY_SECTIONS, *OWN_DATA_SECTIONS, *HEAP_SECTIONS]
 
 
 @dataclass(frozen=True)
