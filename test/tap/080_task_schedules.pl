@@ -95,7 +95,11 @@ sql(sql(q{SELECT replace(pg_get_functiondef('spoiled'::regproc), $$=> 'UTC'$$, $
 $gate->query_safe('BEGIN; DROP PROCEDURE locked');
 for my $hour (1 .. 3)
 {
-	tick($_, "2030-11-20 0$hour:30") for qw(failing slow spoiled idle sound);
+	my $time = "2030-11-20 0$hour:30";
+
+	set_clock($node, $time);
+	await($node,
+		"count(*) = 0 FROM flake.tasks WHERE name !~ 'locked' AND (is_running OR next_run_at < '$time')");
 }
 is( sql(q{SELECT name, t.state, failures, count(h.state), min(h.state), min(error)
 		FROM flake.tasks t LEFT JOIN flake.task_history h USING (name) GROUP BY 1, 2, 3 ORDER BY 1}),
