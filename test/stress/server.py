@@ -111,13 +111,16 @@ class Server:
                 return True
         return False
 
-    def check_log(self) -> None:
+    def read_log(self) -> list[str]:
         """Reads on from the last call."""
         with self.log.open("rb") as file:
             file.seek(self._log_checked)
             lines = [line for line in file if line.endswith(b"\n")]
         self._log_checked += sum(map(len, lines))
-        for line in (line.decode(errors="replace") for line in lines):
+        return [line.decode(errors="replace") for line in lines]
+
+    def check_log(self) -> None:
+        for line in self.read_log():
             killed = KILLED.search(line)
             is_alarming = ALARM.search(line) and not HARMLESS.search(line)
             if is_alarming or (killed and int(killed[1]) not in self._killed):
