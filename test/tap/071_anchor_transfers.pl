@@ -20,7 +20,7 @@ sub processes
 	return scalar keys %pids;
 }
 
-configure(heartbeat_timeout => '1s');
+configure(heartbeat_timeout => '2s');
 my ($id, $pid) = submit_held('stopped');
 my $views = qq{
 	SELECT a.state, i.state, a.pid, a.transfers, s.stuck_recoveries
