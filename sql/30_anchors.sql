@@ -41,7 +41,7 @@ WHERE flake.refuse_refresh();
 CREATE UNIQUE INDEX death_catalog_index ON flake.death_catalog (instance_id);
 CREATE INDEX death_catalog_time_index ON flake.death_catalog (recorded_at);
 
--- These two tell no more than pg_stat_activity does.
+-- These four tell no more than pg_stat_activity does.
 
 CREATE FUNCTION flake.living_instances()
 RETURNS TABLE (instance_id bigint, pid integer, is_silent boolean, heartbeat_at timestamptz)
@@ -51,6 +51,14 @@ CREATE FUNCTION flake.anchor_counters()
 RETURNS TABLE (acquisitions bigint, transfers bigint, transfer_microseconds bigint, claims bigint,
 	guard_rejections bigint)
 LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'flake_anchor_counters';
+
+CREATE FUNCTION flake.open_statements()
+RETURNS TABLE (statement_id bigint, instance_id bigint, is_owned boolean, since timestamptz)
+LANGUAGE c ROWS 5 AS 'MODULE_PATHNAME', 'flake_open_statements';
+
+CREATE FUNCTION flake.unflushed_statements()
+RETURNS TABLE (statement_id bigint, instance_id bigint, pid integer, since timestamptz)
+LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'flake_unflushed_statements';
 
 CREATE VIEW flake.instances AS
 SELECT instance_id, pid, CASE WHEN is_silent THEN 'blocked' ELSE 'alive' END AS state, heartbeat_at,
@@ -67,8 +75,15 @@ SELECT a.statement_id, (ARRAY['detached', 'task', 'compaction'])[a.work] AS kind
 		WHEN pg_catalog.pg_is_in_recovery() THEN 'held' -- only the primary knows more
 		WHEN i.pid IS NULL THEN 'orphaned' WHEN i.is_silent THEN 'blocked' ELSE 'held' END AS state,
 	a.since, a.moves AS transfers, nullif(a.relation, 0)::regclass AS relation
-FROM flake.anchor_catalog a LEFT JOIN flake.living_instances() i USING (instance_id, pid);
-COMMENT ON VIEW flake.anchors IS 'which instance may finalize each piece of background work';
+FROM flake.anchor_catalog a LEFT JOIN flake.living_instances() i USING (instance_id, pid)
+UNION ALL
+SELECT statement_id, 'statement', instance_id, pg_catalog.pg_backend_pid(),
+	CASE WHEN is_owned THEN 'held' ELSE 'disowned' END, since, 0, NULL
+FROM flake.open_statements()
+UNION ALL
+SELECT statement_id, 'statement', instance_id, pid, 'flushing', since, 0, NULL
+FROM flake.unflushed_statements();
+COMMENT ON VIEW flake.anchors IS 'which instance may finalize each statement';
 
 CREATE VIEW flake.anchor_stats AS
 SELECT acquisitions, transfers, transfer_microseconds / 1000::float8 AS transfer_ms, claims,

@@ -70,6 +70,15 @@ flake_service_now(void)
 	return GetCurrentTimestamp() + shared->clock_offset;
 }
 
+long
+flake_milliseconds_until(TimestampTz time, int most)
+{
+	TimestampTz now = flake_service_now();
+
+	return TimestampDifferenceMilliseconds(
+		now, Min(Max(time, now), TimestampTzPlusMilliseconds(now, most)));
+}
+
 BackgroundWorker
 flake_describe_worker(const char *type, const char *function)
 {
@@ -240,6 +249,17 @@ flake_supervision_take_post(Oid database_id)
 	}
 	SpinLockRelease(&shared->lock);
 	return own_post != NULL;
+}
+
+bool
+flake_supervision_is_woken(void)
+{
+	bool is_woken;
+
+	SpinLockAcquire(&shared->lock);
+	is_woken = own_post->is_woken;
+	SpinLockRelease(&shared->lock);
+	return is_woken;
 }
 
 void

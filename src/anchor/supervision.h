@@ -12,6 +12,9 @@
 /* The time that all background work goes by. Tests can set it. */
 extern TimestampTz flake_service_now(void);
 
+/* From 0 to "most". The time may be infinite. */
+extern long flake_milliseconds_until(TimestampTz time, int most);
+
 /* For a worker of this library that connects to a database and is not restarted. */
 extern BackgroundWorker flake_describe_worker(const char *type, const char *function);
 
@@ -28,6 +31,7 @@ extern bool flake_supervision_take_post(Oid database_id);
 
 /* Whatever it is woken for from now on needs another round. */
 extern void flake_supervision_begin_round(void);
+extern bool flake_supervision_is_woken(void);
 
 /* It exits, to be started again at "due_at". False if it was woken, unless it "must". */
 extern bool flake_supervision_leave_post(TimestampTz due_at, bool must);

@@ -20,7 +20,6 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "src/anchor/anchor.h"
 #include "src/anchor/counter.h"
 #include "src/anchor/supervision.h"
 #include "src/base/clock.h"
@@ -299,7 +298,7 @@ flake_note_history_scope(PG_FUNCTION_ARGS)
 {
 	static bool is_said;
 
-	if (!flake_is_preloaded && !is_said && flake_anchor_newest_number() > 0)
+	if (!flake_is_preloaded && !is_said)
 		ereport(NOTICE, (errmsg("flake.query_history records only detached statements and tasks"),
 						 errhint("Add flake to shared_preload_libraries to record those of "
 								 "ordinary connections too."),

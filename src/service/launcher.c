@@ -100,11 +100,8 @@ start_those_due(void)
 static void
 sleep_until(TimestampTz time)
 {
-	TimestampTz now = flake_service_now();
-
-	time = Min(time, TimestampTzPlusMilliseconds(now, LONGEST_SLEEP_MS));
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 TimestampDifferenceMilliseconds(now, time), PG_WAIT_EXTENSION);
+					 flake_milliseconds_until(time, LONGEST_SLEEP_MS), PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
 	if (ConfigReloadPending)

@@ -246,16 +246,12 @@ step_aside(void)
 		flake_supervision_wake();
 }
 
-/* True if the latch was set. */
+/* True if it was woken. A wait for a lock may have reset the latch, so the post is asked too. */
 static bool
 sleep_until(TimestampTz time)
 {
-	TimestampTz now = flake_service_now();
-	long milliseconds = time < TimestampTzPlusMilliseconds(now, COURTESY_MS)
-							? TimestampDifferenceMilliseconds(now, time)
-							: COURTESY_MS;
-	int events = WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
-						   PG_WAIT_EXTENSION);
+	int events = WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						   flake_milliseconds_until(time, COURTESY_MS), PG_WAIT_EXTENSION);
 
 	ResetLatch(MyLatch);
 
@@ -267,7 +263,7 @@ sleep_until(TimestampTz time)
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
 	}
-	return (events & WL_LATCH_SET) != 0;
+	return (events & WL_LATCH_SET) != 0 || flake_supervision_is_woken();
 }
 
 static void

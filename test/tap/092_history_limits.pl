@@ -98,21 +98,11 @@ sub stop_supervisor
 	die 'the supervisor never slept';
 }
 
-# Setting the clock wakes it.
-sub resume_supervisor
-{
-	my ($pid, $database) = @_;
-
-	kill 'CONT', $pid;
-	sql('SELECT flake.debug_set_clock(NULL)', $database);
-	return;
-}
-
 my $stopped = stop_supervisor('postgres');
 my $waiting = waiting();
 flood('overflow', 3000, $padding);
 my $dropped = dropped();
-resume_supervisor($stopped, 'postgres');
+kill 'CONT', $stopped;
 cmp_ok($dropped, '>', 0, 'a full buffer drops records');
 await_flush();
 is(records_of('overflow') + dropped(), 3000 + $waiting, 'and counts them all');
@@ -132,7 +122,7 @@ $stopped = stop_supervisor('other');
 $waiting = waiting();
 sql('INSERT INTO t VALUES (1); DROP EXTENSION flake CASCADE', 'other');
 sql("BEGIN; $create INSERT INTO t VALUES (2); COMMIT", 'other');
-resume_supervisor($stopped, 'other');
+kill 'CONT', $stopped;
 await_flush();
 is(sql('SELECT query FROM flake.query_history', 'other'),
 	'INSERT INTO t VALUES (2)', 'a new extension gets none of the records of the last');
