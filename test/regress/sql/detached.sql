@@ -19,16 +19,10 @@ BEGIN
 		outcome := concat_ws(' | ', outcome, (SELECT string_agg(r::text, ' ') FROM flake.result(id) r));
 	END IF;
 END $$;
-CREATE PROCEDURE await(condition text) LANGUAGE plpgsql AS $$
-DECLARE
-	holds boolean;
-BEGIN
-	LOOP
-		EXECUTE 'SELECT ' || condition INTO holds;
-		EXIT WHEN holds;
-		PERFORM pg_sleep(0.01), pg_stat_clear_snapshot();
-	END LOOP;
-END $$;
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/await.psql
+\set ECHO all
 
 -- Its effect, its commit row and its record all have its id, and then its anchor is gone.
 SELECT flake.submit('INSERT INTO t VALUES (1), (2); INSERT INTO t VALUES (3)') AS id \gset

@@ -9,16 +9,10 @@ SET TimeZone = 'UTC';
 \pset tuples_only on
 CREATE TABLE log (what text) USING flake;
 
-CREATE PROCEDURE await(condition text) LANGUAGE plpgsql AS $$
-DECLARE
-	holds boolean;
-BEGIN
-	LOOP
-		EXECUTE 'SELECT ' || condition INTO holds;
-		EXIT WHEN holds;
-		PERFORM pg_sleep(0.01), pg_stat_clear_snapshot();
-	END LOOP;
-END $$;
+\set ECHO none
+\getenv tests PG_ABS_SRCDIR
+\i :tests/await.psql
+\set ECHO all
 CREATE FUNCTION story(run bigint) RETURNS text LANGUAGE sql AS $$
 	SELECT string_agg(concat_ws(' ', name, attempt, state, sqlstate, error, skipped_because), E'\n' ORDER BY name COLLATE "C", attempt)
 	FROM flake.task_history WHERE run_id = run $$;
