@@ -40,7 +40,7 @@ typedef struct Posts
 {
 	slock_t lock;
 	Latch *launcher;
-	bool has_overflowed;
+	TimestampTz untracked_due_at; /* the earliest of the databases that have no post */
 	volatile int64 clock_offset;
 	Post posts[POSTS];
 } Posts;
@@ -53,7 +53,10 @@ static bool wakes_at_commit;
 static void
 initialize(void *place)
 {
-	SpinLockInit(&((Posts *) place)->lock);
+	Posts *posts = place;
+
+	SpinLockInit(&posts->lock);
+	posts->untracked_due_at = DT_NOEND;
 }
 
 void
@@ -94,7 +97,29 @@ flake_describe_worker(const char *type, const char *function)
 	return worker;
 }
 
-/* Under the lock. NULL if all are taken. */
+/*
+ * Under the lock. A post can wait for days, even for a database that has been dropped, so the one
+ * that is due last makes room. NULL if all have a supervisor or need one now.
+ */
+static Post *
+vacate_post(void)
+{
+	TimestampTz due_at = DT_NOBEGIN;
+	Post *last = NULL;
+
+	for (Post *post = shared->posts; post < shared->posts + POSTS; post++)
+	{
+		if (post->supervisor == NULL && post->due_at > due_at)
+		{
+			last = post;
+			due_at = post->due_at;
+		}
+	}
+	shared->untracked_due_at = Min(shared->untracked_due_at, due_at);
+	return last;
+}
+
+/* Under the lock. NULL if there is no room. */
 static Post *
 post_for(Oid database_id)
 {
@@ -107,10 +132,10 @@ post_for(Oid database_id)
 		if (unused == NULL && !OidIsValid(post->database_id))
 			unused = post;
 	}
+	if (unused == NULL)
+		unused = vacate_post();
 	if (unused != NULL)
 		*unused = (Post){.database_id = database_id};
-	else
-		shared->has_overflowed = true;
 	return unused;
 }
 
@@ -371,15 +396,18 @@ flake_supervision_forget(Oid database_id)
 }
 
 bool
-flake_supervision_has_overflowed(void)
+flake_supervision_untracked_is_due(TimestampTz *next)
 {
-	bool has_overflowed;
+	TimestampTz now = flake_service_now();
+	bool is_due;
 
 	SpinLockAcquire(&shared->lock);
-	has_overflowed = shared->has_overflowed;
-	shared->has_overflowed = false;
+	is_due = shared->untracked_due_at <= now;
+	if (is_due)
+		shared->untracked_due_at = DT_NOEND;
+	*next = Min(*next, shared->untracked_due_at);
 	SpinLockRelease(&shared->lock);
-	return has_overflowed;
+	return is_due;
 }
 
 FLAKE_SQL_FUNCTION(flake_debug_set_clock);

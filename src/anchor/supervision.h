@@ -54,7 +54,10 @@ extern List *flake_supervision_due(TimestampTz *next);
 extern bool flake_supervision_start(Oid database_id);
 extern void flake_supervision_forget(Oid database_id);
 
-/* Has a database been lost track of, since the last call, because too many were waiting? */
-extern bool flake_supervision_has_overflowed(void);
+/*
+ * True, once, if a database is due that has no post because too many were waiting: all must then
+ * be visited. Otherwise lowers "next" to when that will be.
+ */
+extern bool flake_supervision_untracked_is_due(TimestampTz *next);
 
 #endif

@@ -129,7 +129,7 @@ flake_launcher_main(Datum argument)
 		TimestampTz next = start_those_due();
 		TimestampTz now = flake_service_now();
 
-		if (unvisited == NIL && flake_supervision_has_overflowed())
+		if (unvisited == NIL && flake_supervision_untracked_is_due(&next))
 			unvisited = list_databases();
 		if (unvisited != NIL && now >= next_visit)
 		{
