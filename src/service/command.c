@@ -37,11 +37,12 @@ flake_command_settings(void)
 	return settings;
 }
 
-static void
-apply_settings(const List *settings)
+void
+flake_command_apply_settings(const List *settings)
 {
 	ListCell *cell;
 
+	StartTransactionCommand();
 	foreach(cell, settings)
 	{
 		const char *setting = lfirst(cell);
@@ -50,6 +51,7 @@ apply_settings(const List *settings)
 		SetConfigOption(pnstrdup(setting, equals - setting), equals + 1, PGC_USERSET,
 						PGC_S_SESSION);
 	}
+	CommitTransactionCommand();
 }
 
 static bool
@@ -205,7 +207,6 @@ flake_command_run(const FlakeStatement *statement, FlakeCommandProgress *progres
 	SetCurrentStatementStartTimestamp();
 	pgstat_report_activity(STATE_RUNNING, order->command);
 	StartTransactionCommand();
-	apply_settings(order->settings);
 	MemoryContextSwitchTo(MessageContext);
 	statements = flake_command_parse(order->command);
 	progress->is_skipped = order->condition != NULL && !condition_holds(order->condition);

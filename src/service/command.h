@@ -17,9 +17,12 @@ typedef struct FlakeCommandProgress
 /* Parses it, and refuses what cannot run in the background. */
 extern List *flake_command_parse(const char *command);
 
+/* In a transaction of its own, so that a ROLLBACK in the command does not undo them. */
+extern void flake_command_apply_settings(const List *settings);
+
 /*
- * Outside a transaction, in a memory context that outlasts them. Applies the settings, and runs
- * the condition and the command. Its last transaction may have been rolled back by the command.
+ * Outside a transaction, in a memory context that outlasts them. Runs the condition and the
+ * command. Its last transaction may have been rolled back by the command.
  */
 extern void flake_command_run(const FlakeStatement *statement, FlakeCommandProgress *progress);
 

@@ -159,6 +159,7 @@ flake_runner_before_commit(void)
 static void
 run_command(void)
 {
+	flake_command_apply_settings(own.order.settings);
 	progress = (FlakeCommandProgress){0};
 	is_in_command = true;
 	flake_command_run(&own, &progress);

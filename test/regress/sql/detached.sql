@@ -77,6 +77,9 @@ SET default_table_access_method = flake;
 CALL run($$CREATE TABLE made AS SELECT timestamptz '01/02/2026' AS at; TABLE made$$);
 SELECT rows FROM flake.tables WHERE relation = 'made'::regclass;
 RESET default_table_access_method;
+CALL run($$SELECT; ROLLBACK; TABLE made$$);
+CALL run($$DO 'BEGIN ROLLBACK; INSERT INTO made VALUES (''03/04/2026''); END'$$);
+TABLE made;
 
 -- A failure is final, and leaves nothing.
 TRUNCATE t;
