@@ -266,13 +266,16 @@ placed_statement(const PlannedStmt *statement, const char *source)
 	return statement;
 }
 
-/* Its time includes parsing and planning, and so the wait for most locks. */
+/*
+ * Its time includes parsing and planning, and so the wait for most locks. In a deferred trigger
+ * that is SECURITY DEFINER, its text is the definer's, and not for the connection's role to read.
+ */
 static void
 begin_statement(const PlannedStmt *statement, const char *source)
 {
 	current = (Statement){.is_running = true,
 						  .source = source != NULL ? source : "",
-						  .role = GetOuterUserId(),
+						  .role = GetUserId(),
 						  .earlier_anchors = flake_anchor_newest_number(),
 						  .started_at = Max(GetCurrentStatementStartTimestamp(), last_ended_at)};
 	statement = placed_statement(statement, source);

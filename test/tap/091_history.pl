@@ -170,6 +170,12 @@ script("SET client_encoding = 'UTF8'; INSERT INTO t SELECT ('$euros' || a)::int 
 script(
 	q{BEGIN; SET ROLE alice; INSERT INTO t SELECT 1 FROM pg_sleep(0.2); INSERT INTO t VALUES (2);
 	SET ROLE bob; INSERT INTO t VALUES ('secret')});
+sql(q{
+	CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
+	BEGIN EXECUTE format('INSERT INTO t VALUES (1, %L)', 'confidential'); RETURN NULL; END $$;
+	CREATE CONSTRAINT TRIGGER audit AFTER INSERT ON plain INITIALLY DEFERRED
+		FOR EACH ROW EXECUTE FUNCTION audit();
+	GRANT INSERT ON plain TO bob; SET ROLE bob; INSERT INTO plain VALUES (1)});
 $node->pgbench('--no-vacuum --transactions=3 --protocol=prepared',
 	0, [qr{3/3}], [qr/^$/], 'the extended protocol',
 	{ '091_insert' => "\\set n 8\nINSERT INTO t VALUES (:n, 'bound')" });
@@ -218,6 +224,8 @@ is( sql(q{
 	"alice|t|t|t\nalice|t|t|t",
 	'a role sees its own statements and their times, but not the error of another');
 is(sql('SET ROLE bob; SELECT count(*) FROM flake.query_history'), 0, 'and nothing else');
+is(sql("SELECT role = current_user::regrole FROM flake.query_history WHERE query ~ 'confidential'"),
+	't', q{what a deferred trigger runs with its definer's rights is the definer's});
 is( sql('SET ROLE monitor; SELECT count(*) FROM flake.query_history'),
 	sql('SELECT flushed + 1 FROM flake.history_stats WHERE dropped = 0'),
 	'pg_read_all_stats sees all');
