@@ -79,13 +79,28 @@ parse_period(const char *text, int64 *period)
 }
 
 /* PostgreSQL would take any word with a number for a POSIX rule, in which "UTC+2" lies west. */
+static bool
+looks_like_offset(const char *name)
+{
+	static const char *const zones[] = {"GMT0",	   "GMT+0",	  "GMT-0",	"EST5EDT",
+										"CST6CDT", "MST7MDT", "PST8PDT"};
+
+	if (pg_strncasecmp(name, "posix/", 6) == 0)
+		name += 6;
+	for (size_t index = 0; index < lengthof(zones); index++)
+	{
+		if (pg_strcasecmp(name, zones[index]) == 0)
+			return false;
+	}
+	return strpbrk(name, "0123456789") != NULL && pg_strncasecmp(name, "Etc/GMT", 7) != 0;
+}
+
 static const pg_tz *
 find_zone(const char *name)
 {
 	pg_tz *zone;
 
-	if (name[0] == '\0' ||
-		(strpbrk(name, "0123456789") != NULL && pg_strncasecmp(name, "Etc/GMT", 7) != 0))
+	if (name[0] == '\0' || looks_like_offset(name))
 		return NULL;
 	zone = pg_tzset(name);
 	return zone != NULL && pg_tz_acceptable(zone) ? zone : NULL;

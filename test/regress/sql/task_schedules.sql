@@ -127,5 +127,6 @@ FROM unnest(ARRAY['', '5', '* * * *', '* * * * * *', '60 * * * *', '* 24 * * *',
 	'1 month', '99999999999999999999 days', '2000000000 days', 'infinity', repeat('1,', 501)]) schedule;
 SELECT pg_temp.refusal('* 2 25-31 3 */7', 'Europe/Berlin');
 SELECT pg_temp.refusal('* * * * *', zone) FROM unnest(ARRAY['', 'Mars/Olympus', 'UTC+2', '+02:00', 'Europe/Berlin2', 'Europe']) zone;
+SELECT count(*) > 300, array_agg(name) FILTER (WHERE pg_temp.refusal('* * * * *', name) !~ '^2026-') FROM pg_timezone_names;
 SELECT pg_temp.refusal('* * * * *', 'UTC', after) FROM unnest('{infinity, -infinity, 10000-01-01}'::timestamptz[]) after;
 SELECT flake.next_tick('61 * * * *');
