@@ -5,7 +5,11 @@ setup
 	CREATE TABLE t (who text) USING flake;
 
 	-- Requests outlive a permutation, so each has its own.
-	CREATE FUNCTION once(id text) RETURNS boolean RETURN flake.once(id || 't'::regclass::oid);
+	SET LOCAL client_min_messages = warning;
+	CREATE SEQUENCE IF NOT EXISTS permutations;
+	DO 'BEGIN PERFORM nextval(''permutations''); END';
+	CREATE FUNCTION once(id text) RETURNS boolean
+	RETURN flake.once(id || (SELECT last_value FROM permutations));
 }
 teardown { DROP FUNCTION once; DROP TABLE t; }
 
