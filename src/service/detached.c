@@ -102,6 +102,9 @@ refuse_endless_wait(const FlakeStatement *statement)
 	if (statement->id == flake_held_statement())
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("a statement cannot wait for itself")));
+	if (!IsUnderPostmaster)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("detached statements do not run in single-user mode")));
 	if (statement->is_written_by_us)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
