@@ -9,6 +9,8 @@
 #include "src/am/callbacks.h"
 #include "src/am/index/index.h"
 #include "src/am/lock.h"
+#include "src/am/past/missing.h"
+#include "src/am/past/succession.h"
 #include "src/am/publish.h"
 #include "src/am/upkeep/upkeep.h"
 #include "src/am/write.h"
@@ -27,6 +29,7 @@
 #include "src/service/runner.h"
 #include "src/skew/trace.h"
 #include "src/store/claims.h"
+#include "src/store/home.h"
 
 PG_MODULE_MAGIC;
 
@@ -42,6 +45,8 @@ before_commit(void)
 	flake_anchor_check();
 	flake_publish_records();
 	flake_upkeep_publish();
+	flake_publish_holders();
+	flake_restore_missing_values();
 }
 
 static void
@@ -49,6 +54,9 @@ end_transaction(bool aborted)
 {
 	flake_pending_end_transaction();
 	flake_publish_end_transaction();
+	flake_succession_end_transaction();
+	flake_missing_end_transaction();
+	flake_homes_end_transaction();
 	flake_anchor_end_transaction(aborted);
 	flake_claims_end_transaction();
 	flake_forget_locks();
@@ -94,7 +102,8 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 	flake_claims_end_subtransaction(subtransaction, parent, true);
 	flake_forget_locks();
 	flake_pending_abort_subtransaction(subtransaction);
-	flake_publish_abort_subtransaction(subtransaction);
+	flake_succession_abort_subtransaction(subtransaction);
+	flake_missing_abort_subtransaction(subtransaction);
 	flake_upkeep_abort_subtransaction(subtransaction);
 	flake_capture_abort_subtransaction(subtransaction);
 	flake_anchor_abort_subtransaction(subtransaction);
@@ -109,6 +118,7 @@ _PG_init(void)
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	flake_hooks_init();
+	flake_missing_init();
 	flake_index_methods_init();
 	flake_prefetch_init();
 	flake_node_init();

@@ -10,20 +10,21 @@
 #include "storage/bufmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/past/succession.h"
 #include "src/am/publish.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/upkeep.h"
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
+#include "src/store/home.h"
 
 /* Buffered rows go to the old file first, because a rollback to a savepoint brings that back. */
 static void
 give_up_store(Relation relation)
 {
 	flake_write_flush(relation);
-	flake_retire_store(RelationGetRelid(relation));
-	if (!flake_is_published())
-		flake_anchor_acquire(GetCurrentCommandId(true));
+	flake_note_emptying(relation,
+						flake_is_published() ? 0 : flake_anchor_acquire(GetCurrentCommandId(true)));
 }
 
 static SMgrRelation
@@ -46,6 +47,8 @@ set_new_file(Relation relation, const RelFileLocator *locator, char persistence,
 {
 	if (!RelFileLocatorEquals(relation->rd_locator, *locator))
 		give_up_store(relation);
+	else
+		flake_note_creation(RelationGetRelid(relation));
 	smgrclose(create_file(locator, persistence));
 
 	/* A store holds no transaction ids. */
@@ -80,6 +83,7 @@ copy_file(Relation relation, const RelFileLocator *locator)
 	RelationCopyStorage(RelationGetSmgr(relation), copy, MAIN_FORKNUM, persistence);
 	if (flake_store_id_of_file(RelationGetSmgr(relation)) != 0)
 		flake_store_skip_rows(relation);
+	flake_note_loose_file(relation);
 	RelationDropStorage(relation);
 	smgrclose(copy);
 }

@@ -16,7 +16,7 @@
 
 #include "src/am/callbacks.h"
 #include "src/am/lock.h"
-#include "src/am/publish.h"
+#include "src/am/past/succession.h"
 #include "src/am/table.h"
 #include "src/am/write.h"
 
@@ -33,13 +33,11 @@ relation_dropped(Oid relation_id)
 		return;
 	relation = relation_open(relation_id, NoLock);
 	if (flake_is_table(relation))
-	{
-		Oid rewritten = relation->rd_rel->relrewrite;
-
-		/* A rewrite ends by dropping its transient relation, which by then has the old store. */
 		flake_write_flush(relation);
-		flake_retire_store(OidIsValid(rewritten) ? rewritten : relation_id);
-	}
+	if (OidIsValid(relation->rd_rel->relrewrite))
+		flake_note_rewrite(relation);
+	else if (flake_is_table(relation))
+		flake_note_drop(relation);
 	relation_close(relation, NoLock);
 }
 

@@ -13,40 +13,18 @@
 
 #include "src/am/lock.h"
 #include "src/am/overlay.h"
+#include "src/am/past/succession.h"
 #include "src/am/publish.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/upkeep.h"
 #include "src/am/write.h"
 #include "src/anchor/counter.h"
-#include "src/base/array.h"
 #include "src/catalog/finished.h"
 #include "src/catalog/records.h"
-
-typedef struct Retired
-{
-	Oid relation_id;
-	SubTransactionId subtransaction;
-} Retired;
-
-static Retired *retired;
-static int64 retired_count;
-static int64 retired_capacity;
+#include "src/catalog/stores.h"
+#include "src/store/claims.h"
 
 static bool published;
-
-void
-flake_retire_store(Oid relation_id)
-{
-	/* ON COMMIT DROP and ON COMMIT DELETE ROWS act after the pre-commit callbacks. */
-	if (published)
-	{
-		flake_record_store(relation_id, 0, true);
-		return;
-	}
-	retired = flake_array_grow(TopTransactionContext, retired, retired_count, &retired_capacity,
-							   sizeof(Retired));
-	retired[retired_count++] = (Retired){relation_id, GetCurrentSubTransactionId()};
-}
 
 /* The id of the relation's store, or 0 if it is dropped, empty or no longer a flake table. */
 static uint64
@@ -182,6 +160,7 @@ record_inherited(FlakePending *pending, FlakeCommit *own)
 			commit.flags |= FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_KEYS;
 		if (commit.xid != own->xid)
 		{
+			commit.flags |= FLAKE_COMMIT_INHERITED;
 			flake_record_commit(&commit);
 			continue;
 		}
@@ -203,12 +182,16 @@ record_commit(FlakePending *pending, Relation relation, TimestampTz stamp)
 		.flags = commit_flags(pending, relation),
 		.inserted = pending->inlined_count,
 		.changes = {.rows = pending->inlined, .row_count = pending->inlined_count}};
+	bool carries_on = flake_rows_carry_on(pending->owner_id);
 	FlakeRowLog deletions;
 
 	for (int64 i = 0; i < pending->written_count; i++)
-		commit.inserted += pending->written[i].visible_rows;
+		if (!carries_on || pending->written[i].xid != FrozenTransactionId)
+			commit.inserted += pending->written[i].visible_rows;
 	list_statements(pending, &commit);
 	record_inherited(pending, &commit);
+	if (carries_on)
+		commit.inserted += flake_rowset_rows(&commit.changes.born);
 	deletions = sorted_by_tag(&pending->deletions);
 	commit.changes.deleted = take_rows(&deletions, 0);
 	flake_record_commit(&commit);
@@ -258,10 +241,9 @@ publish_store(FlakePending *pending, TimestampTz stamp)
 }
 
 static void
-publish_stores(void)
+publish_stores(TimestampTz stamp)
 {
 	static bool orphans_removed = false;
-	TimestampTz stamp = flake_next_stamp();
 	bool temporary = false;
 	dlist_iter iter;
 
@@ -274,28 +256,15 @@ publish_stores(void)
 	}
 }
 
-static void
-remove_retired_stores(void)
-{
-	for (int64 i = 0; i < retired_count; i++)
-	{
-		Relation relation = try_relation_open(retired[i].relation_id, NoLock);
-
-		flake_record_store(retired[i].relation_id, current_store(relation),
-						   relation != NULL && RelationUsesLocalBuffers(relation));
-		if (relation != NULL)
-			relation_close(relation, NoLock);
-		MemoryContextReset(CurrentMemoryContext);
-	}
-}
-
 void
 flake_publish_records(void)
 {
+	bool ends_eras = flake_succession_is_due();
 	MemoryContext caller;
+	TimestampTz stamp;
 
 	published = true;
-	if ((retired_count == 0 && !flake_pending_any_rows()) || !OidIsValid(flake_extension_schema()))
+	if ((!ends_eras && !flake_pending_any_rows()) || !OidIsValid(flake_extension_schema()))
 		return;
 
 	/* The transaction's last command may have changed a relation that is looked at here. */
@@ -303,9 +272,12 @@ flake_publish_records(void)
 	caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(TopTransactionContext, "flake commit", ALLOCSET_DEFAULT_SIZES));
 	PushActiveSnapshot(GetCatalogSnapshot(RelationRelationId));
-	remove_retired_stores();
+	flake_claim_commit();
+	stamp = flake_next_stamp();
+	if (ends_eras)
+		flake_publish_eras(stamp);
 	if (flake_pending_any_rows())
-		publish_stores();
+		publish_stores(stamp);
 	PopActiveSnapshot();
 	MemoryContextSwitchTo(caller);
 }
@@ -327,17 +299,7 @@ flake_check_not_yet_published(Relation relation)
 }
 
 void
-flake_publish_abort_subtransaction(SubTransactionId subtransaction)
-{
-	while (retired_count > 0 && retired[retired_count - 1].subtransaction >= subtransaction)
-		retired_count--;
-}
-
-void
 flake_publish_end_transaction(void)
 {
-	retired = NULL;
-	retired_count = 0;
-	retired_capacity = 0;
 	published = false;
 }

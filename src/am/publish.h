@@ -1,13 +1,10 @@
 /*
- * The end of a transaction: its rows become catalog rows, and stores that it replaced lose theirs.
+ * The end of a transaction: its rows become catalog rows.
  */
 #ifndef FLAKE_PUBLISH_H
 #define FLAKE_PUBLISH_H
 
 #include "utils/relcache.h"
-
-/* The transaction has locked this relation exclusively, and is taking its store away. */
-extern void flake_retire_store(Oid relation_id);
 
 /* The steps of pre-commit, in order. */
 extern void flake_publish_write_buffers(void);
@@ -17,7 +14,6 @@ extern void flake_publish_records(void);
 extern void flake_check_not_yet_published(Relation relation);
 extern bool flake_is_published(void);
 
-extern void flake_publish_abort_subtransaction(SubTransactionId subtransaction);
 extern void flake_publish_end_transaction(void);
 
 #endif

@@ -18,6 +18,8 @@
 #include "utils/tuplesort.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/past/missing.h"
+#include "src/am/past/succession.h"
 #include "src/am/table.h"
 #include "src/am/versions.h"
 #include "src/am/walk.h"
@@ -195,6 +197,8 @@ copy_table(Relation old_table, Relation new_table, Relation index, bool sort,
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Rewrite rewrite = {old_table, new_table, .command = GetCurrentCommandId(true)};
 
+	flake_note_copying(new_table);
+	flake_save_missing_values(old_table);
 	rewrite.versions = flake_versions_open(old_table, oldest_xmin);
 	rewrite.manifest = flake_versions_manifest(rewrite.versions);
 	if (index == NULL)

@@ -17,6 +17,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/past/holder.h"
 #include "src/am/table.h"
 #include "src/base/collation.h"
 #include "src/base/datum.h"
@@ -55,7 +56,7 @@ describe_table(FunctionCallInfo fcinfo, Describe describe)
 	relation = try_relation_open(relation_id, AccessShareLock);
 	if (relation == NULL)
 		return (Datum) 0;
-	if (flake_is_table(relation) && !RELATION_IS_OTHER_TEMP(relation))
+	if (flake_is_table(relation) && !RELATION_IS_OTHER_TEMP(relation) && !flake_is_holder(relation))
 		describe(relation, flake_table_manifest_quietly(relation, GetActiveSnapshot()),
 				 (ReturnSetInfo *) fcinfo->resultinfo);
 	relation_close(relation, AccessShareLock);

@@ -36,20 +36,27 @@ static struct
 	XLogRecPtr logged_at;
 } ids;
 
+static SequenceRow *
+row_in(Buffer buffer)
+{
+	Page page = BufferGetPage(buffer);
+	HeapTupleHeader tuple =
+		(HeapTupleHeader) PageGetItem(page, PageGetItemId(page, FirstOffsetNumber));
+
+	return (SequenceRow *) ((char *) tuple + tuple->t_hoff);
+}
+
 /* Takes "count" values, none below "least", and returns the first. */
 static int64
 advance(Oid sequence_id, int64 least, int count, XLogRecPtr *logged_at)
 {
 	Relation sequence = relation_open(sequence_id, AccessShareLock);
 	Buffer buffer = ReadBuffer(sequence, 0);
-	Page page = BufferGetPage(buffer);
-	HeapTupleHeader tuple;
 	SequenceRow *row;
 	int64 first;
 
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-	tuple = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, FirstOffsetNumber));
-	row = (SequenceRow *) ((char *) tuple + tuple->t_hoff);
+	row = row_in(buffer);
 	first = Max(row->last_value + 1, least);
 
 	START_CRIT_SECTION();
@@ -93,4 +100,18 @@ flake_next_stamp(void)
 	XLogRecPtr logged_at;
 
 	return advance(flake_own_relation_id("stamp_counter"), GetCurrentTimestamp(), 1, &logged_at);
+}
+
+TimestampTz
+flake_last_stamp(void)
+{
+	Relation sequence = relation_open(flake_own_relation_id("stamp_counter"), AccessShareLock);
+	Buffer buffer = ReadBuffer(sequence, 0);
+	TimestampTz stamp;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	stamp = row_in(buffer)->last_value;
+	UnlockReleaseBuffer(buffer);
+	relation_close(sequence, AccessShareLock);
+	return stamp;
 }

@@ -15,5 +15,6 @@ extern void flake_flush_ids(void);
 
 /* The time, or just after the previous stamp if the clock has been set back. */
 extern TimestampTz flake_next_stamp(void);
+extern TimestampTz flake_last_stamp(void);
 
 #endif

@@ -18,4 +18,14 @@ flake_array_grow(MemoryContext context, void *items, int64 count, int64 *capacit
 	return items;
 }
 
+/* Orders uint64s, for qsort(). */
+static inline int
+flake_compare_ids(const void *left, const void *right)
+{
+	uint64 a = *(const uint64 *) left;
+	uint64 b = *(const uint64 *) right;
+
+	return (a > b) - (a < b);
+}
+
 #endif

@@ -56,15 +56,23 @@
 
 #if PG_VERSION_NUM >= 160000
 #define flake_smgr_locator(smgr) ((smgr)->smgr_rlocator.locator)
+#define flake_locator_tablespace(locator) ((locator).spcOid)
+#define flake_locator_file(locator) ((locator).relNumber)
 #else
 #define RelFileLocator RelFileNode
 #define smgr_rlocator smgr_rnode
 #define PGIOAlignedBlock PGAlignedBlock
 #define flake_smgr_locator(smgr) ((smgr)->smgr_rnode.node)
+#define flake_locator_tablespace(locator) ((locator).spcNode)
+#define flake_locator_file(locator) ((locator).relNode)
 #define InitBufferTag(tag, locator, fork, block) INIT_BUFFERTAG(*(tag), *(locator), fork, block)
 #define smgrzeroextend(smgr, fork, first, count, skip_sync)                                        \
 	for (int added = 0; added < (count); added++)                                                  \
 	smgrextend(smgr, fork, (first) + added, (PGAlignedBlock){{0}}.data, skip_sync)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define INVALID_PROC_NUMBER InvalidBackendId
 #endif
 
 #if PG_VERSION_NUM >= 180000
@@ -250,6 +258,14 @@
 	ExecInitRangeTable(executor, (state)->range_table, (state)->rteperminfos)
 #else
 #define flake_copy_range_table(executor, state) ExecInitRangeTable(executor, (state)->range_table)
+#endif
+
+/* Dates and times */
+
+#if PG_VERSION_NUM >= 160000
+#define flake_decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
+#else
+#define flake_decode_date_time DecodeDateTime
 #endif
 
 /* Kernels */

@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 
 #include "src/base/cpu.h"
+#include "src/base/duration.h"
 #include "src/base/settings.h"
 #include "src/base/vector.h"
 
@@ -20,6 +21,7 @@ int flake_anchor_transfer = FLAKE_SWITCH_ENFORCE;
 int flake_anchor_recovery = FLAKE_SWITCH_ENFORCE;
 int flake_heartbeat_timeout_ms = 10000;
 int flake_detached_workers = -1;
+int64 flake_retention = USECS_PER_DAY;
 int flake_catalog_cache_kb = 128 * 1024;
 int flake_lookup_cache_kb = 256 * 1024;
 int flake_query_memory_kb = 1024 * 1024;
@@ -32,6 +34,7 @@ bool flake_enable_io_uring = true;
 bool flake_allow_unpublished_writes = false;
 bool flake_is_preloaded = false;
 
+static char *retention_text;
 static bool enable_avx2 = true;
 static bool colliding_hashes = false;
 
@@ -73,6 +76,24 @@ static void
 assign_colliding_hashes(bool collide, void *extra)
 {
 	flake_hash_mask = collide ? 0 : PG_UINT64_MAX;
+}
+
+static bool
+check_retention(char **text, void **extra, GucSource source)
+{
+	int64 retention;
+
+	if (flake_parse_retention(*text, &retention))
+		return true;
+	GUC_check_errdetail("Retention is an interval or a number of days, from 0 to %d days.",
+						FLAKE_MOST_RETENTION_DAYS);
+	return false;
+}
+
+static void
+assign_retention(const char *text, void *extra)
+{
+	flake_parse_retention(text, &flake_retention);
 }
 
 static void
@@ -163,6 +184,9 @@ flake_settings_init(void)
 							 "Allows writes to published flake tables, which subscribers miss.",
 							 NULL, &flake_allow_unpublished_writes, false, PGC_SUSET, 0, NULL, NULL,
 							 NULL);
+	DefineCustomStringVariable("flake.retention", "Sets how long tables keep their past.", NULL,
+							   &retention_text, "1 day", PGC_SUSET, 0, check_retention,
+							   assign_retention, NULL);
 	define_anchor_settings();
 	define_skew_settings();
 	define_test_settings();

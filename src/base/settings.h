@@ -40,6 +40,7 @@ extern int flake_anchor_transfer;
 extern int flake_anchor_recovery;
 extern int flake_heartbeat_timeout_ms;
 extern int flake_detached_workers; /* -1 for half of max_worker_processes */
+extern int64 flake_retention;	   /* in microseconds */
 extern int flake_catalog_cache_kb;
 extern int flake_lookup_cache_kb;
 extern int flake_query_memory_kb;

@@ -8,6 +8,7 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -40,6 +41,14 @@ flake_own_relation_id(const char *name)
 						errmsg("relation \"%s\" of extension \"flake\" does not exist", name),
 						errhint("If it was renamed or moved, undo that.")));
 	return id;
+}
+
+bool
+flake_own_relation_exists(const char *name)
+{
+	Oid schema = flake_extension_schema();
+
+	return OidIsValid(schema) && OidIsValid(get_relname_relid(name, schema));
 }
 
 Relation
@@ -104,6 +113,7 @@ flake_own_scan_begin_at(FlakeOwnScan *scan, Snapshot snapshot, const char *table
 	scan->table = table_open(table_id, lock);
 	scan->lock = lock;
 	scan->row = NULL;
+	scan->index = NULL;
 
 	/* PostgreSQL refuses to detoast while no snapshot is held. */
 	scan->toast_guard = RegisterSnapshot(GetCatalogSnapshot(table_id));
@@ -113,9 +123,72 @@ flake_own_scan_begin_at(FlakeOwnScan *scan, Snapshot snapshot, const char *table
 						   snapshot != NULL ? scan->snapshot : &scan->dirty, key_count, keys);
 }
 
+/* PostgreSQL takes a new one for each scan of a relation that has no system cache. */
+Snapshot
+flake_own_snapshot(void)
+{
+	return RegisterSnapshot(GetCatalogSnapshot(flake_own_relation_id("commit_catalog")));
+}
+
+void
+flake_own_scan_begin_quietly(FlakeOwnScan *scan, Snapshot snapshot, ScanDirection direction,
+							 const char *table, const char *index, ScanKey keys, int key_count)
+{
+	*scan = (FlakeOwnScan){.lock = AccessShareLock, .direction = direction, .filter = snapshot};
+	scan->table = table_open(flake_own_relation_id(table), AccessShareLock);
+	scan->index = index_open(flake_own_relation_id(index), AccessShareLock);
+	scan->toast_guard = snapshot != NULL ? RegisterSnapshot(snapshot) : flake_own_snapshot();
+	scan->scan = systable_beginscan_ordered(scan->table, scan->index, SnapshotAny, key_count, keys);
+}
+
+static Buffer
+lock_current_page(FlakeOwnScan *scan)
+{
+	Buffer buffer = ((BufferHeapTupleTableSlot *) scan->scan->slot)->buffer;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	return buffer;
+}
+
+bool
+flake_own_scan_is_dead(FlakeOwnScan *scan, TransactionId horizon, TransactionId *deleter)
+{
+	Buffer buffer = lock_current_page(scan);
+	bool is_dead = HeapTupleSatisfiesVacuum(scan->row, horizon, buffer) == HEAPTUPLE_DEAD;
+
+	*deleter = is_dead && !HeapTupleHeaderXminInvalid(scan->row->t_data)
+				   ? HeapTupleHeaderGetUpdateXid(scan->row->t_data)
+				   : InvalidTransactionId;
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	return is_dead;
+}
+
+static bool
+passes_filter(FlakeOwnScan *scan)
+{
+	Buffer buffer = lock_current_page(scan);
+	bool is_visible = HeapTupleSatisfiesVisibility(scan->row, scan->filter, buffer);
+
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	return is_visible;
+}
+
+static bool
+next_quietly(FlakeOwnScan *scan)
+{
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		scan->row = systable_getnext_ordered(scan->scan, scan->direction);
+	} while (scan->row != NULL && scan->filter != NULL && !passes_filter(scan));
+	return scan->row != NULL;
+}
+
 bool
 flake_own_scan_next(FlakeOwnScan *scan)
 {
+	if (scan->index != NULL)
+		return next_quietly(scan);
 	CHECK_FOR_INTERRUPTS();
 	scan->row = systable_getnext(scan->scan);
 	return HeapTupleIsValid(scan->row);
@@ -124,7 +197,13 @@ flake_own_scan_next(FlakeOwnScan *scan)
 void
 flake_own_scan_end(FlakeOwnScan *scan)
 {
-	systable_endscan(scan->scan);
+	if (scan->index != NULL)
+	{
+		systable_endscan_ordered(scan->scan);
+		index_close(scan->index, AccessShareLock);
+	}
+	else
+		systable_endscan(scan->scan);
 	UnregisterSnapshot(scan->toast_guard);
 	if (is_mvcc(scan->snapshot))
 		UnregisterSnapshot(scan->snapshot);

@@ -14,6 +14,9 @@ extern Oid flake_extension_schema(void);
 
 extern Oid flake_own_relation_id(const char *name);
 
+/* DROP EXTENSION CASCADE drops users' tables and the extension's in no particular order. */
+extern bool flake_own_relation_exists(const char *name);
+
 /* Opens one for writing. Close it with NoLock. */
 extern Relation flake_own_table_open(const char *name);
 extern void flake_own_table_insert(Relation table, Datum *values, bool *nulls);
@@ -29,6 +32,11 @@ typedef struct FlakeOwnScan
 	Snapshot snapshot; /* NULL for the dirty one */
 	LOCKMODE lock;
 	HeapTuple row;
+
+	/* Only in a quiet scan. */
+	Relation index;
+	ScanDirection direction;
+	Snapshot filter; /* or NULL */
 } FlakeOwnScan;
 
 /* Without an index, reads the whole table. Keys name columns of the table. */
@@ -46,6 +54,21 @@ extern void flake_own_scan_begin_at(FlakeOwnScan *scan, Snapshot snapshot, const
 /* The same, for the rows that have this bigint in their first column. */
 extern void flake_own_scan_begin_by_id(FlakeOwnScan *scan, Snapshot snapshot, const char *table,
 									   const char *index, LOCKMODE lock, uint64 id);
+
+/* A snapshot of now, for quiet scans. Works in parallel mode. End it with UnregisterSnapshot(). */
+extern Snapshot flake_own_snapshot(void);
+
+/*
+ * Reads what such a snapshot sees, and takes no predicate lock. Without one, it reads every version
+ * of every row.
+ */
+extern void flake_own_scan_begin_quietly(FlakeOwnScan *scan, Snapshot snapshot,
+										 ScanDirection direction, const char *table,
+										 const char *index, ScanKey keys, int key_count);
+
+/* Can no snapshot see the current version? Then "deleter" is who removed it, or invalid. */
+extern bool flake_own_scan_is_dead(FlakeOwnScan *scan, TransactionId horizon,
+								   TransactionId *deleter);
 
 extern bool flake_own_scan_next(FlakeOwnScan *scan);
 extern void flake_own_scan_end(FlakeOwnScan *scan);

@@ -19,7 +19,8 @@ typedef enum Part
 	PART_DELETED = 2,
 	PART_BORN = 3,
 	PART_COVERED = 4,
-	PART_RETIRED = 5
+	PART_RETIRED = 5,
+	PART_MOVED = 6
 } Part;
 
 int
@@ -88,6 +89,7 @@ flake_changes_encode(const FlakeChanges *changes, uint64 store_id, uint64 xid)
 		put_rows(&output, changes);
 	put_set(&output, PART_DELETED, &changes->deleted);
 	put_set(&output, PART_BORN, &changes->born);
+	put_set(&output, PART_MOVED, &changes->moved);
 	if (changes->covered.end != 0)
 		put_checkpoint(&output, changes);
 	if (output.length == start)
@@ -184,6 +186,8 @@ flake_changes_decode(FlakeString bytes, uint64 store_id, uint64 xid, const char 
 			changes.deleted = flake_take_rowset(&cursor);
 		else if (part == PART_BORN)
 			changes.born = flake_take_rowset(&cursor);
+		else if (part == PART_MOVED)
+			changes.moved = flake_take_rowset(&cursor);
 		else if (part == PART_COVERED)
 			take_covered(&cursor, &changes.covered);
 		else if (part == PART_RETIRED)

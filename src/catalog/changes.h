@@ -25,6 +25,9 @@ typedef struct FlakeChanges
 	/* Rows that a rewrite has put into frozen partitions, though not everyone sees them yet. */
 	FlakeRowSet born;
 
+	/* The old and the new numbers of rows that reclustering has deleted and inserted again. */
+	FlakeRowSet moved;
+
 	/*
 	 * A checkpoint folds in the commits of all "covered" transactions: their inline rows,
 	 * deletions and births are not read any more. Their partitions stay, unless they are retired.

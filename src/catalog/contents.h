@@ -1,11 +1,11 @@
 /*
- * The inside of a state, for the two files that make it up: replay.c reads the catalog into it, and
- * state.c answers from it.
+ * The inside of a state, for the files that make it up: replay.c and past.c read the catalog into
+ * it, and state.c answers from it.
  */
 #ifndef FLAKE_CONTENTS_H
 #define FLAKE_CONTENTS_H
 
-#include "src/catalog/changes.h"
+#include "src/catalog/commits.h"
 #include "src/catalog/rowlog.h"
 #include "src/catalog/state.h"
 
@@ -58,6 +58,10 @@ extern void flake_state_sort_partitions(FlakeState *state);
 /* Ids are not in commit order, so apply the inserts of several commits before their deletions. */
 extern void flake_state_apply_inserts(FlakeState *state, uint64 xid, const FlakeChanges *changes);
 extern void flake_state_apply_deletions(FlakeState *state, uint64 xid, const FlakeRowSet *deleted);
+
+/* Both, for all commits of the transactions in "seen" that it has not read. */
+extern void flake_state_apply_commits(FlakeState *state, const FlakeCommits *commits,
+									  const FlakeFinished *seen);
 
 /* For a commit that the state has not read. It does no harm if it reads it later. */
 extern void flake_state_apply_births(FlakeState *state, uint64 xid, const FlakeRowSet *born);

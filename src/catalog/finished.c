@@ -21,15 +21,6 @@ typedef struct Converted
 	FlakeFinished set;
 } Converted;
 
-int
-flake_compare_ids(const void *left, const void *right)
-{
-	uint64 a = *(const uint64 *) left;
-	uint64 b = *(const uint64 *) right;
-
-	return (a > b) - (a < b);
-}
-
 static uint64
 widen(TransactionId xid, FullTransactionId next)
 {

@@ -7,6 +7,8 @@
 
 #include "utils/snapshot.h"
 
+#include "src/base/array.h"
+
 /* Every transaction below "end" that is not in "running". All zero is the empty set. */
 typedef struct FlakeFinished
 {
@@ -21,9 +23,6 @@ typedef struct FlakeMoment
 	const FlakeFinished *finished;
 	uint64 completions; /* changes whenever one ends or prepares */
 } FlakeMoment;
-
-/* Orders uint64s, for qsort(). */
-extern int flake_compare_ids(const void *left, const void *right);
 
 /* This transaction's top-level id, or 0 if it has none. */
 extern uint64 flake_own_xid(void);

@@ -10,12 +10,12 @@
 #include "src/format/inline.h"
 #include "src/format/rowset.h"
 #include "src/format/summary.h"
-#include "src/store/store.h"
+#include "src/store/space.h"
 
 /* All that a process needs to read a partition's pages. It holds no pointer: workers get a copy. */
 typedef struct FlakePartitionRef
 {
-	uint64 store_id;
+	uint64 store_id; /* its home, which for a clone is another table's store */
 
 	/*
 	 * A row number that was reserved for it, or one from FLAKE_FIRST_COUNTED_ID on, so the store's
@@ -147,6 +147,14 @@ flake_seek_partition(const void *items, int64 count, Size item_size, uint64 row_
 	return count == 0 ? 0
 					  : flake_seek_number(&((const FlakePartition *) items)->range.end, count,
 										  item_size, Min(row_number, PG_UINT64_MAX - 1) + 1);
+}
+
+/* The pages that it has in a store, which are none unless that is its home. */
+static inline FlakeRange
+flake_pages_in(const FlakePartitionRef *partition, uint64 store_id)
+{
+	return partition->store_id == store_id ? flake_location_pages(partition->location)
+										   : (FlakeRange){0};
 }
 
 static inline uint64

@@ -9,23 +9,16 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "port/pg_bitutils.h"
-#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
-#include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "src/anchor/instance.h"
 #include "src/base/compat.h"
 #include "src/catalog/cache.h"
+#include "src/catalog/checkpoints.h"
 #include "src/catalog/records.h"
-
-enum
-{
-	STORE_STORE_ID = 1,
-	STORE_RELATION,
-	STORE_TEMPORARY,
-	STORE_COLUMNS = STORE_TEMPORARY
-};
+#include "src/store/home.h"
 
 enum
 {
@@ -40,7 +33,8 @@ enum
 	PARTITION_ROW_NUMBERS,
 	PARTITION_DEAD_ROWS,
 	PARTITION_HEADER,
-	PARTITION_COLUMNS = PARTITION_HEADER
+	PARTITION_RETIRED_AT,
+	PARTITION_COLUMNS = PARTITION_RETIRED_AT
 };
 
 enum
@@ -51,6 +45,7 @@ enum
 	COMMIT_INSTANCE_ID,
 	COMMIT_INSERTED,
 	COMMIT_DELETED,
+	COMMIT_LAST_STATEMENT_ID,
 	COMMIT_FLAGS,
 	COMMIT_STATEMENT_IDS,
 	COMMIT_CHANGES,
@@ -113,8 +108,11 @@ flake_record_partition(uint64 store_id, const FlakePartition *partition, bool co
 		[PARTITION_FIRST_ROW - 1] = UInt64GetDatum(partition->range.first),
 		[PARTITION_COMPACTED - 1] = BoolGetDatum(compacted),
 		[PARTITION_HEADER - 1] = make_bytea(header.data, header.length),
+		[PARTITION_RETIRED_AT - 1] = TimestampTzGetDatum(DT_NOEND),
 	};
 
+	if (ref->store_id != store_id)
+		flake_pin_home(ref->store_id);
 	if (partition->numbers != NULL)
 		values[PARTITION_ROW_NUMBERS - 1] = make_row_numbers(partition->numbers);
 	if (partition->hidden != NULL)
@@ -139,144 +137,130 @@ flake_record_commit(const FlakeCommit *commit)
 		[COMMIT_INSTANCE_ID - 1] = UInt64GetDatum(flake_instance_id()),
 		[COMMIT_INSERTED - 1] = UInt64GetDatum(commit->inserted),
 		[COMMIT_DELETED - 1] = UInt64GetDatum(flake_rowset_rows(&commit->changes.deleted)),
+		[COMMIT_LAST_STATEMENT_ID - 1] = UInt64GetDatum(
+			commit->statement_count > 0 ? commit->statement_ids[commit->statement_count - 1] : 0),
 		[COMMIT_FLAGS - 1] = Int16GetDatum((int16) commit->flags),
 		[COMMIT_STATEMENT_IDS - 1] = PointerGetDatum(statements),
 		[COMMIT_CHANGES - 1] = PointerGetDatum(changes),
 	};
 
 	insert_row("commit_catalog", values, nulls);
-
-	/* Its columns are the first two of these. */
 	if (commit->flags & FLAKE_COMMIT_CHECKPOINT)
-		insert_row("checkpoint_catalog", values, nulls);
+		flake_list_checkpoint(commit->store_id, commit->xid, commit->stamp,
+							  (commit->flags & FLAKE_COMMIT_FLOOR) != 0);
 	forget_if_backdated(commit->store_id, commit->xid);
 }
 
 static void
-delete_rows_of_store(const char *table, const char *index, AttrNumber column, uint64 store_id)
+set_id_key(ScanKey key, AttrNumber column, uint64 id)
 {
-	FlakeOwnScan scan;
-	ScanKeyData key;
-
-	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_INT8EQ, UInt64GetDatum(store_id));
-	flake_own_scan_begin(&scan, table, index, RowExclusiveLock, &key, 1);
-	while (flake_own_scan_next(&scan))
-		flake_own_scan_delete(&scan);
-	flake_own_scan_end(&scan);
+	ScanKeyInit(key, column, BTEqualStrategyNumber, F_INT8EQ, UInt64GetDatum(id));
 }
 
-/* Removes the store at which a scan of store_catalog stands, unless another process is at it. */
+/* Partitions and commits have their transaction in the same column. Sets two keys. */
 static void
-remove_store(FlakeOwnScan *scan)
+set_xid_keys(ScanKey keys, FlakeRange xids)
 {
-	uint64 store_id = DatumGetUInt64(flake_own_scan_value(scan, STORE_STORE_ID, NULL));
-
-	/* ON COMMIT removes what this transaction has just published. */
-	CommandCounterIncrement();
-	if (!flake_own_scan_delete(scan))
-		return;
-	delete_rows_of_store("partition_catalog", "partition_catalog_index", PARTITION_STORE_ID,
-						 store_id);
-	delete_rows_of_store("commit_catalog", "commit_catalog_index", COMMIT_STORE_ID, store_id);
-	delete_rows_of_store("checkpoint_catalog", "checkpoint_catalog_index", COMMIT_STORE_ID,
-						 store_id);
-	flake_cache_forget(store_id);
-}
-
-bool
-flake_record_store(Oid relation_id, uint64 store_id, bool temporary)
-{
-	bool nulls[STORE_COLUMNS] = {0};
-	Datum values[STORE_COLUMNS] = {
-		[STORE_STORE_ID - 1] = UInt64GetDatum(store_id),
-		[STORE_RELATION - 1] = ObjectIdGetDatum(relation_id),
-		[STORE_TEMPORARY - 1] = BoolGetDatum(temporary),
-	};
-	bool recorded = false;
-	bool committed = false;
-	FlakeOwnScan scan;
-	ScanKeyData key;
-
-	ScanKeyInit(&key, STORE_RELATION, BTEqualStrategyNumber, F_OIDEQ, values[STORE_RELATION - 1]);
-	flake_own_scan_begin(&scan, "store_catalog", "store_catalog_index", RowExclusiveLock, &key, 1);
-	while (flake_own_scan_next(&scan))
-	{
-		/* A row that is not committed yet may still vanish, so it does not count. */
-		if (TransactionIdIsValid(scan.dirty.xmin))
-			continue;
-		if (DatumGetUInt64(flake_own_scan_value(&scan, STORE_STORE_ID, NULL)) != store_id)
-		{
-			remove_store(&scan);
-			continue;
-		}
-		recorded = true;
-		committed |= !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.row->t_data));
-	}
-	if (!recorded && store_id != 0)
-		flake_own_table_insert(scan.table, values, nulls);
-	flake_own_scan_end(&scan);
-	return committed;
-}
-
-/* Getting the lock means that whoever created or dropped the relation has finished. */
-static bool
-relation_is_gone(Oid relation_id)
-{
-	bool gone;
-
-	if (!ConditionalLockRelationOid(relation_id, AccessShareLock))
-		return false;
-	gone = !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relation_id));
-	UnlockRelationOid(relation_id, AccessShareLock);
-	return gone;
-}
-
-void
-flake_remove_orphaned_stores(void)
-{
-	FlakeOwnScan scan;
-	ScanKeyData key;
-
-	ScanKeyInit(&key, STORE_TEMPORARY, BTEqualStrategyNumber, F_BOOLEQ, BoolGetDatum(true));
-	flake_own_scan_begin(&scan, "store_catalog", NULL, RowExclusiveLock, &key, 1);
-	while (flake_own_scan_next(&scan))
-		if (!TransactionIdIsValid(scan.dirty.xmin) &&
-			relation_is_gone(DatumGetObjectId(flake_own_scan_value(&scan, STORE_RELATION, NULL))))
-			remove_store(&scan);
-	flake_own_scan_end(&scan);
-}
-
-/* These catalogs all begin with the store and the transaction. */
-static void
-begin_scan(FlakeOwnScan *scan, const char *table, const char *index, uint64 store_id,
-		   FlakeRange xids, LOCKMODE lock)
-{
-	ScanKeyData keys[3];
-
-	ScanKeyInit(&keys[0], COMMIT_STORE_ID, BTEqualStrategyNumber, F_INT8EQ,
-				UInt64GetDatum(store_id));
-	ScanKeyInit(&keys[1], COMMIT_XID, BTGreaterEqualStrategyNumber, F_XID8GE,
+	ScanKeyInit(&keys[0], COMMIT_XID, BTGreaterEqualStrategyNumber, F_XID8GE,
 				UInt64GetDatum(xids.first));
-	ScanKeyInit(&keys[2], COMMIT_XID, BTLessStrategyNumber, F_XID8LT, UInt64GetDatum(xids.end));
-	flake_own_scan_begin(scan, table, index, lock, keys, lengthof(keys));
+	ScanKeyInit(&keys[1], COMMIT_XID, BTLessStrategyNumber, F_XID8LT, UInt64GetDatum(xids.end));
 }
 
 void
 flake_partition_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
 {
-	begin_scan(scan, "partition_catalog", "partition_catalog_index", store_id, xids, lock);
+	ScanKeyData keys[4];
+
+	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	ScanKeyInit(&keys[1], PARTITION_RETIRED_AT, BTEqualStrategyNumber, F_TIMESTAMPTZ_EQ,
+				TimestampTzGetDatum(DT_NOEND));
+	set_xid_keys(&keys[2], xids);
+	flake_own_scan_begin(scan, "partition_catalog", "partition_catalog_index", lock, keys,
+						 lengthof(keys));
+}
+
+void
+flake_retired_scan_begin(FlakeOwnScan *scan, uint64 store_id, TimestampTz until, LOCKMODE lock)
+{
+	ScanKeyData keys[2];
+
+	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	ScanKeyInit(&keys[1], PARTITION_RETIRED_AT, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE,
+				TimestampTzGetDatum(until));
+	flake_own_scan_begin(scan, "partition_catalog", "partition_catalog_index", lock, keys,
+						 lengthof(keys));
+}
+
+void
+flake_past_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
+								TimestampTz after)
+{
+	ScanKeyData keys[2];
+
+	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	ScanKeyInit(&keys[1], PARTITION_RETIRED_AT, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT,
+				TimestampTzGetDatum(after));
+	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "partition_catalog",
+								 "partition_catalog_index", keys, lengthof(keys));
+}
+
+void
+flake_home_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 home_id)
+{
+	ScanKeyData key;
+
+	set_id_key(&key, PARTITION_HOME_STORE_ID, home_id);
+	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "partition_catalog",
+								 "partition_catalog_home_index", &key, 1);
+}
+
+bool
+flake_home_is_used(uint64 home_id)
+{
+	FlakeOwnScan scan;
+	ScanKeyData key;
+	bool is_used;
+
+	set_id_key(&key, PARTITION_HOME_STORE_ID, home_id);
+	flake_own_scan_begin(&scan, "partition_catalog", "partition_catalog_home_index",
+						 AccessShareLock, &key, 1);
+	is_used = flake_own_scan_next(&scan);
+	flake_own_scan_end(&scan);
+	return is_used;
 }
 
 void
 flake_commit_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
 {
-	begin_scan(scan, "commit_catalog", "commit_catalog_index", store_id, xids, lock);
+	ScanKeyData keys[3];
+
+	set_id_key(&keys[0], COMMIT_STORE_ID, store_id);
+	set_xid_keys(&keys[1], xids);
+	flake_own_scan_begin(scan, "commit_catalog", "commit_catalog_index", lock, keys,
+						 lengthof(keys));
 }
 
 void
-flake_checkpoint_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
+flake_past_commit_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
+							 FlakeRange xids)
 {
-	begin_scan(scan, "checkpoint_catalog", "checkpoint_catalog_index", store_id, xids, lock);
+	ScanKeyData keys[3];
+
+	set_id_key(&keys[0], COMMIT_STORE_ID, store_id);
+	set_xid_keys(&keys[1], xids);
+	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "commit_catalog",
+								 "commit_catalog_index", keys, lengthof(keys));
+}
+
+void
+flake_statement_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 statement_id)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, COMMIT_LAST_STATEMENT_ID, BTGreaterEqualStrategyNumber, F_INT8GE,
+				UInt64GetDatum(statement_id));
+	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "commit_catalog",
+								 "commit_catalog_statement_index", &key, 1);
 }
 
 static uint64
@@ -322,6 +306,42 @@ bool
 flake_partition_scan_is_compacted(FlakeOwnScan *scan)
 {
 	return DatumGetBool(flake_own_scan_value(scan, PARTITION_COMPACTED, NULL));
+}
+
+uint64
+flake_partition_scan_store(FlakeOwnScan *scan)
+{
+	return read_number(scan, PARTITION_STORE_ID);
+}
+
+uint64
+flake_partition_scan_home(FlakeOwnScan *scan)
+{
+	return read_number(scan, PARTITION_HOME_STORE_ID);
+}
+
+TimestampTz
+flake_partition_scan_retired_at(FlakeOwnScan *scan)
+{
+	return (TimestampTz) read_number(scan, PARTITION_RETIRED_AT);
+}
+
+void
+flake_partition_scan_retire(FlakeOwnScan *scan, TimestampTz stamp)
+{
+	Datum values[PARTITION_COLUMNS] = {[PARTITION_RETIRED_AT - 1] = TimestampTzGetDatum(stamp)};
+	bool nulls[PARTITION_COLUMNS] = {0};
+
+	if (flake_partition_scan_home(scan) != flake_partition_scan_store(scan))
+		flake_pin_home(flake_partition_scan_home(scan));
+	flake_own_scan_update(scan, PARTITION_RETIRED_AT, values, nulls);
+}
+
+bool
+flake_partition_scan_delete(FlakeOwnScan *scan)
+{
+	flake_note_left_home(flake_partition_scan_home(scan));
+	return flake_own_scan_delete(scan);
 }
 
 static void
@@ -382,12 +402,6 @@ flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name, MemoryCont
 	return partition;
 }
 
-uint64
-flake_checkpoint_scan_xid(FlakeOwnScan *scan)
-{
-	return read_number(scan, COMMIT_XID);
-}
-
 FlakeCommit
 flake_commit_scan_read(FlakeOwnScan *scan)
 {
@@ -402,6 +416,15 @@ uint64
 flake_commit_scan_deleted(FlakeOwnScan *scan)
 {
 	return read_number(scan, COMMIT_DELETED);
+}
+
+const uint64 *
+flake_commit_scan_statements(FlakeOwnScan *scan, int *count)
+{
+	ArrayType *ids = DatumGetArrayTypePCopy(flake_own_scan_value(scan, COMMIT_STATEMENT_IDS, NULL));
+
+	*count = ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
+	return (const uint64 *) ARR_DATA_PTR(ids);
 }
 
 FlakeChanges

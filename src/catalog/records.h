@@ -18,16 +18,21 @@
 #define FLAKE_COMMIT_KEYS 0x08		 /* it held the key lock: it deleted rows or changed keys */
 #define FLAKE_COMMIT_CHECKPOINT 0x10 /* it is a compaction, and changed no row */
 #define FLAKE_COMMIT_BIRTHS 0x20	 /* a rewrite has put rows of it into frozen partitions */
+#define FLAKE_COMMIT_INHERITED                                                                     \
+	0x40						  /* the row only repeats to a rewrite's store what it did before */
+#define FLAKE_COMMIT_EMPTIES 0x80 /* it ended the store with all its rows, as TRUNCATE does */
+#define FLAKE_COMMIT_FLOOR 0x100  /* a checkpoint that nothing is kept before */
+#define FLAKE_COMMIT_MOVES 0x200  /* it has reclustered rows */
 
 /* What one transaction did to one store. A checkpoint has a row of its own. */
 typedef struct FlakeCommit
 {
 	uint64 store_id;
 	uint64 xid;
-	TimestampTz stamp; /* orders a store's checkpoints */
+	TimestampTz stamp; /* its place in the past */
 	int flags;
 	uint64 inserted;
-	uint64 *statement_ids;
+	uint64 *statement_ids; /* ascending */
 	int statement_count;
 	FlakeChanges changes;
 } FlakeCommit;
@@ -38,24 +43,31 @@ extern void flake_record_partition(uint64 store_id, const FlakePartition *partit
 extern void flake_record_commit(const FlakeCommit *commit);
 
 /*
- * Records that a relation now has this store, or none if it is 0, and removes the rows of every
- * store that it had before. Returns whether a finished transaction had recorded that already.
- */
-extern bool flake_record_store(Oid relation_id, uint64 store_id, bool temporary);
-
-/* Removes the rows of temporary tables that were dropped by a process without this library. */
-extern void flake_remove_orphaned_stores(void);
-
-/*
  * These read a store's rows whose transaction ids are in a range, by ascending id, also those of
- * transactions that are prepared or just committing. Use RowExclusiveLock to delete some.
+ * transactions that are prepared or just committing. Partitions that only the past has are left
+ * out. Use RowExclusiveLock to delete some.
  */
 extern void flake_partition_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids,
 									   LOCKMODE lock);
 extern void flake_commit_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids,
 									LOCKMODE lock);
-extern void flake_checkpoint_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids,
-										LOCKMODE lock);
+
+/* The same for the partitions that were retired up to a stamp. DT_NOEND adds all the others. */
+extern void flake_retired_scan_begin(FlakeOwnScan *scan, uint64 store_id, TimestampTz until,
+									 LOCKMODE lock);
+
+/* These read what a flake_own_snapshot() sees. The partitions are those not retired by "after". */
+extern void flake_past_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
+											TimestampTz after);
+extern void flake_past_commit_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
+										 FlakeRange xids);
+
+/* All stores' commits whose last statement is this one or a later one, in that order. */
+extern void flake_statement_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 statement_id);
+
+/* All stores' partitions that have their pages in one. Without a snapshot, all versions of them. */
+extern void flake_home_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 home_id);
+extern bool flake_home_is_used(uint64 home_id);
 
 #define FLAKE_ALL_XIDS ((FlakeRange){0, PG_UINT64_MAX})
 
@@ -63,12 +75,19 @@ extern void flake_checkpoint_scan_begin(FlakeOwnScan *scan, uint64 store_id, Fla
 extern FlakePartitionKey flake_partition_scan_key(FlakeOwnScan *scan);
 extern FlakeLocation flake_partition_scan_location(FlakeOwnScan *scan);
 extern bool flake_partition_scan_is_compacted(FlakeOwnScan *scan);
+extern uint64 flake_partition_scan_store(FlakeOwnScan *scan);
+extern uint64 flake_partition_scan_home(FlakeOwnScan *scan);
+
+/* DT_NOEND until a purge has left it to the past, and then the stamp of the checkpoint. */
+extern TimestampTz flake_partition_scan_retired_at(FlakeOwnScan *scan);
+extern void flake_partition_scan_retire(FlakeOwnScan *scan, TimestampTz stamp);
+
+/* As flake_own_scan_delete(). A holder that it leaves unused goes at commit. */
+extern bool flake_partition_scan_delete(FlakeOwnScan *scan);
 
 /* The current row. All that it points to is allocated in "context". */
 extern FlakePartition flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name,
 												MemoryContext context);
-
-extern uint64 flake_checkpoint_scan_xid(FlakeOwnScan *scan);
 
 /* The current commit row, without its statements and changes. */
 extern FlakeCommit flake_commit_scan_read(FlakeOwnScan *scan);
@@ -76,7 +95,8 @@ extern FlakeCommit flake_commit_scan_read(FlakeOwnScan *scan);
 /* How many rows it deleted. */
 extern uint64 flake_commit_scan_deleted(FlakeOwnScan *scan);
 
-/* Its changes, in the current memory context. */
+/* These are in the current memory context. */
+extern const uint64 *flake_commit_scan_statements(FlakeOwnScan *scan, int *count);
 extern FlakeChanges flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name);
 
 #endif

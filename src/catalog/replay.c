@@ -10,7 +10,6 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "src/base/array.h"
 #include "src/catalog/commits.h"
 #include "src/catalog/contents.h"
 
@@ -18,8 +17,7 @@
 typedef struct Base
 {
 	FlakeFinished covered;
-	FlakePartitionKey *retired; /* sorted */
-	int64 retired_count;
+	FlakeRetired retired;
 	const FlakeCommit *later; /* the checkpoints that are disregarded */
 	int64 later_count;
 } Base;
@@ -49,21 +47,14 @@ read_base(FlakeState *state, Relation relation, const FlakeFinished *seen, uint6
 	FlakeCommits checkpoints = flake_read_checkpoints(relation, state->store_id, seen);
 	int64 count = choose_checkpoints(relation, &checkpoints, horizon);
 	Base base = {.later = checkpoints.items + count, .later_count = checkpoints.count - count};
-	int64 capacity = 0;
 
 	for (const FlakeCommit *checkpoint = checkpoints.items; checkpoint < base.later; checkpoint++)
 	{
 		state->checkpoint = state->newest_xid = checkpoint->xid;
 		base.covered = checkpoint->changes.covered;
-		for (int64 i = 0; i < checkpoint->changes.retired_count; i++)
-		{
-			base.retired = flake_array_grow(CurrentMemoryContext, base.retired, base.retired_count,
-											&capacity, sizeof(FlakePartitionKey));
-			base.retired[base.retired_count++] = checkpoint->changes.retired[i];
-		}
+		flake_retired_add(&base.retired, checkpoint);
 	}
-	qsort(base.retired, base.retired_count, sizeof(FlakePartitionKey),
-		  flake_compare_partition_keys);
+	flake_retired_sort(&base.retired);
 	return base;
 }
 
@@ -84,7 +75,7 @@ read_commits(Relation relation, uint64 store_id, FlakeRange xids, const FlakeFin
 		if (commit.flags & FLAKE_COMMIT_CHECKPOINT)
 			met_checkpoint = true;
 		else
-			flake_commits_add(commits, &scan, relation);
+			flake_commits_add(commits, &scan, RelationGetRelationName(relation));
 	}
 	flake_own_scan_end(&scan);
 	return met_checkpoint;
@@ -93,8 +84,7 @@ read_commits(Relation relation, uint64 store_id, FlakeRange xids, const FlakeFin
 static bool
 belongs_to_base(FlakeOwnScan *scan, const Base *base, FlakePartitionKey key)
 {
-	if (base->retired_count > 0 && bsearch(&key, base->retired, base->retired_count, sizeof(key),
-										   flake_compare_partition_keys) != NULL)
+	if (flake_retired_at(&base->retired, key) != DT_NOEND)
 		return false;
 	for (int64 i = 0; i < base->later_count; i++)
 		if (base->later[i].xid == key.xid && flake_partition_scan_is_compacted(scan))
@@ -121,8 +111,8 @@ read_partitions(FlakeState *state, Relation relation, FlakeRange xids, const Fla
 	flake_own_scan_end(&scan);
 }
 
-static void
-apply_commits(FlakeState *state, const FlakeCommits *commits, const FlakeFinished *seen)
+void
+flake_state_apply_commits(FlakeState *state, const FlakeCommits *commits, const FlakeFinished *seen)
 {
 	FlakeFinished known = flake_finished_union(&state->known, seen, state->root->context);
 
@@ -176,7 +166,7 @@ flake_state_load(Relation relation, uint64 store_id, const FlakeFinished *seen, 
 	read_commits(relation, store_id, uncovered, seen, &base.covered, &commits);
 	read_partitions(state, relation, (FlakeRange){0, seen->end}, seen, &base);
 	flake_state_sort_partitions(state);
-	apply_commits(state, &commits, seen);
+	flake_state_apply_commits(state, &commits, seen);
 	read_unseen_births(state, relation, seen);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return state;
@@ -242,7 +232,7 @@ flake_state_catch_up(FlakeState *state, Relation relation, const FlakeFinished *
 	if (!met_checkpoint)
 	{
 		read_partitions_of(state, relation, &commits, seen);
-		apply_commits(state, &commits, seen);
+		flake_state_apply_commits(state, &commits, seen);
 	}
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return !met_checkpoint;

@@ -6,6 +6,8 @@
 
 #include "access/twophase.h"
 #include "access/xact.h"
+#include "access/xlog.h"
+#include "storage/lmgr.h"
 #include "storage/predicate.h"
 #include "storage/procarray.h"
 #include "utils/memutils.h"
@@ -208,6 +210,27 @@ flake_prepared_deleter(Relation relation, uint64 store_id, const FlakeMoment *mo
 			return transaction->xid;
 	}
 	return InvalidTransactionId;
+}
+
+/* A writer claims its commit before it takes a stamp, and keeps that until its row can be found. */
+void
+flake_await_stamped(Relation relation, uint64 store_id, TimestampTz stamp)
+{
+	FlakeFinished finished = flake_finished_copy(flake_finished_now(), CurrentMemoryContext);
+	List *writers = RecoveryInProgress() ? NIL : flake_find_committers(store_id, stamp);
+	FlakeOwnScan scan;
+	FlakeCommit commit;
+	ListCell *cell;
+
+	begin_unseen(&scan, store_id, &finished);
+	while (next_unseen(&scan, &finished, &commit))
+		if (commit.stamp <= stamp && TransactionIdIsValid(scan.dirty.xmin))
+			writers = lappend_oid(writers, scan.dirty.xmin);
+	flake_own_scan_end(&scan);
+	foreach(cell, writers)
+		XactLockTableWait(lfirst_oid(cell), relation, NULL, XLTW_None);
+	list_free(writers);
+	flake_finished_free(&finished);
 }
 
 /*

@@ -26,6 +26,9 @@ extern TransactionId flake_prepared_inserter(Relation relation, uint64 store_id,
 extern TransactionId flake_prepared_deleter(Relation relation, uint64 store_id,
 											const FlakeMoment *moment, uint64 row);
 
+/* Waits for the store's writers that have a stamp up to this one and have not committed yet. */
+extern void flake_await_stamped(Relation relation, uint64 store_id, TimestampTz stamp);
+
 /* Under SERIALIZABLE, records that the transaction reads the whole table. */
 extern void flake_note_serializable_read(Relation relation, Snapshot snapshot);
 

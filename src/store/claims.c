@@ -8,6 +8,7 @@
 #include "access/xact.h"
 #include "nodes/pg_list.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "src/base/array.h"
 #include "src/store/claims.h"
@@ -382,6 +383,30 @@ flake_find_writers(uint64 store_id)
 	while (next_writer(&walk) != NULL)
 		writers = lappend_oid(writers, walk.ledger->top_xid);
 	return writers;
+}
+
+void
+flake_claim_commit(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (flake_own_ledger == NULL || flake_own_ledger->account_count == 0)
+		return;
+	begin_change();
+	flake_own_ledger->committing_since = now;
+	end_change();
+}
+
+List *
+flake_find_committers(uint64 store_id, TimestampTz stamp)
+{
+	FlakeLedgerWalk walk = {.store_id = store_id};
+	List *committers = NIL;
+
+	while (next_writer(&walk) != NULL)
+		if (walk.ledger->committing_since != 0 && walk.ledger->committing_since <= stamp)
+			committers = lappend_oid(committers, walk.ledger->top_xid);
+	return committers;
 }
 
 /* Where the claims of a subtransaction that ends begin. They are the last of their list. */

@@ -7,6 +7,8 @@
 #ifndef FLAKE_CLAIMS_H
 #define FLAKE_CLAIMS_H
 
+#include "datatype/timestamp.h"
+
 #include "src/format/rowset.h"
 
 typedef enum FlakeClaimKind
@@ -62,6 +64,12 @@ extern bool flake_find_deleter(uint64 store_id, uint64 row, FlakeClaimant *claim
 
 /* The top-level ids (as OIDs) of other transactions that insert into or delete from the store. */
 extern List *flake_find_writers(uint64 store_id);
+
+/* This transaction is about to take its commit stamp. */
+extern void flake_claim_commit(void);
+
+/* Those of the store's writers whose stamp may be this one or an earlier one. */
+extern List *flake_find_committers(uint64 store_id, TimestampTz stamp);
 
 extern void flake_claims_end_subtransaction(SubTransactionId subtransaction,
 											SubTransactionId parent, bool aborted);

@@ -20,6 +20,7 @@
 #include "src/format/stream.h"
 #include "src/store/extent.h"
 #include "src/store/fetch.h"
+#include "src/store/home.h"
 #include "src/store/slab.h"
 
 /* Reading this much of a partition is too little to pay for a slab. */
@@ -32,6 +33,10 @@ struct FlakeFetcher
 {
 	Relation relation;
 	MemoryContextCallback cleanup;
+
+	/* Where the open partition is, if not in the relation's own store. */
+	uint64 home_id; /* or 0 */
+	RelFileLocator home;
 
 	const FlakeIdentity *identity;
 	FlakeLocation location;
@@ -52,6 +57,13 @@ report_short_file(const FlakeFetcher *fetcher, BlockNumber page)
 	flake_damaged(fetcher->identity, psprintf("its page %u beyond the end of the file", page));
 }
 
+static SMgrRelation
+file_of(const FlakeFetcher *fetcher)
+{
+	return fetcher->home_id != 0 ? smgropen(fetcher->home, INVALID_PROC_NUMBER)
+								 : RelationGetSmgr(fetcher->relation);
+}
+
 static void
 close_segment(FlakeFetcher *fetcher)
 {
@@ -65,7 +77,7 @@ close_segment(FlakeFetcher *fetcher)
 static void
 open_segment(FlakeFetcher *fetcher, const FlakeExtent *extent)
 {
-	char *base = flake_smgr_path(RelationGetSmgr(fetcher->relation));
+	char *base = flake_smgr_path(file_of(fetcher));
 	char path[MAXPGPATH];
 
 	close_segment(fetcher);
@@ -283,7 +295,7 @@ pin_page(FlakeFetcher *fetcher, BlockNumber page)
 
 	if (RelationUsesLocalBuffers(relation))
 		return ReadBuffer(relation, page);
-	buffer = flake_page_pin_cached(RelationGetSmgr(relation), page);
+	buffer = flake_page_pin_cached(file_of(fetcher), page);
 	pgstat_count_buffer_read(relation);
 	if (BufferIsValid(buffer))
 		pgstat_count_buffer_hit(relation);
@@ -371,12 +383,27 @@ abandon_requests(FlakeFetcher *fetcher, bool can_cancel)
 	flake_slab_release(&fetcher->slabs);
 }
 
+static void
+turn_to_store(FlakeFetcher *fetcher, const FlakeIdentity *identity)
+{
+	uint64 home_id =
+		identity->store_id != flake_store_id(fetcher->relation) ? identity->store_id : 0;
+
+	if (home_id == fetcher->home_id)
+		return;
+	close_segment(fetcher);
+	if (home_id != 0)
+		fetcher->home = flake_lock_home(home_id, identity->table_name);
+	fetcher->home_id = home_id;
+}
+
 void
 flake_fetcher_open(FlakeFetcher *fetcher, const FlakeIdentity *identity, FlakeLocation location)
 {
 	Relation relation = fetcher->relation;
 
 	abandon_requests(fetcher, true);
+	turn_to_store(fetcher, identity);
 	flake_arena_reset(fetcher->arena);
 	fetcher->small_bytes = 0;
 	fetcher->identity = identity;

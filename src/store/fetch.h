@@ -11,7 +11,10 @@ typedef struct FlakeFetcher FlakeFetcher;
 /* Deleting the current memory context frees it, after reaping its reads in flight. */
 extern FlakeFetcher *flake_fetcher_create(Relation relation);
 
-/* Turns to a partition and takes back the memory of earlier ranges. "identity" must stay. */
+/*
+ * Turns to a partition and takes back the memory of earlier ranges. "identity" must stay. If it
+ * names another store than the relation's, this locks the relation that has that one.
+ */
 extern void flake_fetcher_open(FlakeFetcher *fetcher, const FlakeIdentity *identity,
 							   FlakeLocation location);
 

@@ -265,6 +265,7 @@ flake_ledger_clear(void)
 	LWLockAcquire(&ledger->lock, LW_EXCLUSIVE);
 	pg_atomic_write_u64(&ledger->store_bits, 0);
 	ledger->top_xid = InvalidTransactionId;
+	ledger->committing_since = 0;
 	ledger->speculation = (FlakeSpeculation){0};
 	ledger->account_count = 0;
 	for (uint32 i = 0; i < ledger->account_capacity; i++)

@@ -7,6 +7,7 @@
 #ifndef FLAKE_LEDGER_H
 #define FLAKE_LEDGER_H
 
+#include "datatype/timestamp.h"
 #include "storage/lwlock.h"
 #include "utils/dsa.h"
 
@@ -64,6 +65,7 @@ typedef struct FlakeLedger
 	Oid database_id;			 /* invalid while it has no owner */
 	int owner_pid;
 	TransactionId top_xid;
+	TimestampTz committing_since; /* or 0 */
 	FlakeSpeculation speculation;
 
 	dsa_pointer accounts; /* a hash table with linear probing */

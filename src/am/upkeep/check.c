@@ -143,8 +143,10 @@ check_pages(FlakeCheck *check, const void *argument)
 	qsort(refs, count, sizeof(FlakePartitionRef), compare_first_pages);
 	for (int64 i = 0; i < count; i++)
 	{
-		FlakeRange pages = flake_location_pages(refs[i].location);
+		FlakeRange pages = flake_pages_in(&refs[i], flake_store_id(check->relation));
 
+		if (pages.end == 0)
+			continue;
 		if (pages.first < used_end)
 			flake_report_problem(
 				check, refs[i].id,

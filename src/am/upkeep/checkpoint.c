@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/lock.h"
+#include "src/am/past/retention.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/checkpoint.h"
 #include "src/am/upkeep/settle.h"
@@ -129,14 +130,17 @@ flake_has_deferred_checkpoint(Relation relation)
 }
 
 static void
-record_checkpoint(uint64 store_id, const FlakeCheckpoint *checkpoint)
+record_checkpoint(Relation relation, const FlakeCheckpoint *checkpoint)
 {
+	uint64 store_id = flake_store_id(relation);
 	FlakeCommit commit = {.store_id = store_id,
 						  .xid = U64FromFullTransactionId(GetTopFullTransactionId()),
 						  .stamp = flake_next_stamp(),
 						  .flags = FLAKE_COMMIT_CHECKPOINT,
 						  .changes = checkpoint->changes};
 
+	if (!flake_keeps_any(flake_table_keep(relation)))
+		commit.flags |= FLAKE_COMMIT_FLOOR;
 	for (int64 i = 0; i < checkpoint->partition_count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -158,7 +162,7 @@ publish(const Deferred *item)
 	if (flake_is_table(relation) && flake_store_id(relation) == item->store_id)
 	{
 		if (item->step == STEP_CHECKPOINT)
-			record_checkpoint(item->store_id, item->checkpoint);
+			record_checkpoint(relation, item->checkpoint);
 		else if (item->step == STEP_PURGE)
 			flake_purge(relation);
 		else if (item->step == STEP_COUNT)

@@ -21,7 +21,7 @@ compact_table(Relation relation)
 	FlakeSurvey survey = flake_settle(relation);
 	FlakeMerged merged = flake_merge(relation, &survey, policy);
 
-	if (survey.superseded_rows > 0)
+	if (survey.purged.rows > 0)
 		flake_defer_purge(relation);
 	if (merged.has_checkpoint)
 		flake_defer_follow_up(relation, survey.recent_rows);

@@ -185,11 +185,14 @@ flake_choose_groups(Relation relation, const FlakeManifest *manifest, const Flak
 	return count;
 }
 
+/* Those of other stores come last. */
 static int
-compare_last_first(const void *left, const void *right)
+compare_last_first(const void *left, const void *right, void *store_id)
 {
-	BlockNumber a = (*(const FlakePartition *const *) left)->ref.location.first_page;
-	BlockNumber b = (*(const FlakePartition *const *) right)->ref.location.first_page;
+	uint64 a =
+		flake_pages_in(&(*(const FlakePartition *const *) left)->ref, *(uint64 *) store_id).end;
+	uint64 b =
+		flake_pages_in(&(*(const FlakePartition *const *) right)->ref, *(uint64 *) store_id).end;
 
 	return (a < b) - (a > b);
 }
@@ -197,7 +200,7 @@ compare_last_first(const void *left, const void *right)
 /* Where the pages end that we can neither move nor retire: other transactions', and our new ones.
  */
 static uint64
-pinned_end(const FlakeSpace *space, const FlakeState *state)
+pinned_end(const FlakeSpace *space, const FlakeState *state, uint64 store_id)
 {
 	int64 count = flake_state_stored_count(state);
 	FlakeRange *stored = palloc_extended(count * sizeof(FlakeRange), MCXT_ALLOC_HUGE);
@@ -205,7 +208,7 @@ pinned_end(const FlakeSpace *space, const FlakeState *state)
 	FlakeRange *others;
 
 	for (int64 i = 0; i < count; i++)
-		stored[i] = flake_location_pages(flake_state_stored(state, i)->partition.ref.location);
+		stored[i] = flake_pages_in(&flake_state_stored(state, i)->partition.ref, store_id);
 	count = flake_space_others(space, stored, count, &others);
 	return count > 0 ? Max(end, others[count - 1].end) : end;
 }
@@ -253,12 +256,15 @@ flake_choose_moves(Relation relation, const FlakeState *state, const FlakePartit
 	bool is_busy = policy.only_to_shrink && flake_state_commit_count(state) > 0;
 	FlakeSpace space = flake_space_read(relation);
 	int64 budget = Max(ROUND_PAGES, space.length / ROUND_SHARE);
+	uint64 store_id = flake_store_id(relation);
 	int count;
 
 	if (!policy.may_move || space.free_count == 0)
 		return 0;
-	qsort(kept, kept_count, sizeof(FlakePartition *), compare_last_first);
-	count = count_moves(space, pinned_end(&space, state), kept, kept_count,
+	qsort_arg(kept, kept_count, sizeof(FlakePartition *), compare_last_first, &store_id);
+	while (kept_count > 0 && kept[kept_count - 1]->ref.store_id != store_id)
+		kept_count--;
+	count = count_moves(space, pinned_end(&space, state, store_id), kept, kept_count,
 						policy.thorough && !is_busy ? 1 : FLAKE_LEAST_SHRINKAGE);
 	for (int moved = 0; policy.bounded && moved < count; moved++)
 	{

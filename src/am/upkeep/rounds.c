@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/past/holder.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/checkpoint.h"
 #include "src/am/upkeep/rounds.h"
@@ -31,7 +32,7 @@ flake_open_for_upkeep(Oid relation_id)
 	Relation relation = try_relation_open(relation_id, ShareUpdateExclusiveLock);
 
 	if (relation == NULL || (flake_is_table(relation) && !RELATION_IS_OTHER_TEMP(relation) &&
-							 flake_store_id(relation) != 0))
+							 !flake_is_holder(relation) && flake_store_id(relation) != 0))
 		return relation;
 	relation_close(relation, NoLock);
 	return NULL;
@@ -69,15 +70,17 @@ flake_await_horizon(TransactionId xid)
 	CommitTransactionCommand();
 }
 
+/* Sets "frees_pages" if the next round could give back what this one lets expire. */
 static FlakeMerged
-run_round(Relation relation, FlakePolicy policy, bool is_last, FlakeTally *tally)
+run_round(Relation relation, FlakePolicy policy, bool is_last, FlakeTally *tally, bool *frees_pages)
 {
 	FlakeSurvey survey = flake_settle(relation);
 	FlakeMerged merged = {0};
 
 	tally->freed_pages += survey.freed_pages;
-	tally->purged_rows += survey.superseded_rows;
-	if (survey.superseded_rows > 0)
+	tally->purged_rows += survey.purged.rows;
+	*frees_pages = survey.purged.frees_pages && !is_last;
+	if (survey.purged.rows > 0)
 		flake_defer_purge(relation);
 	if (!is_last)
 		merged = flake_merge(relation, &survey, policy);
@@ -98,6 +101,7 @@ flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally)
 	{
 		FlakeMerged merged = {0};
 		bool is_temporary = false;
+		bool frees_pages = false;
 		Relation relation;
 		TransactionId xid;
 
@@ -105,13 +109,13 @@ flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally)
 		relation = flake_open_for_upkeep(relation_id);
 		if (relation != NULL)
 		{
-			merged = run_round(relation, policy, round == MAX_ROUNDS, tally);
+			merged = run_round(relation, policy, round == MAX_ROUNDS, tally, &frees_pages);
 			is_temporary = RelationUsesLocalBuffers(relation);
 			relation_close(relation, NoLock);
 		}
 		xid = GetTopTransactionIdIfAny();
 		CommitTransactionCommand();
-		if (!merged.has_checkpoint)
+		if (!merged.has_checkpoint && !frees_pages)
 			return;
 
 		tally->replaced_partitions += merged.replaced;

@@ -1,5 +1,5 @@
 /*
- * Settling, purging and truncating. docs/maintenance.md argues why nothing that is needed is lost.
+ * Settling and truncating. docs/maintenance.md argues why nothing that is needed is lost.
  */
 #include "postgres.h"
 
@@ -11,9 +11,10 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/upkeep/settle.h"
+#include "src/am/upkeep/superseded.h"
 #include "src/base/array.h"
 #include "src/base/clock.h"
-#include "src/catalog/commits.h"
+#include "src/store/home.h"
 #include "src/store/space.h"
 
 /* As for a heap table, a tail is worth an exclusive lock at either of these sizes. */
@@ -23,14 +24,20 @@
 #define LOCK_ATTEMPTS 10
 #define LOCK_ATTEMPT_MILLISECONDS 5
 
-/* What the settled checkpoint supersedes. All zero is nothing. */
-typedef struct Superseded
+typedef struct Pages
 {
-	TimestampTz stamp;
-	FlakeFinished covered;
-	FlakePartitionKey *retired; /* sorted; with those of earlier checkpoints */
-	int64 retired_count;
-} Superseded;
+	FlakeRange *ranges;
+	int64 count;
+	int64 capacity;
+} Pages;
+
+/* The pages that catalog rows name. */
+typedef struct Usage
+{
+	Pages used;
+	Pages expired;		 /* their rows are deleted, and no snapshot here sees them */
+	uint64 last_deleter; /* of those rows */
+} Usage;
 
 /* Was the row written by another transaction that is prepared or just committing? */
 static bool
@@ -62,113 +69,99 @@ advance_settled(Relation relation, const FlakeCommits *checkpoints, uint64 horiz
 		flake_store_settle(relation, last->stamp, last->xid);
 }
 
-/* Goes by the first page, which unlike a horizon never moves back. */
-static Superseded
-find_superseded(Relation relation, const FlakeCommits *checkpoints)
+static void
+add_pages(Pages *pages, FlakeOwnScan *scan)
 {
-	Superseded superseded = {.stamp = flake_store_settled(relation)};
-	bool found = superseded.stamp == 0;
-	int64 capacity = 0;
+	pages->ranges = flake_array_grow(CurrentMemoryContext, pages->ranges, pages->count,
+									 &pages->capacity, sizeof(FlakeRange));
+	pages->ranges[pages->count++] = flake_location_pages(flake_partition_scan_location(scan));
+}
 
-	for (int64 i = 0; i < checkpoints->count; i++)
+static bool
+was_never_in_past(const FlakeSuperseded *superseded, FlakeOwnScan *scan)
+{
+	return flake_partition_scan_store(scan) == flake_partition_scan_home(scan) &&
+		   flake_partition_scan_retired_at(scan) == DT_NOEND &&
+		   flake_retired_at(&superseded->retired, flake_partition_scan_key(scan)) <=
+			   superseded->unread_before;
+}
+
+/* A row counts for as long as any snapshot sees it, whichever store it belongs to. */
+static Usage
+read_usage(uint64 store_id, const FlakeSuperseded *superseded, TransactionId horizon)
+{
+	Usage usage = {0};
+	FlakeOwnScan scan;
+
+	flake_home_scan_begin(&scan, NULL, store_id);
+	while (flake_own_scan_next(&scan))
 	{
-		const FlakeCommit *checkpoint = &checkpoints->items[i];
+		TransactionId deleter;
 
-		if (checkpoint->stamp > superseded.stamp)
+		if (was_never_in_past(superseded, &scan))
 			continue;
-		if (checkpoint->stamp == superseded.stamp)
+		if (!flake_own_scan_is_dead(&scan, horizon, &deleter))
+			add_pages(&usage.used, &scan);
+		else if (TransactionIdIsValid(deleter))
 		{
-			superseded.covered = checkpoint->changes.covered;
-			found = true;
-		}
-		for (int64 key = 0; key < checkpoint->changes.retired_count; key++)
-		{
-			superseded.retired =
-				flake_array_grow(CurrentMemoryContext, superseded.retired, superseded.retired_count,
-								 &capacity, sizeof(FlakePartitionKey));
-			superseded.retired[superseded.retired_count++] = checkpoint->changes.retired[key];
+			add_pages(&usage.expired, &scan);
+			usage.last_deleter = Max(usage.last_deleter, flake_widen_xid(deleter));
 		}
 	}
-
-	/* A catalog that has lost this row may have lost others, whose pages we would free. */
-	if (!found)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("catalog lacks the last compaction of table \"%s\"",
-							   RelationGetRelationName(relation)),
-						errhint("Restore the table from a backup.")));
-	if (superseded.retired_count > 0)
-		qsort(superseded.retired, superseded.retired_count, sizeof(FlakePartitionKey),
-			  flake_compare_partition_keys);
-	return superseded;
+	flake_own_scan_end(&scan);
+	return usage;
 }
 
 static bool
-supersedes_partition(const Superseded *superseded, FlakeOwnScan *scan)
+any_overlaps(const Pages *pages, const FlakeRange *normalized, int64 count)
 {
-	FlakePartitionKey key = flake_partition_scan_key(scan);
-
-	return superseded->retired_count > 0 &&
-		   bsearch(&key, superseded->retired, superseded->retired_count, sizeof(key),
-				   flake_compare_partition_keys) != NULL;
-}
-
-static bool
-supersedes_commit(const Superseded *superseded, const FlakeCommit *commit)
-{
-	if (commit->flags & FLAKE_COMMIT_CHECKPOINT)
-		return commit->stamp < superseded->stamp;
-	return flake_finished_contains(&superseded->covered, commit->xid);
+	for (int64 i = 0; i < pages->count; i++)
+		if (flake_ranges_overlap(normalized, count, pages->ranges[i]))
+			return true;
+	return false;
 }
 
 static void
-free_unused_pages(Relation relation, const Superseded *superseded, FlakeSurvey *survey)
+free_unused_pages(Relation relation, const FlakeSuperseded *superseded, FlakeSurvey *survey)
 {
 	/* Before the catalog: a transaction gives up its claims only after writing its rows there. */
 	FlakeSpace space = flake_space_read(relation);
-	FlakeRange *used = NULL;
+	uint64 store_id = flake_store_id(relation);
 	FlakeRange *unused;
-	int64 count = 0;
-	int64 capacity = 0;
-	FlakeOwnScan scan;
+	Usage usage;
+	int64 count;
 
-	flake_partition_scan_begin(&scan, flake_store_id(relation), FLAKE_ALL_XIDS, AccessShareLock);
-	while (flake_own_scan_next(&scan))
-	{
-		if (supersedes_partition(superseded, &scan))
-		{
-			survey->superseded_rows++;
-			continue;
-		}
-		used = flake_array_grow(CurrentMemoryContext, used, count, &capacity, sizeof(FlakeRange));
-		used[count++] = flake_location_pages(flake_partition_scan_location(&scan));
-	}
-	flake_own_scan_end(&scan);
+	if (!flake_try_exclude_pins(store_id))
+		return;
+	usage = read_usage(store_id, superseded, survey->horizon);
+	flake_admit_pins(store_id);
 
-	count = flake_space_others(&space, used, count, &unused);
+	count = flake_space_others(&space, usage.used.ranges, usage.used.count, &unused);
 	survey->freed_pages = (BlockNumber) flake_ranges_total(unused, count);
+	if (any_overlaps(&usage.expired, unused, count))
+		flake_store_log_conflict(relation, usage.last_deleter);
 	if (count > 0 || space.is_damaged)
 		flake_space_free(relation, unused, count);
 }
 
 static void
-survey_commits(Relation relation, const Superseded *superseded, const FlakeCommits *checkpoints,
-			   FlakeSurvey *survey)
+survey_commits(Relation relation, const FlakeSuperseded *superseded,
+			   const FlakeCommits *checkpoints, FlakeSurvey *survey)
 {
 	FlakeFinished folded = checkpoints->count > 0
 							   ? checkpoints->items[checkpoints->count - 1].changes.covered
 							   : (FlakeFinished){0};
 	uint64 horizon = flake_widen_xid(survey->horizon);
+	FlakeRange xids = {flake_finished_first_missing(&superseded->covered), PG_UINT64_MAX};
 	FlakeOwnScan scan;
+	FlakeCommit commit;
 
-	flake_commit_scan_begin(&scan, flake_store_id(relation), FLAKE_ALL_XIDS, AccessShareLock);
-	while (flake_own_scan_next(&scan))
+	flake_commit_scan_begin(&scan, flake_store_id(relation), xids, AccessShareLock);
+	while (flake_next_commit_outside(&scan, xids, &superseded->covered, &commit))
 	{
-		FlakeCommit commit = flake_commit_scan_read(&scan);
 		uint64 deleted = flake_commit_scan_deleted(&scan);
 
-		if (supersedes_commit(superseded, &commit))
-			survey->superseded_rows++;
-		else if (deleted > 0 && !is_in_progress(&scan))
+		if (deleted > 0 && !is_in_progress(&scan))
 		{
 			survey->dead_rows += deleted;
 			if (!flake_finished_contains(&folded, commit.xid))
@@ -195,7 +188,7 @@ flake_settle(Relation relation)
 	MemoryContext caller = enter_scratch();
 	FlakeSurvey survey = {0};
 	FlakeCommits checkpoints;
-	Superseded superseded;
+	FlakeSuperseded superseded;
 
 	/* If that is this process's only snapshot, it need not hold the horizon back. */
 	InvalidateCatalogSnapshot();
@@ -203,7 +196,8 @@ flake_settle(Relation relation)
 
 	checkpoints = read_checkpoints(relation);
 	advance_settled(relation, &checkpoints, flake_widen_xid(survey.horizon));
-	superseded = find_superseded(relation, &checkpoints);
+	superseded = flake_find_superseded(relation, &checkpoints);
+	survey.purged = flake_count_purged(relation, &superseded);
 	free_unused_pages(relation, &superseded, &survey);
 	survey_commits(relation, &superseded, &checkpoints, &survey);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
@@ -215,63 +209,12 @@ flake_count_dead_rows(Relation relation)
 {
 	MemoryContext caller = enter_scratch();
 	FlakeCommits checkpoints = read_checkpoints(relation);
-	Superseded superseded = find_superseded(relation, &checkpoints);
+	FlakeSuperseded superseded = flake_find_superseded(relation, &checkpoints);
 	FlakeSurvey survey = {.horizon = GetOldestNonRemovableTransactionId(relation)};
 
 	survey_commits(relation, &superseded, &checkpoints, &survey);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
 	return survey.dead_rows;
-}
-
-/* Leaving one row behind would bring a retired partition back, once its checkpoint is gone. */
-static void
-delete_row(FlakeOwnScan *scan, Relation relation)
-{
-	if (!flake_own_scan_delete(scan))
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
-						errmsg("catalog rows of table \"%s\" were changed during compaction",
-							   RelationGetRelationName(relation))));
-}
-
-static void
-unlist_checkpoint(Relation relation, const FlakeCommit *checkpoint)
-{
-	FlakeOwnScan scan;
-
-	flake_checkpoint_scan_begin(&scan, checkpoint->store_id,
-								(FlakeRange){checkpoint->xid, checkpoint->xid + 1},
-								RowExclusiveLock);
-	while (flake_own_scan_next(&scan))
-		delete_row(&scan, relation);
-	flake_own_scan_end(&scan);
-}
-
-void
-flake_purge(Relation relation)
-{
-	MemoryContext caller = enter_scratch();
-	FlakeCommits checkpoints = read_checkpoints(relation);
-	Superseded superseded = find_superseded(relation, &checkpoints);
-	FlakeOwnScan scan;
-
-	flake_partition_scan_begin(&scan, flake_store_id(relation), FLAKE_ALL_XIDS, RowExclusiveLock);
-	while (flake_own_scan_next(&scan))
-		if (supersedes_partition(&superseded, &scan))
-			delete_row(&scan, relation);
-	flake_own_scan_end(&scan);
-
-	flake_commit_scan_begin(&scan, flake_store_id(relation), FLAKE_ALL_XIDS, RowExclusiveLock);
-	while (flake_own_scan_next(&scan))
-	{
-		FlakeCommit commit = flake_commit_scan_read(&scan);
-
-		if (supersedes_commit(&superseded, &commit))
-			delete_row(&scan, relation);
-	}
-	flake_own_scan_end(&scan);
-	for (int64 i = 0; i < checkpoints.count && checkpoints.items[i].stamp < superseded.stamp; i++)
-		unlist_checkpoint(relation, &checkpoints.items[i]);
-	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
 BlockNumber

@@ -8,6 +8,8 @@
 #include "storage/block.h"
 #include "utils/relcache.h"
 
+#include "src/am/upkeep/superseded.h"
+
 /* A background worker does not shrink a file by fewer pages. */
 #define FLAKE_LEAST_SHRINKAGE 128
 
@@ -16,7 +18,7 @@ typedef struct FlakeSurvey
 {
 	TransactionId horizon;
 	BlockNumber freed_pages;
-	int64 superseded_rows; /* the catalog rows that a purge would remove */
+	FlakePurged purged;
 
 	/* Deleted rows. */
 	uint64 dead_rows;	  /* that the settled checkpoint has not folded in */
@@ -31,9 +33,6 @@ extern FlakeSurvey flake_settle(Relation relation);
 
 /* A survey's "dead_rows", without settling anything. */
 extern uint64 flake_count_dead_rows(Relation relation);
-
-/* Deletes the catalog rows that the settled checkpoint supersedes. Only at pre-commit. */
-extern void flake_purge(Relation relation);
 
 /*
  * Cuts off the free pages at the end of the file, if they are a fair part of it, at least

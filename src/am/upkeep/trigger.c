@@ -150,7 +150,7 @@ has_stray_pages(Relation relation, const FlakeManifest *manifest)
 	int64 other_count;
 
 	for (int i = 0; i < count; i++)
-		used[i] = flake_location_pages(manifest->partitions[i].ref.location);
+		used[i] = flake_pages_in(&manifest->partitions[i].ref, flake_store_id(relation));
 	other_count = flake_space_others(&space, used, count, &others);
 	return flake_ranges_total(others, other_count) >= Max(STRAY_PAGES, space.length / STRAY_SHARE);
 }

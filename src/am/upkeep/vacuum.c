@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/past/holder.h"
 #include "src/am/upkeep/courtesy.h"
 #include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/worker.h"
@@ -84,7 +85,7 @@ compact(Relation relation, const VacuumParams *parameters, int level)
 	FlakeTally tally = {0};
 	bool is_left_over = false;
 
-	if (survey.superseded_rows > 0 || flake_merge_pays(relation, &survey, policy))
+	if (survey.purged.rows > 0 || flake_merge_pays(relation, &survey, policy))
 	{
 		if (RelationUsesLocalBuffers(relation) || !flake_worker_run(relation, policy, &tally))
 			is_left_over = leave_over((Leftover){RelationGetRelid(relation), policy, level});
@@ -152,6 +153,8 @@ vacuum_table(Relation relation, const VacuumParams *parameters, BufferAccessStra
 static void
 vacuum_courteously(Relation relation, VacuumParams *parameters, BufferAccessStrategy strategy)
 {
+	if (flake_is_holder(relation))
+		return;
 	if (!flake_is_autovacuum() || parameters->is_wraparound)
 	{
 		vacuum_table(relation, parameters, strategy);

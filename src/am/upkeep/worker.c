@@ -51,6 +51,7 @@ typedef struct Task
 	PGPROC *leader;
 	int leader_pid;
 	int partition_rows;
+	int64 retention;
 	dsm_handle outcome;
 } Task;
 
@@ -117,9 +118,14 @@ bool
 flake_worker_run(Relation relation, FlakePolicy policy, FlakeTally *tally)
 {
 	dsm_segment *segment = dsm_create(sizeof(Outcome), DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	Task task = {MyDatabaseId,			RelationGetRelid(relation), policy,
-				 flake_is_autovacuum(), .leader = MyProc,			MyProcPid,
-				 flake_partition_rows};
+	Task task = {MyDatabaseId,
+				 RelationGetRelid(relation),
+				 policy,
+				 flake_is_autovacuum(),
+				 .leader = MyProc,
+				 MyProcPid,
+				 flake_partition_rows,
+				 flake_retention};
 	BackgroundWorkerHandle *handle;
 	Outcome outcome = {0};
 	bool is_started;
@@ -158,8 +164,11 @@ override_settings(const Task *task)
 	flake_override_setting("lock_timeout", "0");
 	flake_override_setting("transaction_timeout", "0");
 	flake_override_setting("zero_damaged_pages", "off");
-	if (task->leader != NULL)
-		flake_override_setting("flake.partition_rows", psprintf("%d", task->partition_rows));
+	if (task->leader == NULL)
+		return;
+	flake_override_setting("flake.partition_rows", psprintf("%d", task->partition_rows));
+	flake_override_setting("flake.retention",
+						   psprintf(INT64_FORMAT " microseconds", task->retention));
 }
 
 /* For the session. False if somebody is in the way. */

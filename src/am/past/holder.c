@@ -1,0 +1,146 @@
+/*
+ * A holder is a materialized view that was never populated. So publications leave it out, queries
+ * refuse it, and VACUUM FULL skips it, while backups and pg_upgrade take its file along.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_extension.h"
+#include "catalog/storage.h"
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "commands/view.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "src/am/past/holder.h"
+#include "src/am/table.h"
+#include "src/catalog/records.h"
+
+bool
+flake_is_holder(Relation relation)
+{
+	return relation->rd_rel->relkind == RELKIND_MATVIEW && relation->rd_rel->relnatts == 0 &&
+		   flake_is_table(relation) && RelationGetNamespace(relation) == flake_extension_schema();
+}
+
+static Oid
+catalog_owner(void)
+{
+	Relation catalog = table_open(flake_own_relation_id("store_catalog"), AccessShareLock);
+	Oid owner = catalog->rd_rel->relowner;
+
+	table_close(catalog, NoLock);
+	return owner;
+}
+
+static Oid
+create_holder(uint64 store_id, Oid tablespace)
+{
+	Oid schema = flake_extension_schema();
+	Oid owner = catalog_owner();
+	char *name =
+		ChooseRelationName("holder", NULL, psprintf(UINT64_FORMAT, store_id), schema, false);
+	Query *query = makeNode(Query);
+	ObjectAddress holder = {RelationRelationId};
+	ObjectAddress extension = {ExtensionRelationId, get_extension_oid("flake", false)};
+	Oid user;
+	int security;
+
+	/* An abort restores the user. */
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(owner, security | SECURITY_LOCAL_USERID_CHANGE);
+	holder.objectId = heap_create_with_catalog(
+		name, schema, tablespace, InvalidOid, InvalidOid, InvalidOid, owner,
+		get_table_am_oid("flake", false), CreateTemplateTupleDesc(0), NIL, RELKIND_MATVIEW,
+		RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP, (Datum) 0, false, false, true,
+		InvalidOid, NULL);
+	CommandCounterIncrement();
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->jointree = makeFromExpr(NIL, NULL);
+	StoreViewQuery(holder.objectId, query, false);
+	SetUserIdAndSecContext(user, security);
+
+	recordDependencyOn(&holder, &extension, DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+	return holder.objectId;
+}
+
+static void
+point_at_file(Oid holder_id, RelFileLocator file)
+{
+	Relation holder = relation_open(holder_id, AccessExclusiveLock);
+	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple class = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(holder_id));
+
+	RelationDropStorage(holder);
+	RelationPreserveStorage(file, true);
+	((Form_pg_class) GETSTRUCT(class))->relfilenode = flake_locator_file(file);
+	CatalogTupleUpdate(classes, &class->t_self, class);
+
+	/* The file is not new, so wal_level = minimal has no reason to skip its WAL. */
+	holder->rd_createSubid = InvalidSubTransactionId;
+	table_close(classes, RowExclusiveLock);
+	relation_close(holder, NoLock);
+	CommandCounterIncrement();
+}
+
+/* Nobody else can find it yet, and dropping many tables should take no more locks than on heap. */
+static void
+unlock_new_relation(Oid relation_id)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation_id);
+	for (LOCKMODE mode = AccessShareLock; mode <= AccessExclusiveLock; mode++)
+		while (flake_lock_is_held(&tag, mode))
+			LockRelease(&tag, mode, false);
+}
+
+void
+flake_hold_file(uint64 store_id, RelFileLocator file)
+{
+	Oid holder_id = create_holder(store_id, flake_locator_tablespace(file));
+
+	point_at_file(holder_id, file);
+	flake_record_home((FlakeHome){store_id, holder_id, .is_held = true});
+	unlock_new_relation(holder_id);
+}
+
+/* Whoever reads a holder's partitions, or makes a clone of them, has it locked. */
+void
+flake_drop_holder_if_unused(uint64 store_id)
+{
+	Snapshot snapshot = flake_own_snapshot();
+	FlakeHome home = flake_home_of_store(snapshot, store_id);
+	ObjectAddress holder = {RelationRelationId, home.relation_id};
+
+	UnregisterSnapshot(snapshot);
+	if (!home.is_held || flake_home_is_used(store_id) ||
+		!ConditionalLockRelationOid(home.relation_id, AccessExclusiveLock))
+		return;
+	if (flake_home_is_used(store_id))
+	{
+		UnlockRelationOid(home.relation_id, AccessExclusiveLock);
+		return;
+	}
+	flake_forget_home(store_id);
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(home.relation_id)))
+		return;
+	deleteDependencyRecordsForClass(RelationRelationId, home.relation_id, ExtensionRelationId,
+									DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+	performDeletion(&holder, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,27 @@
+/*
+ * How much of its past a table keeps.
+ */
+#include "postgres.h"
+
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "src/am/past/retention.h"
+#include "src/base/settings.h"
+
+int64
+flake_table_retention(Relation relation)
+{
+	return RelationIsPermanent(relation) ? flake_retention : 0;
+}
+
+FlakeKeep
+flake_table_keep(Relation relation)
+{
+	int64 retention = flake_table_retention(relation);
+	FlakeKeep keep = FLAKE_KEEP_NOTHING;
+
+	if (retention > 0)
+		keep.stamp = GetCurrentTimestamp() - retention;
+	return keep;
+}
