@@ -37,7 +37,7 @@ extern int flake_workers_for(const FlakeGatherPlan *plan, double rows);
 extern void flake_gather_reconsider(FlakeStage *stage, double work);
 
 /* Before a Gather is opened: the workers that it would launch, and another number to launch. */
-extern int flake_gather_choose_workers(FlakeStage *gather);
-extern void flake_gather_set_workers(FlakeStage *gather, int workers);
+extern int flake_gather_choose_workers(FlakeStage *stage);
+extern void flake_gather_set_workers(FlakeStage *stage, int workers);
 
 #endif
