@@ -59,6 +59,31 @@ has_sides(const RestrictInfo *restriction, const Path *left, const Path *right)
 		   bms_is_subset(restriction->right_relids, right->parent->relids);
 }
 
+static bool
+is_join_clause(const Pair *pair, const RestrictInfo *restriction)
+{
+	return restriction->can_join &&
+		   !(IS_OUTER_JOIN(pair->type) && RINFO_IS_PUSHED_DOWN(restriction, pair->joined->relids));
+}
+
+/* PostgreSQL's own list of these is empty for a way round that it cannot merge. */
+static bool
+has_merge_clause(const Pair *pair)
+{
+	ListCell *cell;
+
+	foreach(cell, pair->restrictions)
+	{
+		RestrictInfo *restriction = lfirst_node(RestrictInfo, cell);
+
+		if (is_join_clause(pair, restriction) && restriction->mergeopfamilies != NIL &&
+			(has_sides(restriction, pair->left, pair->right) ||
+			 has_sides(restriction, pair->right, pair->left)))
+			return true;
+	}
+	return false;
+}
+
 static List *
 find_hash_clauses(const Pair *pair)
 {
@@ -69,8 +94,7 @@ find_hash_clauses(const Pair *pair)
 	{
 		RestrictInfo *restriction = lfirst_node(RestrictInfo, cell);
 
-		if (!restriction->can_join || !OidIsValid(restriction->hashjoinoperator) ||
-			(IS_OUTER_JOIN(pair->type) && RINFO_IS_PUSHED_DOWN(restriction, pair->joined->relids)))
+		if (!is_join_clause(pair, restriction) || !OidIsValid(restriction->hashjoinoperator))
 			continue;
 		if (has_sides(restriction, pair->left, pair->right) ||
 			(has_sides(restriction, pair->right, pair->left) &&
@@ -240,7 +264,7 @@ flake_add_join_path(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer, Re
 		return;
 
 	/* An equality that sorts but does not hash needs PostgreSQL's merge join, or is quadratic. */
-	if (pair.hash_clauses == NIL && extra->mergeclause_list != NIL)
+	if (pair.hash_clauses == NIL && enable_mergejoin && has_merge_clause(&pair))
 		return;
 	drop_rivals(&pair);
 	add_path(joined, make_path(&pair, &shape));

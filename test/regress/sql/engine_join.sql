@@ -85,6 +85,9 @@ RESET enable_mergejoin;
 SELECT condition, joins(query, 'Join Type') AS in_engine, digest(query, 'f') = digest(query, 'h') AS as_on_heap
 FROM unnest(ARRAY['a.dense::money = b.dense::money', 'a.day = b.day::timestamp', 'a.p *= b.p']) condition,
 	concat('SELECT a.id, b.id FROM @ a JOIN @2 b ON ', condition) query;
+SELECT kind, joins(query, 'Join Type') AS in_engine, digest(query, 'f') = digest(query, 'h') AS as_on_heap
+FROM unnest(ARRAY['EXISTS', 'NOT EXISTS']) kind,
+	format('SELECT a.id FROM @ a WHERE %s (SELECT FROM @2 b WHERE a.p *= b.p AND a.id <> b.id)', kind) query;
 
 CALL use_workers(2);
 SELECT * FROM check_cases('^(residual|loop|not in [14]|shape)');
