@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/lineage.h"
 #include "src/am/lock.h"
 #include "src/am/table.h"
 #include "src/am/visibility.h"
@@ -61,7 +62,15 @@ static void
 insert_row(Relation relation, TupleTableSlot *slot, CommandId command, int options,
 		   struct BulkInsertStateData *bulk)
 {
-	insert_rows(relation, &slot, 1, command, options, bulk);
+	uint64 lineage;
+
+	if (likely(!flake_take_arrival(relation, command, &lineage)))
+	{
+		insert_rows(relation, &slot, 1, command, options, bulk);
+		return;
+	}
+	flake_write_row_with_lineage(relation, slot, command, false, lineage);
+	pgstat_count_heap_insert(relation, 1);
 }
 
 static void
@@ -146,9 +155,10 @@ check_row(Relation relation, ItemPointer tid, CommandId command, Snapshot snapsh
 	return fate.deleted_by >= command ? TM_SelfModified : TM_Invisible;
 }
 
+/* If the row can be replaced, this sets "lineage", unless that is NULL. */
 static TM_Result
 check_row_to_replace(Relation relation, ItemPointer tid, CommandId command, Snapshot snapshot,
-					 Snapshot crosscheck, TM_FailureData *failure)
+					 Snapshot crosscheck, TM_FailureData *failure, uint64 *lineage)
 {
 	FlakeRow row;
 	TM_Result result = check_row(relation, tid, command, snapshot, &row, failure);
@@ -159,6 +169,8 @@ check_row_to_replace(Relation relation, ItemPointer tid, CommandId command, Snap
 	if (result == TM_Ok && crosscheck != InvalidSnapshot &&
 		flake_find_row(relation, row.number, crosscheck, &row) != FLAKE_ROW_VISIBLE)
 		return TM_Updated;
+	if (result == TM_Ok && lineage != NULL)
+		flake_row_lineage(relation, &row, lineage);
 	return result;
 }
 
@@ -181,15 +193,19 @@ delete_row(Relation relation, ItemPointer tid, CommandId command, Snapshot snaps
 {
 	FlakePending *pending;
 	TM_Result result;
+	uint64 lineage = 0;
 
 	if (!flake_lock_for_removal(relation, wait ? LockWaitBlock : LockWaitSkip))
 		return TM_BeingModified;
-	result = check_row_to_replace(relation, tid, command, snapshot, crosscheck, failure);
+	result = check_row_to_replace(relation, tid, command, snapshot, crosscheck, failure,
+								  changing_partition ? &lineage : NULL);
 	if (result != TM_Ok)
 		return result;
 	pending = flake_write_begin(relation, command, CMD_DELETE, 0);
 	pending->moves_rows |= changing_partition;
 	note_deletion(pending, relation, tid);
+	if (changing_partition)
+		flake_note_departure(relation, command, lineage);
 	pgstat_count_heap_delete(relation);
 	return TM_Ok;
 }
@@ -296,12 +312,13 @@ update_row(Relation relation, ItemPointer old_tid, TupleTableSlot *slot, Command
 	ItemPointerData tid = *old_tid; /* which may point into the slot */
 	FlakePending *pending;
 	TM_Result result;
+	uint64 lineage = 0;
 
 	*mode = LockTupleNoKeyExclusive;
 	*update_indexes = TU_None;
 	if (!flake_lock_for_row(relation, *mode, policy))
 		return TM_BeingModified;
-	result = check_row_to_replace(relation, &tid, command, snapshot, crosscheck, failure);
+	result = check_row_to_replace(relation, &tid, command, snapshot, crosscheck, failure, &lineage);
 	if (result != TM_Ok)
 		return result;
 
@@ -310,7 +327,7 @@ update_row(Relation relation, ItemPointer old_tid, TupleTableSlot *slot, Command
 		!flake_lock_for_removal(relation, policy))
 		return TM_BeingModified;
 	note_deletion(pending, relation, &tid);
-	flake_write_append(pending, relation, &slot, 1, false);
+	flake_write_append_with_lineage(pending, relation, slot, false, lineage);
 	if (was_locked_last(relation, &tid))
 		flake_slot_set_locker(slot, GetTopTransactionId());
 	note_successor(pending, flake_tid_row(&tid), flake_tid_row(&slot->tts_tid), command);

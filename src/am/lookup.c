@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "src/am/lookup.h"
@@ -180,6 +181,17 @@ open_fetcher(FlakeLookup *lookup, const FlakePartitionRef *ref)
 	flake_fetcher_open(lookup->fetcher, &lookup->identity, ref->location);
 }
 
+static void
+begin_loading(FlakeLookup *lookup, const FlakePartitionRef *ref, FlakeCachedPartition *partition)
+{
+	/* An earlier error may have left memory that is not counted yet. */
+	flake_lookup_cache_recount(partition);
+	partition->table_name = lookup->columns->relation->rd_rel->relname;
+	open_fetcher(lookup, ref);
+	if (partition->summary == NULL)
+		read_summary(lookup, ref, partition);
+}
+
 static pg_noinline void
 load_columns(FlakeLookup *lookup, const FlakePartitionRef *ref, FlakeCachedBlock *block,
 			 FlakePosition row, int end, TupleTableSlot *slot)
@@ -189,12 +201,7 @@ load_columns(FlakeLookup *lookup, const FlakePartitionRef *ref, FlakeCachedBlock
 	Miss *misses;
 	int count;
 
-	/* An earlier error may have left memory that is not counted yet. */
-	flake_lookup_cache_recount(partition);
-	partition->table_name = lookup->columns->relation->rd_rel->relname;
-	open_fetcher(lookup, ref);
-	if (partition->summary == NULL)
-		read_summary(lookup, ref, partition);
+	begin_loading(lookup, ref, partition);
 	misses = flake_arena_array(lookup->scratch, Miss, end - slot->tts_nvalid);
 	count = list_misses(lookup, block, slot->tts_nvalid, end, misses);
 	read_heads(lookup, partition, misses, count);
@@ -256,6 +263,56 @@ flake_lookup_row(FlakeLookup *lookup, const FlakePartitionRef *partition, uint32
 	for (int index = slot->tts_nvalid; index < count; index++)
 		copy_out(lookup, block, row, index, slot);
 	flake_lookup_cache_trim();
+}
+
+static pg_noinline void
+load_lineage(Relation relation, const FlakePartitionRef *ref, FlakeCachedBlock *block)
+{
+	FlakeSlotColumns columns = {
+		AllocSetContextCreate(CurrentMemoryContext, "flake lineage", ALLOCSET_DEFAULT_SIZES),
+		relation};
+	MemoryContext caller = MemoryContextSwitchTo(columns.context);
+	FlakeCachedPartition *partition = block->partition;
+	FlakeLookup lookup = {&columns};
+	FlakeChunkInfo info;
+	Miss miss = {0};
+
+	begin_loading(&lookup, ref, partition);
+	miss.chunk_index = flake_summary_find(partition->summary, FLAKE_LINEAGE_COLUMN);
+	if (miss.chunk_index < 0)
+		flake_damaged(&partition->identity, "a header that differs from the copy in the catalog");
+	flake_summary_chunk(partition->summary, miss.chunk_index, &info);
+	flake_check_lineage_kind(&partition->identity, info.zone.kind);
+	read_heads(&lookup, partition, &miss, 1);
+	read_blocks(&lookup, block, &miss, 1);
+	flake_index_block(partition->chunks[miss.chunk_index], block->number, miss.bytes, MaxAllocSize,
+					  flake_lookup_cache_allocate, lookup.scratch, &block->lineage);
+	flake_lookup_cache_recount(partition);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
+/* The block stays until the next miss however small the cache is, for a bulk update's sake. */
+bool
+flake_lookup_lineage(Relation relation, FlakePartitionRef partition, uint32 position,
+					 uint64 *lineage)
+{
+	FlakeCacheKey key = key_of(relation, &partition);
+	int number = (int) (position / FLAKE_BATCH_ROWS);
+	FlakeCachedBlock *block = flake_lookup_cache_find(key, number);
+	NullableDatum datum;
+
+	if (block == NULL || block->lineage.form == FLAKE_INDEXED_NOTHING)
+	{
+		flake_lookup_cache_trim();
+		block = flake_lookup_cache_find(key, number);
+		if (block == NULL)
+			block = flake_lookup_cache_enter(key, number, 0);
+		load_lineage(relation, &partition, block);
+	}
+	datum = flake_indexed_datum(&block->lineage, position % FLAKE_BATCH_ROWS, &FLAKE_LINEAGE_TYPE,
+								NULL);
+	*lineage = DatumGetUInt64(datum.value);
+	return !datum.isnull;
 }
 
 bool

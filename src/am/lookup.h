@@ -23,6 +23,10 @@ typedef struct FlakeLookup
 extern void flake_lookup_row(FlakeLookup *lookup, const FlakePartitionRef *partition,
 							 uint32 position, int count, TupleTableSlot *slot);
 
+/* Sets "lineage" if the row stores one. The partition must have the hidden column. */
+extern bool flake_lookup_lineage(Relation relation, FlakePartitionRef partition, uint32 position,
+								 uint64 *lineage);
+
 /* Does the cache have the first "count" attributes of a block? */
 extern bool flake_lookup_has_block(Relation relation, const FlakePartitionRef *partition, int block,
 								   int count);

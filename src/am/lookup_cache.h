@@ -41,6 +41,7 @@ typedef struct FlakeCachedBlock
 	FlakeCachedPartition *partition;
 	int number;
 	uint32 reads; /* from the store */
+	FlakeIndexedBlock lineage;
 	int column_count;
 	FlakeIndexedBlock columns[FLEXIBLE_ARRAY_MEMBER]; /* by attribute */
 } FlakeCachedBlock;

@@ -30,6 +30,9 @@
 /* A zone is asked for once a partition, so a long default is not copied whole. */
 #define DEFAULT_BOUND_BYTES 64
 
+/* The hidden column's place among the attributes. */
+#define LINEAGE 0
+
 /* What is known and loaded of one attribute in the open partition. */
 typedef struct Column
 {
@@ -56,7 +59,7 @@ struct FlakeReader
 	TupleDesc descriptor;
 	FlakeFetcher *fetcher;
 	MemoryContext context;
-	Attribute *attributes; /* by number, from 1 */
+	Attribute *attributes; /* by number */
 
 	FlakePartitionRef partition;
 	FlakeIdentity identity;
@@ -122,7 +125,7 @@ is_most(uint64 some, uint64 all)
 static void
 forget_columns(FlakeReader *reader)
 {
-	for (int number = 1; number <= reader->descriptor->natts; number++)
+	for (int number = LINEAGE; number <= reader->descriptor->natts; number++)
 	{
 		Attribute *attribute = &reader->attributes[number];
 
@@ -207,13 +210,14 @@ find_column(FlakeReader *reader, AttrNumber number)
 {
 	Column *column;
 
-	Assert(number >= 1 && number <= reader->descriptor->natts);
+	Assert(number >= LINEAGE && number <= reader->descriptor->natts);
 	if (likely(reader->attributes[number].column != NULL))
 		return reader->attributes[number].column;
 	if (reader->summary == NULL)
 		read_summary(reader);
 	column = flake_arena_zeroed(reader->arena, sizeof(Column));
-	column->index = flake_summary_find(reader->summary, flake_column_id(number));
+	column->index = flake_summary_find(
+		reader->summary, number == LINEAGE ? FLAKE_LINEAGE_COLUMN : flake_column_id(number));
 	if (column->index >= 0)
 		flake_summary_chunk(reader->summary, column->index, &column->info);
 	return reader->attributes[number].column = column;
@@ -381,14 +385,20 @@ check_kind(FlakeReader *reader, AttrNumber number, FlakeKind stored)
 		flake_report_wrong_kind(&reader->identity, reader->descriptor, number);
 }
 
+static FlakeInlineCursor *
+inline_rows(FlakeReader *reader)
+{
+	if (reader->inline_rows == NULL)
+		reader->inline_rows = flake_inline_cursors(&reader->identity, reader->image, reader->arena);
+	return reader->inline_rows;
+}
+
 static FlakeVector
 decode_inline(FlakeReader *reader, AttrNumber attribute, const FlakePosition *positions, int count,
 			  FlakeArena *arena)
 {
-	if (reader->inline_rows == NULL)
-		reader->inline_rows = flake_inline_cursors(&reader->identity, reader->image, reader->arena);
 	return flake_inline_decode(
-		reader->inline_rows, flake_column_id(attribute), attribute_type(reader, attribute),
+		inline_rows(reader), flake_column_id(attribute), attribute_type(reader, attribute),
 		flake_missing_value(reader->descriptor, attribute), positions, count, arena);
 }
 
@@ -415,6 +425,33 @@ flake_reader_pick(FlakeReader *reader, AttrNumber attribute, int block, FlakePic
 	vector = flake_chunk_pick(column->chunk, block, bytes, pick, arena);
 	check_kind(reader, attribute, vector.kind);
 	return vector;
+}
+
+FlakeVector
+flake_reader_lineage(FlakeReader *reader, int block, const FlakePosition *positions, int count,
+					 FlakeArena *arena)
+{
+	Column *column;
+	const char *bytes;
+	FlakeVector vector;
+
+	if (reader->image != NULL)
+		return flake_inline_decode(inline_rows(reader), FLAKE_LINEAGE_COLUMN, &FLAKE_LINEAGE_TYPE,
+								   (NullableDatum){.isnull = true}, positions, count, arena);
+	column = find_column(reader, LINEAGE);
+	if (column->index < 0)
+		return flake_vector_constant(&FLAKE_LINEAGE_TYPE, (Datum) 0, true, count, arena);
+	bytes = block_bytes(reader, LINEAGE, block);
+	vector = flake_chunk_decode(column->chunk, block, bytes, positions, count, arena);
+	flake_check_lineage_kind(&reader->identity, vector.kind);
+	return vector;
+}
+
+void
+flake_check_lineage_kind(const FlakeIdentity *identity, FlakeKind stored)
+{
+	if (stored != FLAKE_INT)
+		flake_damaged(identity, "a lineage that is no integer");
 }
 
 /* The zone of a column that reads as its default. A string is copied to the current context. */

@@ -71,6 +71,11 @@ flake_reader_decode(FlakeReader *reader, AttrNumber attribute, int block,
 							 (FlakePick){.count = count, .positions = positions}, arena);
 }
 
+/* The same for the hidden column, in which a row is NULL if its lineage is implied. */
+extern FlakeVector flake_reader_lineage(FlakeReader *reader, int block,
+										const FlakePosition *positions, int count,
+										FlakeArena *arena);
+
 /* Waits for reads in flight and frees the reader. */
 extern void flake_reader_close(FlakeReader *reader);
 
@@ -98,6 +103,8 @@ flake_kind_fits(const FlakeType *type, FlakeKind stored)
 
 extern void flake_report_wrong_kind(const FlakeIdentity *identity, TupleDesc descriptor,
 									AttrNumber attribute) __attribute__((noreturn, cold));
+
+extern void flake_check_lineage_kind(const FlakeIdentity *identity, FlakeKind stored);
 
 /* What an attribute reads as in rows that were written before it was added. */
 static inline NullableDatum

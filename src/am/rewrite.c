@@ -18,11 +18,11 @@
 #include "utils/tuplesort.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/lineage.h"
 #include "src/am/past/missing.h"
 #include "src/am/past/succession.h"
 #include "src/am/table.h"
 #include "src/am/versions.h"
-#include "src/am/walk.h"
 #include "src/am/write.h"
 #include "src/base/compat.h"
 
@@ -41,6 +41,18 @@ typedef struct Rewrite
 	int64 deleted_rows; /* among the written ones */
 } Rewrite;
 
+typedef struct Lineage
+{
+	uint64 id;
+	bool is_own;
+} pg_attribute_packed() Lineage;
+
+static Lineage
+lineage_of(FlakeWalk *walk)
+{
+	return (Lineage){flake_walk_lineage(walk), flake_walk_has_own_lineage(walk)};
+}
+
 static void
 count_scanned_row(Rewrite *rewrite)
 {
@@ -48,11 +60,15 @@ count_scanned_row(Rewrite *rewrite)
 }
 
 static void
-write_row(Rewrite *rewrite, TupleTableSlot *slot, uint64 old_number)
+write_row(Rewrite *rewrite, TupleTableSlot *slot, uint64 old_number, Lineage lineage)
 {
 	FlakeLife life = flake_versions_life(rewrite->versions, old_number);
 
-	flake_write_rows(rewrite->new_table, &slot, 1, rewrite->command, true);
+	/* Nobody knows this transaction's plain inserts yet, and they must not pass for updates. */
+	if (!lineage.is_own && life.inserter != 0 && life.inserter == flake_own_xid())
+		flake_write_rows(rewrite->new_table, &slot, 1, rewrite->command, true);
+	else
+		flake_write_row_with_lineage(rewrite->new_table, slot, rewrite->command, true, lineage.id);
 	if (life.inserter != 0 || life.deleter != 0)
 		flake_write_inherit(rewrite->new_table, flake_tid_row(&slot->tts_tid), life);
 	rewrite->deleted_rows += life.deleter != 0;
@@ -79,13 +95,33 @@ copy_in_load_order(Rewrite *rewrite)
 	while (flake_walk_next(walk, &number))
 	{
 		count_scanned_row(rewrite);
-		write_row(rewrite, flake_walk_values(walk), number);
+		write_row(rewrite, flake_walk_values(walk), number, lineage_of(walk));
 	}
 	flake_walk_end(walk);
 }
 
-/* The sort keeps a tuple's TID, by which its life is found afterwards. False if a row is too large.
- */
+/* A sort keeps a tuple's TID, by which its life is found afterwards, and any bytes after its
+ * values. */
+static HeapTuple
+tuple_to_sort(TupleTableSlot *slot, uint64 number, Lineage lineage)
+{
+	HeapTuple tuple = ExecCopySlotHeapTuple(slot);
+
+	tuple = repalloc(tuple, HEAPTUPLESIZE + tuple->t_len + sizeof(lineage));
+	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
+	memcpy((char *) tuple->t_data + tuple->t_len, &lineage, sizeof(lineage));
+	tuple->t_len += sizeof(lineage);
+	flake_row_tid(number, &tuple->t_self);
+	return tuple;
+}
+
+static Lineage
+sorted_lineage(HeapTuple tuple)
+{
+	return ((const Lineage *) ((const char *) tuple->t_data + tuple->t_len))[-1];
+}
+
+/* False if a row is too large. */
 static bool
 fill_sort(Rewrite *rewrite, Tuplesortstate *sort)
 {
@@ -101,9 +137,8 @@ fill_sort(Rewrite *rewrite, Tuplesortstate *sort)
 									  slot->tts_isnull) <= MAX_SORTED_ROW_BYTES;
 		if (fits)
 		{
-			HeapTuple tuple = ExecCopySlotHeapTuple(slot);
+			HeapTuple tuple = tuple_to_sort(slot, number, lineage_of(walk));
 
-			flake_row_tid(number, &tuple->t_self);
 			tuplesort_putheaptuple(sort, tuple);
 			heap_freetuple(tuple);
 			count_scanned_row(rewrite);
@@ -126,7 +161,8 @@ write_sorted(Rewrite *rewrite, Tuplesortstate *sort)
 	while ((tuple = tuplesort_getheaptuple(sort, true)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		write_row(rewrite, ExecStoreHeapTuple(tuple, slot, false), flake_tid_row(&tuple->t_self));
+		write_row(rewrite, ExecStoreHeapTuple(tuple, slot, false), flake_tid_row(&tuple->t_self),
+				  sorted_lineage(tuple));
 	}
 	ExecDropSingleTupleTableSlot(slot);
 }
@@ -163,6 +199,8 @@ copy_in_index_order(Rewrite *rewrite, Relation index)
 	while ((tid = index_getnext_tid(scan, ForwardScanDirection)) != NULL)
 	{
 		FlakeRow row = {.number = flake_tid_row(tid)};
+		uint64 lineage;
+		bool is_own;
 
 		CHECK_FOR_INTERRUPTS();
 		row.partition = flake_manifest_find(rewrite->manifest, row.number, &row.position);
@@ -170,7 +208,8 @@ copy_in_index_order(Rewrite *rewrite, Relation index)
 			continue;
 		flake_slot_fetch(slot, rewrite->old_table, &row);
 		count_scanned_row(rewrite);
-		write_row(rewrite, slot, row.number);
+		is_own = flake_row_lineage(rewrite->old_table, &row, &lineage);
+		write_row(rewrite, slot, row.number, (Lineage){lineage, is_own});
 	}
 	index_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "src/am/lineage.h"
 #include "src/am/reader.h"
 #include "src/am/table.h"
 #include "src/am/walk.h"
@@ -43,7 +44,10 @@ struct FlakeWalk
 	const FlakePosition *positions;
 	int count;
 	int index;
+	uint64 number;
 	bool is_decoded;
+	bool has_lineages;
+	FlakeVector lineages;
 	MemoryContext block_context;
 	FlakeArena *block_arena;
 	FlakeArena *row_arena;
@@ -147,7 +151,7 @@ next_block(FlakeWalk *walk)
 	walk->count = flake_block_visible_rows(walk->partition->ref.rows, walk->partition->hidden,
 										   walk->block, walk->block_arena, &walk->positions);
 	walk->index = 0;
-	walk->is_decoded = false;
+	walk->is_decoded = walk->has_lineages = false;
 	return true;
 }
 
@@ -167,6 +171,7 @@ flake_walk_next(FlakeWalk *walk, uint64 *row_number)
 		*row_number =
 			flake_partition_row_number(walk->partition, walk->block * FLAKE_BATCH_ROWS + position);
 	} while (*row_number < walk->first_row);
+	walk->number = *row_number;
 	return true;
 }
 
@@ -218,6 +223,44 @@ flake_walk_values(FlakeWalk *walk)
 				: flake_vector_datum(&column->type, &column->vector, walk->index, walk->row_arena);
 	}
 	return ExecStoreVirtualTuple(slot);
+}
+
+bool
+flake_walk_has_own_lineage(FlakeWalk *walk)
+{
+	if (unlikely(!walk->has_lineages))
+	{
+		const FlakeSummary *summary = walk->partition->summary;
+		MemoryContext caller = MemoryContextSwitchTo(walk->block_context);
+
+		if (summary != NULL && !flake_summary_has_lineage(summary))
+			walk->lineages = flake_vector_constant(&FLAKE_LINEAGE_TYPE, (Datum) 0, true,
+												   walk->count, walk->block_arena);
+		else
+		{
+			if (!walk->is_open)
+				open_partition(walk);
+			walk->lineages = flake_reader_lineage(walk->reader, walk->block, walk->positions,
+												  walk->count, walk->block_arena);
+		}
+		walk->has_lineages = true;
+		MemoryContextSwitchTo(caller);
+	}
+	return !flake_vector_is_null(&walk->lineages, walk->index);
+}
+
+uint64
+flake_walk_lineage(FlakeWalk *walk)
+{
+	return flake_walk_has_own_lineage(walk)
+			   ? (uint64) walk->lineages.ints[walk->index]
+			   : flake_implied_lineage(walk->partition->ref.store_id, walk->number);
+}
+
+uint64
+flake_walk_home(const FlakeWalk *walk)
+{
+	return walk->partition->ref.store_id;
 }
 
 void

@@ -30,6 +30,9 @@ extern bool flake_walk_next(FlakeWalk *walk, uint64 *row_number);
 /* The current row, with NULL for other attributes. Valid until the walk moves on. */
 extern TupleTableSlot *flake_walk_values(FlakeWalk *walk);
 
+/* The store that has the current row's bytes. */
+extern uint64 flake_walk_home(const FlakeWalk *walk);
+
 extern void flake_walk_end(FlakeWalk *walk);
 
 #endif

@@ -417,6 +417,20 @@ flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **sl
 	flake_pending_changed(pending);
 }
 
+void
+flake_write_append_with_lineage(FlakePending *pending, Relation relation, TupleTableSlot *slot,
+								bool frozen, uint64 lineage)
+{
+	FlakeBuilder *builder = ready_builder(pending, relation, 1, frozen);
+	uint64 number = pending->reserved.first;
+
+	slot_getallattrs(slot);
+	flake_builder_append_with_lineage(builder, slot->tts_values, slot->tts_isnull, lineage);
+	count_rows(pending, relation, (FlakeRange){number, number + 1});
+	flake_slot_set_identity(slot, relation, number, flake_own_xid());
+	flake_pending_changed(pending);
+}
+
 FlakeRange
 flake_write_append_vectors(FlakePending *pending, Relation relation, const FlakeVector *columns,
 						   int first, int count, bool frozen)

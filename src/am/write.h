@@ -48,6 +48,10 @@ extern FlakePending *flake_write_begin(Relation relation, CommandId command, Cmd
 extern void flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **slots,
 							   int count, bool frozen);
 
+/* The same for one row that continues another. */
+extern void flake_write_append_with_lineage(FlakePending *pending, Relation relation,
+											TupleTableSlot *slot, bool frozen, uint64 lineage);
+
 /* The same for some of "count" rows of vectors, from "first" on. Returns their numbers. */
 extern FlakeRange flake_write_append_vectors(FlakePending *pending, Relation relation,
 											 const FlakeVector *columns, int first, int count,

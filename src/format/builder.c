@@ -51,7 +51,9 @@ seal_header(const FlakeOutput *header, const FlakeIdentity *identity)
 FlakeImage
 flake_builder_encode(FlakeBuilder *builder, const FlakeIdentity *identity)
 {
-	FlakeImage image = {.rows = builder->rows, .piece_count = 1 + builder->column_count};
+	const FlakeStagedColumn *lineage = flake_staged_lineage(builder);
+	int chunk_count = builder->column_count + (lineage != NULL);
+	FlakeImage image = {.rows = builder->rows, .piece_count = 1 + chunk_count};
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "flake encoder", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext result = MemoryContextSwitchTo(scratch);
@@ -63,11 +65,13 @@ flake_builder_encode(FlakeBuilder *builder, const FlakeIdentity *identity)
 	flake_output_init(&header);
 	flake_put_space(&header, sizeof(FlakePrefix));
 	flake_put_varint(&header, builder->rows);
-	flake_put_varint(&header, builder->column_count);
+	flake_put_varint(&header, chunk_count);
 	flake_put_string(&header, flake_empty_string); /* the partition's sections */
 	for (int index = 0; index < builder->column_count; index++)
 		image.pieces[1 + index] =
 			flake_draft_encode(draft, &builder->columns[index], &header, result);
+	if (lineage != NULL)
+		image.pieces[chunk_count] = flake_draft_encode(draft, lineage, &header, result);
 
 	MemoryContextSwitchTo(result);
 	image.pieces[0] = seal_header(&header, identity);

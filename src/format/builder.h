@@ -44,6 +44,13 @@ extern void flake_builder_free(FlakeBuilder *builder);
 /* Copies and detoasts one row. If that raises an error, the row is not added. */
 extern void flake_builder_append(FlakeBuilder *builder, const Datum *values, const bool *nulls);
 
+/* The same, with a value in the hidden column. Other rows are NULL there, at no cost. */
+extern void flake_builder_append_with_lineage(FlakeBuilder *builder, const Datum *values,
+											  const bool *nulls, uint64 value);
+
+/* Sets "value" if the row has one in the hidden column. */
+extern bool flake_builder_lineage(const FlakeBuilder *builder, uint32 row, uint64 *value);
+
 /*
  * Copies some of "count" rows of the vectors, from "first" on, and returns how many: at least one,
  * and no more than keep it within its limits. The vectors are indexed like the values above.

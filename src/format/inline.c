@@ -60,6 +60,7 @@ flake_put_inline_row(FlakeOutput *output, const FlakeBuilder *builder, uint32 ro
 	const FlakeStagedColumn *column = builder->columns;
 	char numeric[FLAKE_NUMERIC_BYTES];
 	uint32 next_id = 1;
+	uint64 lineage;
 
 	Assert(row < flake_builder_rows(builder));
 	for (; column < builder->columns + builder->column_count; column++)
@@ -76,6 +77,11 @@ flake_put_inline_row(FlakeOutput *output, const FlakeBuilder *builder, uint32 ro
 			put_by_value(output, type, column->lanes + (Size) row * type->length);
 		else
 			put_bytes(output, flake_staged_bytes(column, row, numeric));
+	}
+	if (flake_builder_lineage(builder, row, &lineage))
+	{
+		put_tag(output, FORM_GAP, FLAKE_LINEAGE_COLUMN - next_id);
+		put_by_value(output, &FLAKE_LINEAGE_TYPE, (const char *) &lineage);
 	}
 }
 

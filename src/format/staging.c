@@ -426,5 +426,6 @@ void
 flake_builder_truncate(FlakeBuilder *builder, uint32 rows)
 {
 	Assert(rows <= builder->rows);
+	builder->lineage.rows = rows > builder->lineage.first ? Min(builder->lineage.rows, rows) : 0;
 	set_rows(builder, rows);
 }

@@ -26,6 +26,14 @@ typedef struct FlakeStagedColumn
 	Size byte_capacity;
 } FlakeStagedColumn;
 
+typedef struct FlakeStagedLineage
+{
+	FlakeStagedColumn column;
+	uint32 rows;  /* later ones are NULL; 0 if all are */
+	uint32 first; /* that is not NULL */
+	uint32 capacity;
+} FlakeStagedLineage;
+
 struct FlakeBuilder
 {
 	MemoryContext context; /* holds the builder and its columns' arrays */
@@ -33,6 +41,7 @@ struct FlakeBuilder
 	uint32 row_capacity;
 	Size staged_bytes;
 	Size lane_bytes; /* of one row */
+	FlakeStagedLineage lineage;
 	int column_count;
 	FlakeStagedColumn columns[FLEXIBLE_ARRAY_MEMBER]; /* by ascending id */
 };
@@ -54,5 +63,8 @@ extern FlakeString flake_staged_bytes(const FlakeStagedColumn *column, uint32 ro
 
 /* The first rows of a scaled column as the bytes of numerics, in the current memory context. */
 extern FlakeTexts flake_staged_numerics(const FlakeStagedColumn *column, uint32 rows);
+
+/* The hidden column with all of the builder's rows, or NULL if it has no value. */
+extern const FlakeStagedColumn *flake_staged_lineage(FlakeBuilder *builder);
 
 #endif

@@ -9,6 +9,10 @@
 
 #define FLAKE_FORMAT_VERSION 1
 
+/* The hidden column that holds rows' lineage where it is not implied. No attribute has its id. */
+#define FLAKE_LINEAGE_COLUMN 2048
+#define FLAKE_LINEAGE_TYPE ((const FlakeType){InvalidOid, sizeof(uint64), FLAKE_INT})
+
 /* Seeds every checksum, so that bytes of another partition never pass for this one's. */
 typedef struct FlakeIdentity
 {
@@ -55,6 +59,12 @@ extern bool flake_summary_has_blooms(const FlakeSummary *summary);
 
 /* The index of a column's chunk, or -1 if the partition has none. */
 extern int flake_summary_find(const FlakeSummary *summary, uint32 column_id);
+
+static inline bool
+flake_summary_has_lineage(const FlakeSummary *summary)
+{
+	return flake_summary_find(summary, FLAKE_LINEAGE_COLUMN) >= 0;
+}
 
 extern void flake_summary_chunk(const FlakeSummary *summary, int index, FlakeChunkInfo *info);
 

@@ -6,8 +6,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "src/am/lineage.h"
 #include "src/am/upkeep/copy.h"
-#include "src/am/walk.h"
 #include "src/am/write.h"
 #include "src/store/fetch.h"
 
@@ -82,6 +82,7 @@ static void
 rewrite_group(Writer *writer, const FlakeManifest *group, Bitmapset *attributes)
 {
 	FlakeWalk *walk = flake_walk_begin(writer->relation, group, attributes);
+	uint64 store_id = flake_store_id(writer->relation);
 	uint64 number;
 
 	while (flake_walk_next(walk, &number))
@@ -91,7 +92,13 @@ rewrite_group(Writer *writer, const FlakeManifest *group, Bitmapset *attributes)
 		if (flake_builder_rows(writer->builder) > 0 && !may_continue_with(writer, number))
 			write_partition(writer);
 		slot = flake_walk_values(walk);
-		flake_builder_append(writer->builder, slot->tts_values, slot->tts_isnull);
+
+		/* Only its home and its number imply a lineage, and a clone's row is leaving its home. */
+		if (flake_walk_has_own_lineage(walk) || flake_walk_home(walk) != store_id)
+			flake_builder_append_with_lineage(writer->builder, slot->tts_values, slot->tts_isnull,
+											  flake_walk_lineage(walk));
+		else
+			flake_builder_append(writer->builder, slot->tts_values, slot->tts_isnull);
 		flake_rowset_append(&writer->numbers, number);
 		writer->last_number = number;
 	}
