@@ -9,6 +9,7 @@
 #include "src/am/callbacks.h"
 #include "src/am/index/index.h"
 #include "src/am/lock.h"
+#include "src/am/options.h"
 #include "src/am/past/missing.h"
 #include "src/am/past/succession.h"
 #include "src/am/publish.h"
@@ -119,6 +120,7 @@ _PG_init(void)
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	flake_hooks_init();
 	flake_missing_init();
+	flake_options_init();
 	flake_index_methods_init();
 	flake_prefetch_init();
 	flake_node_init();

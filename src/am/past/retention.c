@@ -6,13 +6,18 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "src/am/options.h"
 #include "src/am/past/retention.h"
 #include "src/base/settings.h"
 
 int64
 flake_table_retention(Relation relation)
 {
-	return RelationIsPermanent(relation) ? flake_retention : 0;
+	int64 retention = RelationIsPermanent(relation)
+						  ? flake_table_options(RelationGetRelid(relation)).retention
+						  : 0;
+
+	return retention != FLAKE_DEFAULT_RETENTION ? retention : flake_retention;
 }
 
 FlakeKeep
