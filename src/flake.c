@@ -10,6 +10,7 @@
 #include "src/am/index/index.h"
 #include "src/am/lock.h"
 #include "src/am/options.h"
+#include "src/am/past/as_of.h"
 #include "src/am/past/missing.h"
 #include "src/am/past/succession.h"
 #include "src/am/publish.h"
@@ -19,6 +20,7 @@
 #include "src/anchor/supervision.h"
 #include "src/base/settings.h"
 #include "src/catalog/cache.h"
+#include "src/history/travel/at.h"
 #include "src/load/copy/copy.h"
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
@@ -113,12 +115,15 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 void
 _PG_init(void)
 {
+	flake_as_of_init();
 	flake_settings_init();
 	flake_cache_init();
 	flake_copy_init(flake_am_init());
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	flake_hooks_init();
+	flake_as_of_hooks_init();
+	flake_at_init();
 	flake_missing_init();
 	flake_options_init();
 	flake_index_methods_init();

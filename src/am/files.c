@@ -10,6 +10,7 @@
 #include "storage/bufmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/past/as_of.h"
 #include "src/am/past/succession.h"
 #include "src/am/publish.h"
 #include "src/am/table.h"
@@ -22,6 +23,7 @@
 static void
 give_up_store(Relation relation)
 {
+	flake_refuse_write_in_past(relation);
 	flake_write_flush(relation);
 	flake_note_emptying(relation,
 						flake_is_published() ? 0 : flake_anchor_acquire(GetCurrentCommandId(true)));

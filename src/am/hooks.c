@@ -16,6 +16,7 @@
 
 #include "src/am/callbacks.h"
 #include "src/am/lock.h"
+#include "src/am/past/as_of.h"
 #include "src/am/past/succession.h"
 #include "src/am/table.h"
 #include "src/am/write.h"
@@ -91,6 +92,7 @@ flake_before_ddl(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 						errmsg("function \"before_ddl\" can only be called as an event trigger")));
 	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
+	flake_refuse_command_in_past(statement);
 	if (!IsA(statement, RefreshMatViewStmt))
 		PG_RETURN_VOID();
 

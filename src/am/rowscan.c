@@ -13,6 +13,8 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/past/as_of.h"
+#include "src/am/past/scan.h"
 #include "src/am/reader.h"
 #include "src/am/table.h"
 #include "src/catalog/unseen.h"
@@ -37,18 +39,32 @@ set_keys(FlakeRowScan *scan, ScanKey keys)
 		memcpy(scan->base.rs_key, keys, scan->base.rs_nkeys * sizeof(ScanKeyData));
 }
 
+/*
+ * COPY TO has no plan, and may have missed every hook. It alone scans under the active snapshot
+ * without registering it, as the executor and the commands that check or rewrite a table do.
+ */
+static bool
+is_copy(Snapshot snapshot, uint32 flags)
+{
+	return (flags & SO_TYPE_SEQSCAN) && ActiveSnapshotSet() && snapshot == GetActiveSnapshot() &&
+		   snapshot->regd_count == 0;
+}
+
 static TableScanDesc
 begin_scan(Relation relation, Snapshot snapshot, int key_count, ScanKey keys,
 		   ParallelTableScanDesc shared, uint32 flags)
 {
-	MemoryContext context;
-	FlakeRowScan *scan;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "flake row scan", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	FlakeRowScan *scan = palloc0(sizeof(FlakeRowScan));
 
-	if (flags & (SO_TYPE_SEQSCAN | SO_TYPE_SAMPLESCAN | SO_TYPE_TIDRANGESCAN))
+	if (is_copy(snapshot, flags))
+		scan->manifest = flake_as_of_manifest(relation);
+	MemoryContextSwitchTo(caller);
+	if (scan->manifest == NULL && (flags & (SO_TYPE_SEQSCAN | SO_TYPE_TIDRANGESCAN)))
 		flake_note_serializable_read(relation, snapshot);
 
-	context = AllocSetContextCreate(CurrentMemoryContext, "flake row scan", ALLOCSET_SMALL_SIZES);
-	scan = MemoryContextAllocZero(context, sizeof(FlakeRowScan));
 	scan->base.rs_rd = relation;
 	scan->base.rs_snapshot = snapshot;
 	scan->base.rs_flags = flags;
@@ -310,6 +326,7 @@ initialize_shared(Relation relation, ParallelTableScanDesc base)
 static bool
 tid_is_valid(TableScanDesc base, ItemPointer tid)
 {
+	flake_refuse_past_tid(tid);
 	return flake_tid_is_valid(tid) && flake_store_id(base->rs_rd) != 0;
 }
 

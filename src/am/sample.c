@@ -1,6 +1,7 @@
 /*
  * TABLESAMPLE. A method picks TIDs, so its blocks are the 256 row numbers that share a TID's block
- * number. Compaction keeps row numbers, and with them a REPEATABLE sample.
+ * number. Compaction keeps row numbers, and with them a REPEATABLE sample. The method
+ * flake.past is one block, which is read like a sequential scan.
  */
 #include "postgres.h"
 
@@ -8,8 +9,11 @@
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "pgstat.h"
+#include "tcop/pquery.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/past/as_of.h"
+#include "src/am/past/scan.h"
 #include "src/am/reader.h"
 #include "src/am/table.h"
 
@@ -68,11 +72,18 @@ next_block(TableScanDesc base, SampleScanState *state)
 	bool is_first = scan->partition < 0;
 
 	CHECK_FOR_INTERRUPTS();
+	if (flake_past_of_sample(state) != NULL)
+	{
+		scan->manifest = flake_past_of_sample(state);
+		return is_first && scan->manifest->count > 0;
+	}
 	if (scan->manifest == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scan->context);
 
-		scan->manifest = flake_table_manifest(base->rs_rd, base->rs_snapshot);
+		scan->manifest = flake_as_of_manifest(base->rs_rd);
+		if (scan->manifest == NULL)
+			scan->manifest = flake_table_manifest(base->rs_rd, base->rs_snapshot);
 		scan->tid_blocks = block_count(scan->manifest);
 		MemoryContextSwitchTo(caller);
 	}
@@ -116,12 +127,24 @@ store_row(FlakeRowScan *scan, const FlakePartition *partition, uint32 position, 
 }
 
 static bool
+next_past_row(TableScanDesc base, TupleTableSlot *slot)
+{
+	if (!table_scan_getnextslot(base, ForwardScanDirection, slot))
+		return false;
+	if (ActivePortal != NULL && ActivePortal->visible && ActivePortal->name[0] != '\0')
+		flake_hide_past_tid(&slot->tts_tid);
+	return true;
+}
+
+static bool
 next_row(TableScanDesc base, SampleScanState *state, TupleTableSlot *slot)
 {
 	FlakeRowScan *scan = (FlakeRowScan *) base;
 	const TsmRoutine *method = state->tsmroutine;
 	OffsetNumber offset;
 
+	if (flake_past_of_sample(state) != NULL)
+		return next_past_row(base, slot);
 	while ((offset = method->NextSampleTuple(state, scan->tid_block, FLAKE_ROWS_PER_TID_BLOCK)) !=
 		   InvalidOffsetNumber)
 	{

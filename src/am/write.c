@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 
 #include "src/am/lock.h"
+#include "src/am/past/as_of.h"
 #include "src/am/publish.h"
 #include "src/am/refuse.h"
 #include "src/am/slot.h"
@@ -346,6 +347,7 @@ flake_write_begin(Relation relation, CommandId command, CmdType operation, uint3
 	if (likely(span != NULL && (span->operations & 1 << operation) != 0))
 		return pending;
 	flake_check_not_yet_published(relation);
+	flake_refuse_write_in_past(relation);
 	flake_refuse_if_replicated(relation, operation);
 	if (span == NULL)
 		pending = begin_span(relation, command);

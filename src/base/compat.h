@@ -268,6 +268,24 @@
 #define flake_decode_date_time DecodeDateTime
 #endif
 
+/* Time travel */
+
+#if PG_VERSION_NUM >= 160000
+#define flake_add_table_access(query, entry) addRTEPermissionInfo(&(query)->rteperminfos, entry)
+#define flake_setting_malloc(bytes) guc_malloc(LOG, bytes)
+#define flake_setting_free guc_free
+#else
+#define flake_add_table_access(query, entry) (entry)
+#define flake_setting_malloc malloc
+#define flake_setting_free free
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define flake_forget_not_null(rel) ((rel)->notnullattnums = NULL)
+#else
+#define flake_forget_not_null(rel) ((void) (rel))
+#endif
+
 /* Kernels */
 
 #if PG_VERSION_NUM < 180000

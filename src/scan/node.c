@@ -12,6 +12,7 @@
 #include "tcop/pquery.h"
 #include "utils/rel.h"
 
+#include "src/am/past/scan.h"
 #include "src/base/datum.h"
 #include "src/scan/explain.h"
 #include "src/scan/fuse/tree.h"
@@ -195,6 +196,8 @@ stand_on(FlakeNode *node, const void *tid)
 		ExecStoreAllNullTuple(slot);
 	slot->tts_tableOid = RelationGetRelid(node->base.ss.ss_currentRelation);
 	memcpy(&slot->tts_tid, tid, sizeof(ItemPointerData));
+	if (flake_leaf_facts(plan_of(node)->custom_private)->reads_past)
+		flake_hide_past_tid(&slot->tts_tid);
 }
 
 static TupleTableSlot *

@@ -8,6 +8,7 @@
 #include "executor/executor.h"
 
 #include "src/scan/node.h"
+#include "src/scan/plan/leaf.h"
 
 static Index
 table_index(const FlakeNode *node)
@@ -35,7 +36,7 @@ prepare(FlakeNode *node)
 
 	node->marked_row =
 		table_slot_create(node->base.ss.ss_currentRelation, &state->state->es_tupleTable);
-	node->recheck = ExecInitQual(((CustomScan *) state->plan)->custom_exprs, state);
+	node->recheck = ExecInitQual(flake_leaf_conditions((CustomScan *) state->plan), state);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -74,28 +74,38 @@ flake_parse_point(const char *text, FlakePoint *point)
 	return true;
 }
 
+bool
+flake_try_point_time(FlakePoint point, TimestampTz *time)
+{
+	TimestampTz first;
+
+	if (point.kind == FLAKE_POINT_TIME)
+		*time = point.value;
+	else if (point.kind == FLAKE_POINT_OFFSET)
+	{
+		if (pg_add_s64_overflow(GetCurrentTransactionStartTimestamp(), point.value, time) ||
+			!IS_VALID_TIMESTAMP(*time))
+			*time = point.value < 0 ? DT_NOBEGIN : DT_NOEND;
+	}
+	else if (point.value <= 0 || !flake_find_statement(point.value, &first, time))
+		return false;
+	else if (point.kind == FLAKE_POINT_BEFORE)
+		*time = first - 1;
+	return true;
+}
+
 TimestampTz
 flake_point_time(FlakePoint point)
 {
-	TimestampTz first;
-	TimestampTz last;
+	TimestampTz time;
 
-	if (point.kind == FLAKE_POINT_TIME)
-		return point.value;
-	if (point.kind == FLAKE_POINT_OFFSET)
-	{
-		if (pg_add_s64_overflow(GetCurrentTransactionStartTimestamp(), point.value, &last) ||
-			!IS_VALID_TIMESTAMP(last))
-			return point.value < 0 ? DT_NOBEGIN : DT_NOEND;
-		return last;
-	}
-	if (point.value <= 0 || !flake_find_statement(point.value, &first, &last))
+	if (!flake_try_point_time(point, &time))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 						errmsg("statement " INT64_FORMAT " is not in the history of any table",
 							   point.value),
 						errdetail("It has not committed, changed no row, or is past retention."),
 						errhint("flake.versions() lists a table's statements.")));
-	return point.kind == FLAKE_POINT_BEFORE ? first - 1 : last;
+	return time;
 }
 
 static Datum

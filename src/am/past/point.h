@@ -29,4 +29,7 @@ extern bool flake_parse_point(const char *text, FlakePoint *point);
 /* The greatest commit stamp that it includes. An unknown statement is an error. */
 extern TimestampTz flake_point_time(FlakePoint point);
 
+/* False for an unknown statement. */
+extern bool flake_try_point_time(FlakePoint point, TimestampTz *time);
+
 #endif

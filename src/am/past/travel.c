@@ -76,6 +76,14 @@ flake_report_out_of_range(Relation relation, TimestampTz time)
 					 "they go.")));
 }
 
+void
+flake_report_locking_past(const char *table_name)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot lock rows in the past of table \"%s\"", table_name),
+					errhint("Name the other tables, as in FOR UPDATE OF.")));
+}
+
 /* A stamp can be ahead of a clock that was set back. */
 static bool
 is_in_future(TimestampTz time)
@@ -128,6 +136,31 @@ read_table(Relation relation, TimestampTz time, FlakeManifest **manifest)
 	UnregisterSnapshot(snapshot);
 	MemoryContextDelete(scratch);
 	return exists;
+}
+
+FlakeManifest *
+flake_table_estimate_at(Relation relation, TimestampTz time)
+{
+	FlakeManifest *manifest = NULL;
+
+	if (!RelationIsPermanent(relation) || !read_table(relation, time, &manifest))
+		return NULL;
+	return manifest != NULL ? manifest : flake_manifest_empty();
+}
+
+uint64
+flake_rows_before_emptying(Relation relation)
+{
+	Snapshot snapshot = flake_own_snapshot();
+	FlakeHistory history = flake_read_history(snapshot, RelationGetRelid(relation));
+	int64 era = history.count - 1;
+	const FlakeManifest *manifest;
+
+	UnregisterSnapshot(snapshot);
+	while (era > 0 && history.eras[era].ending != FLAKE_ENDING_EMPTY)
+		era--;
+	manifest = era > 0 ? flake_table_estimate_at(relation, history.eras[era].stamp - 1) : NULL;
+	return manifest != NULL ? manifest->rows : 0;
 }
 
 FlakeManifest *

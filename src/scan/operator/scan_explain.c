@@ -50,6 +50,7 @@ flake_explain_scan(FlakeExplain *explain, FlakeStage *scan, List *pruning)
 {
 	TupleDesc descriptor = scan->program->row->tts_tupleDescriptor;
 	const char *name = table_name(explain->es, scan);
+	Expr *point = ((const FlakeScanPlan *) scan->plan)->point;
 	List *columns = NIL;
 
 	if (explain->es->format == EXPLAIN_FORMAT_TEXT)
@@ -59,6 +60,9 @@ flake_explain_scan(FlakeExplain *explain, FlakeStage *scan, List *pruning)
 		flake_explain_operator(explain, "Scan", &scan->counters.source);
 		ExplainPropertyText("Table", name, explain->es);
 	}
+	if (point != NULL)
+		ExplainPropertyText("Point", flake_explain_expr(explain, scan->plan, (Node *) point),
+							explain->es);
 	for (int column = 1; column <= descriptor->natts; column++)
 	{
 		if (scan->program->columns[column] != NULL)

@@ -9,6 +9,7 @@
 #include "pgstat.h"
 #include "utils/rel.h"
 
+#include "src/am/past/scan.h"
 #include "src/am/reader.h"
 #include "src/am/table.h"
 #include "src/scan/engine.h"
@@ -27,6 +28,8 @@ typedef struct TableScan
 	FlakeSummarizer summarizer;
 	void *summarizer_state;
 	uint64 executions;
+	ExprState *point;
+	FlakePastScan past;
 
 	/* Made when first needed. */
 	FlakeManifest *manifest;
@@ -135,7 +138,11 @@ release_buffers(TableScan *scan)
 static void
 init(FlakeStage *stage)
 {
+	TableScan *scan = (TableScan *) stage;
+
 	flake_scan_relation(stage);
+	if (stage->engine->parent != NULL)
+		scan->point = ExecInitExpr(plan_of(scan)->point, stage->engine->parent);
 }
 
 /* For each partition that min-max leaves. */
@@ -186,6 +193,25 @@ summarize(TableScan *scan)
 	scan->stage.counters.own[FLAKE_PARTITIONS_SUMMARIZED] += all->count - scan->list->count;
 }
 
+/* The walk may have kept what it read of an earlier manifest. */
+static void
+turn_to_point(TableScan *scan)
+{
+	PlanState *parent = scan->stage.engine->parent;
+	TimestampTz earlier = scan->past.time;
+	bool is_null;
+	Datum point = ExecEvalExpr(scan->point, parent->ps_ExprContext, &is_null);
+
+	if (is_null)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLESAMPLE_ARGUMENT),
+						errmsg("point of time travel cannot be null")));
+	flake_past_scan_turn(&scan->past, scan->relation, *(const FlakePoint *) DatumGetPointer(point),
+						 parent->state, plan_of(scan)->range_index);
+	if (scan->walk != NULL && scan->past.time != earlier)
+		flake_scan_walk_release(scan->walk);
+	scan->manifest = scan->past.manifest;
+}
+
 static void
 prepare(FlakeStage *stage)
 {
@@ -193,7 +219,9 @@ prepare(FlakeStage *stage)
 	FlakeSifter *top_n = flake_sieves_top_n(stage->sieves);
 	FlakeMeter *caller_meter = flake_clock_switch(&stage->engine->clock, &stage->counters.source);
 
-	if (scan->manifest == NULL)
+	if (scan->point != NULL)
+		turn_to_point(scan);
+	else if (scan->manifest == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(stage->engine->context);
 
@@ -254,7 +282,7 @@ explain_scan(FlakeExplain *explain, FlakeStage *stage)
 }
 
 const FlakePlanKind flake_scan_kind = {
-	.node_members = {offsetof(FlakeScanPlan, prunable)},
+	.node_members = {offsetof(FlakeScanPlan, prunable), offsetof(FlakeScanPlan, point)},
 	.stage_size = sizeof(TableScan),
 	.init = init,
 	.prepare = prepare,

@@ -10,8 +10,9 @@
 /* What the planner found out. Holds no pointer, so that it can be copied as bytes. */
 typedef struct FlakeScanFacts
 {
-	int most_workers;	 /* 0 if the table or a setting allows none */
-	bool plan_is_safe;	 /* the executor may run the whole plan in parallel mode */
+	int most_workers;  /* 0 if the table or a setting allows none */
+	bool plan_is_safe; /* the executor may run the whole plan in parallel mode */
+	bool reads_past;
 	double cost_per_row; /* of decoding and filtering */
 	double unpruned_rows;
 	int partitions_total;
@@ -28,6 +29,7 @@ typedef struct FlakeScanPlan
 	Oid table;
 	Index range_index;
 	List *prunable; /* 1 for each of the first conditions that may be tested out of turn */
+	Expr *point;	/* of the past, which only the leader evaluates; or NULL */
 	FlakeScanFacts facts;
 } FlakeScanPlan;
 

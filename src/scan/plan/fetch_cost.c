@@ -177,7 +177,7 @@ flake_correct_fetch_costs(PlannerInfo *root, RelOptInfo *rel)
 			correct_index_scan(root, (IndexPath *) path, columns);
 		else if (IsA(path, BitmapHeapPath))
 			correct_bitmap_scan(root, (BitmapHeapPath *) path, columns);
-		else if (path->pathtype == T_SeqScan)
+		else if (path->pathtype == T_SeqScan || path->pathtype == T_SampleScan)
 			path->total_cost += decoding_cost(columns, rel->tuples, 0, 0);
 		add_path(rel, path);
 	}

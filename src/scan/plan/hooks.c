@@ -13,10 +13,12 @@
 #include "optimizer/plancat.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
+#include "utils/guc.h"
 
 #include "src/am/table.h"
 #include "src/scan/plan/cost.h"
 #include "src/scan/plan/leaf.h"
+#include "src/scan/plan/past.h"
 #include "src/scan/plan/planning.h"
 #include "src/scan/plan/selectivity.h"
 #include "src/scan/rewrite/rewrite.h"
@@ -64,6 +66,7 @@ describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo
 {
 	Relation relation = table_open(relation_id, NoLock);
 
+	flake_describe_past(root, rel, relation, is_parent);
 	if (!is_parent && flake_is_table(relation))
 	{
 		flake_planning.has_table = true;
@@ -124,7 +127,7 @@ forced_engine_replaces(const PlannerInfo *root, const Path *path)
 static bool
 engine_replaces(const PlannerInfo *root, const Path *path, const Path *scan)
 {
-	if (path->pathtype == T_SeqScan)
+	if (path->pathtype == T_SeqScan || path->pathtype == T_SampleScan)
 		return true;
 	if (flake_engine_is_forced())
 		return forced_engine_replaces(root, path);
@@ -233,6 +236,8 @@ plan_and_finish(Query *query, const char *text, int cursor_options, ParamListInf
 
 	if (flake_planning.has_table)
 		flake_finish_plan(statement);
+	if (flake_planning.setting_level != 0)
+		AtEOXact_GUC(true, flake_planning.setting_level);
 	return statement;
 }
 

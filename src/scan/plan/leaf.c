@@ -50,6 +50,22 @@ flake_leaf_facts(List *custom_private)
 	return &packed_in(custom_private)->facts;
 }
 
+void
+flake_leaf_set_point(CustomScan *scan, Expr *point)
+{
+	scan->custom_exprs = lappend(scan->custom_exprs, point);
+	flake_leaf_facts(scan->custom_private)->reads_past = true;
+}
+
+List *
+flake_leaf_conditions(const CustomScan *scan)
+{
+	List *conditions = list_copy(scan->custom_exprs);
+
+	return flake_leaf_facts(scan->custom_private)->reads_past ? list_delete_last(conditions)
+															  : conditions;
+}
+
 FlakeNodePlace *
 flake_leaf_place(const CustomScan *scan)
 {
@@ -93,11 +109,12 @@ flake_leaf_plan(const CustomScan *scan, Oid table)
 	FlakeScanPlan *plan =
 		flake_plan_create(&flake_scan_kind, NIL, NIL, node->plan_node_id, node->plan_rows);
 
-	plan->base.conditions = list_copy(scan->custom_exprs);
+	plan->base.conditions = flake_leaf_conditions(scan);
 	plan->base.targets = get_tlist_exprs(node->targetlist, true);
 	plan->table = table;
 	plan->range_index = scan->scan.scanrelid;
 	plan->prunable = list_nth(scan->custom_private, PRIVATE_PRUNABLE);
 	plan->facts = *flake_leaf_facts(scan->custom_private);
+	plan->point = plan->facts.reads_past ? llast(scan->custom_exprs) : NULL;
 	return &plan->base;
 }

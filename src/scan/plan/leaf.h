@@ -1,6 +1,7 @@
 /*
  * A flake node in PostgreSQL's plan. The planner makes one for each scan, with the conditions as
- * its custom_exprs. Fusing adds the FlakePlan, and makes nodes without a table of its own.
+ * its custom_exprs, and after them the point if it reads the past. Fusing adds the FlakePlan, and
+ * makes nodes without a table of its own.
  */
 #ifndef FLAKE_LEAF_H
 #define FLAKE_LEAF_H
@@ -26,6 +27,9 @@ typedef struct FlakeNodePlace
 
 /* The custom_private of a scan. */
 extern List *flake_leaf_private(const FlakeScanFacts *facts, List *prunable);
+
+extern void flake_leaf_set_point(CustomScan *scan, Expr *point);
+extern List *flake_leaf_conditions(const CustomScan *scan);
 
 /* Points into the list, so the planner can still change them. */
 extern FlakeScanFacts *flake_leaf_facts(List *custom_private);

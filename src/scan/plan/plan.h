@@ -20,7 +20,8 @@
 #define FLAKE_REL_IN_ENGINE                                                                        \
 	(1U << 28) /* a subquery, CTE or query level gets its rows from there                          \
 				*/
-#define FLAKE_REL_IS_ESTIMATED (1U << 27) /* a join's rows are no longer PostgreSQL's guess */
+#define FLAKE_REL_IS_ESTIMATED (1U << 27)	/* a join's rows are no longer PostgreSQL's guess */
+#define FLAKE_REL_UNLIKE_PRESENT (1U << 26) /* it is read at a point when its size was another */
 
 /* Installs the planner's hooks. */
 extern void flake_planner_init(void);

@@ -13,6 +13,7 @@ typedef struct FlakePlanning
 	bool is_large;		/* some flake table is not small, nor are its partitions together */
 	bool looked_ahead;	/* for such a table */
 	bool may_fuse;		/* some table may get an engine scan */
+	int setting_level;	/* at which settings were changed for this planning, or 0 */
 	double member_rows; /* in the partitions and other children seen so far */
 	struct FlakeJoinGraph *graph; /* during a join search */
 } FlakePlanning;

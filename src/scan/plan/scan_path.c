@@ -14,11 +14,13 @@
 #include "parser/parsetree.h"
 #include "utils/rel.h"
 
+#include "src/am/past/scan.h"
 #include "src/am/table.h"
 #include "src/scan/aggregate/aggregation.h"
 #include "src/scan/operator/system_columns.h"
 #include "src/scan/plan/cost.h"
 #include "src/scan/plan/leaf.h"
+#include "src/scan/plan/past.h"
 #include "src/scan/plan/planning.h"
 #include "src/scan/prune/pruner.h"
 
@@ -72,6 +74,7 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, L
 		  List *children)
 {
 	CustomScan *plan = makeNode(CustomScan);
+	Expr *point = flake_past_point(planner_rt_fetch(rel->relid, root)->tablesample);
 
 	plan->scan.plan.targetlist = targets;
 	plan->scan.scanrelid = rel->relid;
@@ -79,6 +82,8 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, L
 	plan->custom_exprs = extract_actual_clauses(restrictions, false);
 	plan->custom_private = flake_leaf_private(flake_leaf_facts(path->custom_private),
 											  prunable_flags(restrictions, rel));
+	if (point != NULL)
+		flake_leaf_set_point(plan, point);
 	plan->methods = &flake_scan_methods;
 	return &plan->scan.plan;
 }
@@ -107,7 +112,7 @@ flake_engine_can_scan(PlannerInfo *root, RelOptInfo *rel)
 	List *conditions = flake_all_conditions(rel);
 	Bitmapset *columns = NULL;
 
-	if (planner_rt_fetch(rel->relid, root)->tablesample != NULL ||
+	if (flake_is_sampled(planner_rt_fetch(rel->relid, root)) ||
 		has_current_of((Node *) conditions, NULL))
 		return false;
 
@@ -141,7 +146,7 @@ prune_for_estimate(PlannerInfo *root, RelOptInfo *rel, Relation relation, List *
 	Estimate estimate = {.condition_count = list_length(conditions), .aggregates = aggregates};
 	FlakeScanFacts *facts = &estimate.facts;
 	uint64 other_rows;
-	FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
+	FlakeManifest *manifest = flake_rel_manifest(rel, relation, &other_rows);
 	FlakePruner *pruner;
 
 	facts->partitions_total = facts->partitions_planned = manifest->count;

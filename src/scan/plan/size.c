@@ -19,6 +19,7 @@
 
 #include "src/am/table.h"
 #include "src/scan/plan/costly.h"
+#include "src/scan/plan/past.h"
 #include "src/scan/plan/planning.h"
 
 /* What heap assumes of a table until it is first vacuumed or analyzed. */
@@ -148,12 +149,15 @@ become_large(const PlannerInfo *root)
 	{
 		RelOptInfo *rel = root->simple_rel_array[index];
 		Relation relation;
+		uint64 other_rows;
+		uint64 rows;
 
 		if (rel == NULL || !(rel->amflags & FLAKE_REL_AS_HEAP))
 			continue;
 		rel->amflags &= ~FLAKE_REL_AS_HEAP;
 		relation = table_open(root->simple_rte_array[index]->relid, NoLock);
-		set_rows(rel, current_rows(relation));
+		rows = flake_rel_manifest(rel, relation, &other_rows)->rows;
+		set_rows(rel, (double) (rows + other_rows));
 		table_close(relation, NoLock);
 	}
 }

@@ -26,6 +26,7 @@
 #include "src/am/table.h"
 #include "src/scan/plan/domain.h"
 #include "src/scan/plan/histogram.h"
+#include "src/scan/plan/past.h"
 #include "src/scan/plan/planning.h"
 #include "src/scan/plan/selectivity.h"
 #include "src/scan/plan/statistics.h"
@@ -339,12 +340,14 @@ analyzed_rows(Relation relation, AttrNumber attribute, double rows)
 
 /* A copy of the row for a column, or NULL to leave it to pg_statistic. */
 static HeapTuple
-column_row(Relation relation, AttrNumber number)
+column_row(const RelOptInfo *rel, Relation relation, AttrNumber number)
 {
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), number - 1);
 	AttributeOpts *options = get_attribute_options(RelationGetRelid(relation), number);
 	uint64 other_rows;
-	const FlakeManifest *manifest = flake_table_planning_manifest(relation, &other_rows);
+	const FlakeManifest *manifest = rel->amflags & FLAKE_REL_UNLIKE_PRESENT
+										? flake_rel_manifest(rel, relation, &other_rows)
+										: flake_table_planning_manifest(relation, &other_rows);
 	RowKey key = {
 		.manifest = manifest,
 		.relation = RelationGetRelid(relation),
@@ -397,7 +400,7 @@ table_row(PlannerInfo *root, RelOptInfo *rel, Oid table, AttrNumber attribute)
 
 	if (relation == NULL)
 		return NULL;
-	row = column_row(relation, attribute);
+	row = column_row(rel, relation, attribute);
 	if (row == NULL && (rel->amflags & FLAKE_REL_IS_SMALL) &&
 		analyzed_rows(relation, attribute, rel->tuples) < 0)
 		row = form_domain_row((FlakeDomain){.remaining = flake_distinct_rows(

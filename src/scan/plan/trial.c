@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 
+#include "src/am/past/scan.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/plan/trial.h"
 
@@ -32,8 +33,9 @@ is_partition(PlannerInfo *root, const RelOptInfo *rel)
 static bool
 has_sample(PlannerInfo *root, const RelOptInfo *rel)
 {
-	return (rel->amflags & FLAKE_REL_IS_TABLE) && !(rel->amflags & FLAKE_REL_AS_HEAP) &&
-		   !is_partition(root, rel) && planner_rt_fetch(rel->relid, root)->tablesample == NULL;
+	return (rel->amflags & FLAKE_REL_IS_TABLE) &&
+		   !(rel->amflags & (FLAKE_REL_AS_HEAP | FLAKE_REL_UNLIKE_PRESENT)) &&
+		   !is_partition(root, rel) && !flake_is_sampled(planner_rt_fetch(rel->relid, root));
 }
 
 static FlakeVector

@@ -16,7 +16,9 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "regex/regex.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
@@ -26,6 +28,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "src/am/past/scan.h"
 #include "src/base/compat.h"
 #include "src/scan/kernel/regex.h"
 #include "src/scan/rewrite/guard.h"
@@ -474,6 +477,21 @@ entry_may_fail(const RangeTblEntry *entry, Search *search)
 }
 
 static bool
+has_any_column(Node *node, void *unused)
+{
+	return node != NULL && (IsA(node, Var) || expression_tree_walker(node, has_any_column, NULL));
+}
+
+/* One point for the whole statement is like a table's name: if it is wrong, it is so for any row.
+ */
+static bool
+point_may_vary(Node *point)
+{
+	return contain_volatile_functions(point) || checkExprHasSubLink(point) ||
+		   has_any_column(point, NULL);
+}
+
+static bool
 may_return_too_many_rows(const SubLink *link)
 {
 	const Query *query = (Query *) link->subselect;
@@ -500,6 +518,8 @@ may_fail(Node *node, Search *search)
 		return may_fail((Node *) operands, search);
 	if (IsA(node, Query))
 		return query_may_fail((Query *) node, search);
+	if (IsA(node, TableSampleClause) && flake_past_point((TableSampleClause *) node) != NULL)
+		return point_may_vary((Node *) flake_past_point((TableSampleClause *) node));
 	if (IsA(node, RangeTblEntry))
 		return entry_may_fail((RangeTblEntry *) node, search);
 	if (IsA(node, SubLink) ? may_return_too_many_rows((SubLink *) node) : !node_is_total(node))

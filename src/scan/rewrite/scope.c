@@ -15,6 +15,7 @@
 #include "utils/syscache.h"
 
 #include "src/am/table.h"
+#include "src/scan/plan/past.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/rewrite/scope.h"
 
@@ -118,10 +119,12 @@ count_flake_rows(Oid table, bool with_children, uint64 enough)
 	return rows;
 }
 
+/* The present says little of the past's size. */
 static bool
 is_engine_table(const RangeTblEntry *entry)
 {
-	uint64 enough = flake_engine_is_forced() ? 1 : FLAKE_SMALL_TABLE_ROWS;
+	uint64 enough =
+		flake_engine_is_forced() || flake_entry_may_be_past(entry) ? 1 : FLAKE_SMALL_TABLE_ROWS;
 
 	return count_flake_rows(entry->relid, entry->inh, enough) >= enough;
 }
@@ -133,7 +136,7 @@ is_indexed_table(const RangeTblEntry *entry)
 	bool has_index = RelationGetIndexList(relation) != NIL;
 
 	relation_close(relation, NoLock);
-	return has_index;
+	return has_index && !flake_entry_may_be_past(entry);
 }
 
 bool
@@ -214,6 +217,8 @@ has_not_null_constraint(const RangeTblEntry *table, AttrNumber column)
 	Relation relation;
 	bool has_constraint;
 
+	if (flake_entry_may_be_past(table))
+		return false;
 	if (table->relkind != RELKIND_PARTITIONED_TABLE &&
 		(table->relkind != RELKIND_RELATION || (table->inh && has_subclass(table->relid))))
 		return false;

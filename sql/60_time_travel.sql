@@ -1,0 +1,9 @@
+-- A scan of the past is a TABLESAMPLE clause, into which the parser's hook turns a call of at().
+
+CREATE FUNCTION flake.past(internal) RETURNS tsm_handler
+LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'flake_past_method';
+COMMENT ON FUNCTION flake.past IS 'the TABLESAMPLE method that reads all rows at a point';
+
+CREATE FUNCTION flake.at(tbl anyelement, point flake.point) RETURNS SETOF anyelement
+LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'flake_at';
+COMMENT ON FUNCTION flake.at IS 'a table''s rows at a point, as in flake.at(NULL::t, ''-5 min'')';
