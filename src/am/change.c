@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/change.h"
 #include "src/am/lineage.h"
 #include "src/am/lock.h"
 #include "src/am/table.h"
@@ -175,8 +176,8 @@ check_row_to_replace(Relation relation, ItemPointer tid, CommandId command, Snap
 }
 
 /* The claim comes before the look for readers: see flake_note_serializable_read(). */
-static void
-note_deletion(FlakePending *pending, Relation relation, ItemPointer tid)
+void
+flake_note_deletion(FlakePending *pending, Relation relation, ItemPointer tid)
 {
 	uint64 number = flake_tid_row(tid);
 
@@ -203,7 +204,7 @@ delete_row(Relation relation, ItemPointer tid, CommandId command, Snapshot snaps
 		return result;
 	pending = flake_write_begin(relation, command, CMD_DELETE, 0);
 	pending->moves_rows |= changing_partition;
-	note_deletion(pending, relation, tid);
+	flake_note_deletion(pending, relation, tid);
 	if (changing_partition)
 		flake_note_departure(relation, command, lineage);
 	pgstat_count_heap_delete(relation);
@@ -326,7 +327,7 @@ update_row(Relation relation, ItemPointer old_tid, TupleTableSlot *slot, Command
 	if (!flake_holds_key_lock(relation) && changes_key(pending, relation, &tid, slot, command) &&
 		!flake_lock_for_removal(relation, policy))
 		return TM_BeingModified;
-	note_deletion(pending, relation, &tid);
+	flake_note_deletion(pending, relation, &tid);
 	flake_write_append_with_lineage(pending, relation, slot, false, lineage);
 	if (was_locked_last(relation, &tid))
 		flake_slot_set_locker(slot, GetTopTransactionId());

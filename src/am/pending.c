@@ -232,6 +232,7 @@ flake_pending_abort_subtransaction(SubTransactionId subtransaction)
 			continue;
 		flake_pending_remove_rows(pending, pending->spans[kept].first_row);
 		flake_rowlog_cut(&pending->deletions, kept);
+		flake_rowlog_cut(&pending->reclustered, kept);
 		flake_pending_changed(pending);
 		total_spans -= pending->span_count - kept;
 		pending->span_count = kept;

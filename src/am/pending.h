@@ -76,6 +76,9 @@ typedef struct FlakePending
 	bool moves_rows;		/* some of them live on, here or in another partition of a table */
 	FlakeRowLog successors; /* updated rows, tagged with their new numbers */
 
+	/* The old and the new numbers of reclustered rows, tagged like the deletions. */
+	FlakeRowLog reclustered;
+
 	/* What a rewrite has carried over from the old store, tagged with its transaction. */
 	FlakeRowLog inherited_births;
 	FlakeRowLog inherited_deletions;

@@ -87,6 +87,8 @@ commit_flags(const FlakePending *pending, Relation relation)
 
 	if (pending->moves_rows)
 		flags |= FLAKE_COMMIT_UPDATES;
+	if (pending->reclustered.count > 0)
+		flags |= FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_MOVES;
 	if (flake_holds_write_lock(relation))
 		flags |= FLAKE_COMMIT_LOCKED;
 	if (flake_holds_key_lock(relation))
@@ -183,6 +185,7 @@ record_commit(FlakePending *pending, Relation relation, TimestampTz stamp)
 		.inserted = pending->inlined_count,
 		.changes = {.rows = pending->inlined, .row_count = pending->inlined_count}};
 	bool carries_on = flake_rows_carry_on(pending->owner_id);
+	FlakeRowLog reclustered = sorted_by_tag(&pending->reclustered);
 	FlakeRowLog deletions;
 
 	for (int64 i = 0; i < pending->written_count; i++)
@@ -194,6 +197,8 @@ record_commit(FlakePending *pending, Relation relation, TimestampTz stamp)
 		commit.inserted += flake_rowset_rows(&commit.changes.born);
 	deletions = sorted_by_tag(&pending->deletions);
 	commit.changes.deleted = take_rows(&deletions, 0);
+	commit.changes.moved = take_rows(&reclustered, 0);
+	commit.inserted -= flake_moved_rows(&commit.changes);
 	flake_record_commit(&commit);
 }
 

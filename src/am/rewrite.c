@@ -35,6 +35,7 @@ typedef struct Rewrite
 	Relation new_table;
 	FlakeVersions *versions;
 	const FlakeManifest *manifest;
+	const FlakePending *old_changes; /* or NULL */
 	CommandId command;
 	int64 scanned_rows;
 	int64 written_rows;
@@ -71,6 +72,10 @@ write_row(Rewrite *rewrite, TupleTableSlot *slot, uint64 old_number, Lineage lin
 		flake_write_row_with_lineage(rewrite->new_table, slot, rewrite->command, true, lineage.id);
 	if (life.inserter != 0 || life.deleter != 0)
 		flake_write_inherit(rewrite->new_table, flake_tid_row(&slot->tts_tid), life);
+	if (rewrite->old_changes != NULL &&
+		flake_rowlog_find(&rewrite->old_changes->reclustered, old_number, &(uint64){0}))
+		flake_write_note_reclustered(flake_pending_find(flake_store_id(rewrite->new_table)),
+									 flake_tid_row(&slot->tts_tid));
 	rewrite->deleted_rows += life.deleter != 0;
 	pgstat_progress_update_param(PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, ++rewrite->written_rows);
 }
@@ -238,6 +243,7 @@ copy_table(Relation old_table, Relation new_table, Relation index, bool sort,
 
 	flake_note_copying(new_table);
 	flake_save_missing_values(old_table);
+	rewrite.old_changes = flake_pending_find(flake_store_id(old_table));
 	rewrite.versions = flake_versions_open(old_table, oldest_xmin);
 	rewrite.manifest = flake_versions_manifest(rewrite.versions);
 	if (index == NULL)

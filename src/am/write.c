@@ -27,6 +27,8 @@
 /* Reservations double. Once another inserter has cut a partition short, they grow this fast. */
 #define CONTENDED_GROWTH 16
 
+#define LARGEST_RESERVATION (1 << 27)
+
 /* From half a page on, a partition takes no more room than rows in the catalog. */
 #define INLINE_BYTES (BLCKSZ / 2)
 
@@ -85,6 +87,15 @@ write_partition(FlakePending *pending, Relation relation)
 	MemoryContextDelete(scratch);
 }
 
+/* For when more rows are likely to follow, since fresh memory is dear. */
+static void
+empty_buffer(FlakeBuffer *buffer)
+{
+	flake_builder_truncate(buffer->builder, 0);
+	flake_rowset_truncate(&buffer->numbers, 0);
+	buffer->inlined_count = 0;
+}
+
 static void
 write_inline(FlakePending *pending)
 {
@@ -131,6 +142,15 @@ flake_write_buffer(FlakePending *pending, Relation relation)
 	else if (pending->buffer->numbers.count > 0)
 		write_partition(pending, relation);
 	flake_pending_free_buffer(pending);
+}
+
+void
+flake_write_end_partition(FlakePending *pending, Relation relation)
+{
+	if (pending->buffer == NULL || pending->buffer->numbers.count == 0)
+		return;
+	write_partition(pending, relation);
+	empty_buffer(pending->buffer);
 }
 
 void
@@ -253,6 +273,13 @@ reserve_some_rows(FlakePending *pending, Relation relation, uint32 wanted)
 	reserve_rows(pending, relation, Min(wanted, (uint32) flake_partition_rows));
 }
 
+void
+flake_write_reserve(FlakePending *pending, Relation relation, uint64 rows)
+{
+	if (pending->reserved.end - pending->reserved.first < rows)
+		reserve_rows(pending, relation, (uint32) Min(rows, LARGEST_RESERVATION));
+}
+
 static bool
 starts_partition(const FlakePending *pending)
 {
@@ -348,7 +375,8 @@ flake_write_begin(Relation relation, CommandId command, CmdType operation, uint3
 		return pending;
 	flake_check_not_yet_published(relation);
 	flake_refuse_write_in_past(relation);
-	flake_refuse_if_replicated(relation, operation);
+	if (operation != CMD_UTILITY)
+		flake_refuse_if_replicated(relation, operation);
 	if (span == NULL)
 		pending = begin_span(relation, command);
 	if (operation != CMD_DELETE)
@@ -371,13 +399,7 @@ count_rows(FlakePending *pending, Relation relation, FlakeRange numbers)
 	MemoryContextSwitchTo(caller);
 
 	if (flake_partition_is_full(buffer->builder))
-	{
-		/* More rows are likely to follow, and fresh memory is dear. */
-		write_partition(pending, relation);
-		flake_builder_truncate(buffer->builder, 0);
-		flake_rowset_truncate(&buffer->numbers, 0);
-		buffer->inlined_count = 0;
-	}
+		flake_write_end_partition(pending, relation);
 	flake_pending_count_buffer(buffer);
 	while (flake_buffered_bytes > (Size) flake_write_memory_kb * 1024)
 		write_largest_buffer();
@@ -469,6 +491,13 @@ flake_write_rows(Relation relation, TupleTableSlot **slots, int count, CommandId
 {
 	flake_write_append(flake_write_begin(relation, command, CMD_INSERT, count), relation, slots,
 					   count, frozen);
+}
+
+void
+flake_write_note_reclustered(FlakePending *pending, uint64 row_number)
+{
+	flake_rowlog_add(&pending->reclustered, flake_pending_context(), flake_row_word(row_number),
+					 flake_row_bit(row_number), pending->span_count - 1);
 }
 
 void

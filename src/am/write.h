@@ -39,10 +39,13 @@ extern FlakePending *flake_write_enter_store(Relation relation);
 
 /*
  * Makes the checks that hold for as long as one command does one kind of change, and opens its
- * span. "rows" is how many it is about to insert.
+ * span. "rows" is how many it is about to insert. CMD_UTILITY stands for reclustering.
  */
 extern FlakePending *flake_write_begin(Relation relation, CommandId command, CmdType operation,
 									   uint32 rows);
+
+/* Sets numbers aside for so many rows, so that no other inserter cuts their partitions short. */
+extern void flake_write_reserve(FlakePending *pending, Relation relation, uint64 rows);
 
 /* Adds rows to the span that flake_write_begin() has just opened. */
 extern void flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **slots,
@@ -68,6 +71,12 @@ extern void flake_write_rows(Relation relation, TupleTableSlot **slots, int coun
 
 /* For a rewrite: a row that it has just written as frozen keeps its life from the old store. */
 extern void flake_write_inherit(Relation relation, uint64 row_number, FlakeLife life);
+
+/* Notes that a row's number is one of the two that reclustering has given it. */
+extern void flake_write_note_reclustered(FlakePending *pending, uint64 row_number);
+
+/* Makes a partition with pages of the buffered rows, however few they are. */
+extern void flake_write_end_partition(FlakePending *pending, Relation relation);
 
 /* Writes the buffered rows, if any, to their store, which "relation" must have. */
 extern void flake_write_buffer(FlakePending *pending, Relation relation);

@@ -136,7 +136,8 @@ flake_record_commit(const FlakeCommit *commit)
 		[COMMIT_STAMP - 1] = Int64GetDatum(commit->stamp),
 		[COMMIT_INSTANCE_ID - 1] = UInt64GetDatum(flake_instance_id()),
 		[COMMIT_INSERTED - 1] = UInt64GetDatum(commit->inserted),
-		[COMMIT_DELETED - 1] = UInt64GetDatum(flake_rowset_rows(&commit->changes.deleted)),
+		[COMMIT_DELETED - 1] = UInt64GetDatum(flake_rowset_rows(&commit->changes.deleted) -
+											  flake_moved_rows(&commit->changes)),
 		[COMMIT_LAST_STATEMENT_ID - 1] = UInt64GetDatum(
 			commit->statement_count > 0 ? commit->statement_ids[commit->statement_count - 1] : 0),
 		[COMMIT_FLAGS - 1] = Int16GetDatum((int16) commit->flags),

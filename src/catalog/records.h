@@ -37,6 +37,13 @@ typedef struct FlakeCommit
 	FlakeChanges changes;
 } FlakeCommit;
 
+/* Each has two numbers in the set. */
+static inline uint64
+flake_moved_rows(const FlakeChanges *changes)
+{
+	return flake_rowset_rows(&changes->moved) / 2;
+}
+
 /* Its hidden rows are dead to all who see it. "compacted" says that a checkpoint adds it. */
 extern void flake_record_partition(uint64 store_id, const FlakePartition *partition,
 								   bool compacted);
@@ -92,7 +99,7 @@ extern FlakePartition flake_partition_scan_read(FlakeOwnScan *scan, const char *
 /* The current commit row, without its statements and changes. */
 extern FlakeCommit flake_commit_scan_read(FlakeOwnScan *scan);
 
-/* How many rows it deleted. */
+/* How many rows it deleted, without those that it moved. */
 extern uint64 flake_commit_scan_deleted(FlakeOwnScan *scan);
 
 /* These are in the current memory context. */

@@ -144,6 +144,18 @@ free_unused_pages(Relation relation, const FlakeSuperseded *superseded, FlakeSur
 		flake_space_free(relation, unused, count);
 }
 
+/* The old number of a reclustered row is as dead as that of a deleted one. */
+static uint64
+dead_numbers(Relation relation, FlakeOwnScan *scan, const FlakeCommit *commit)
+{
+	FlakeChanges changes;
+
+	if (!(commit->flags & FLAKE_COMMIT_MOVES))
+		return flake_commit_scan_deleted(scan);
+	changes = flake_commit_scan_changes(scan, RelationGetRelationName(relation));
+	return flake_rowset_rows(&changes.deleted);
+}
+
 static void
 survey_commits(Relation relation, const FlakeSuperseded *superseded,
 			   const FlakeCommits *checkpoints, FlakeSurvey *survey)
@@ -159,7 +171,7 @@ survey_commits(Relation relation, const FlakeSuperseded *superseded,
 	flake_commit_scan_begin(&scan, flake_store_id(relation), xids, AccessShareLock);
 	while (flake_next_commit_outside(&scan, xids, &superseded->covered, &commit))
 	{
-		uint64 deleted = flake_commit_scan_deleted(&scan);
+		uint64 deleted = dead_numbers(relation, &scan, &commit);
 
 		if (deleted > 0 && !is_in_progress(&scan))
 		{

@@ -20,7 +20,7 @@
 #include "src/scan/expr/equality.h"
 #include "src/scan/expr/function.h"
 #include "src/scan/prune/comparison.h"
-#include "src/scan/prune/monotone.h"
+#include "src/base/monotone.h"
 
 /* A list that cannot be searched is gone through for each zone, so it must be short. */
 #define LONGEST_UNSORTED_LIST 64

@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "src/scan/prune/comparison.h"
-#include "src/scan/prune/monotone.h"
+#include "src/base/monotone.h"
 #include "src/scan/prune/pruner.h"
 
 #define PROVEN_BITS 64

@@ -14,7 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "src/base/compat.h"
-#include "src/scan/prune/monotone.h"
+#include "src/base/monotone.h"
 
 /* No zone's offset, and no change of it, is this large. */
 #define OFFSET_MARGIN_DAYS 2
