@@ -40,14 +40,17 @@ set_keys(FlakeRowScan *scan, ScanKey keys)
 }
 
 /*
- * COPY TO has no plan, and may have missed every hook. It alone scans under the active snapshot
- * without registering it, as the executor and the commands that check or rewrite a table do.
+ * COPY TO has no plan, and may have missed every hook. Commands that check or rewrite a table scan
+ * under a snapshot of their own. The executor uses the active one too, but has registered it, which
+ * for COPY only an SQL function does.
  */
 static bool
-is_copy(Snapshot snapshot, uint32 flags)
+is_copy(Snapshot snapshot, uint32 flags, MemoryContext caller)
 {
+	static const char function[] = "SQL function";
+
 	return (flags & SO_TYPE_SEQSCAN) && ActiveSnapshotSet() && snapshot == GetActiveSnapshot() &&
-		   snapshot->regd_count == 0;
+		   (snapshot->regd_count == 0 || strncmp(caller->name, function, strlen(function)) == 0);
 }
 
 static TableScanDesc
@@ -59,7 +62,7 @@ begin_scan(Relation relation, Snapshot snapshot, int key_count, ScanKey keys,
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	FlakeRowScan *scan = palloc0(sizeof(FlakeRowScan));
 
-	if (is_copy(snapshot, flags))
+	if (is_copy(snapshot, flags, caller))
 		scan->manifest = flake_as_of_manifest(relation);
 	MemoryContextSwitchTo(caller);
 	if (scan->manifest == NULL && (flags & (SO_TYPE_SEQSCAN | SO_TYPE_TIDRANGESCAN)))

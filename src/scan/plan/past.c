@@ -12,6 +12,7 @@
 #include "parser/parsetree.h"
 #include "partitioning/partbounds.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "src/am/past/as_of.h"
@@ -23,6 +24,13 @@
 
 /* The present's statistics and sample serve a past whose size is within this factor. */
 #define MOST_LIKE_RATIO 2
+
+/* The one member of a table's RelOptInfo.subplan_params, which only a subquery has use for. */
+typedef struct KnownPast
+{
+	FlakeManifest *manifest;
+	FlakeManifest *paged; /* NULL until it is needed */
+} KnownPast;
 
 bool
 flake_entry_may_be_past(const RangeTblEntry *entry)
@@ -126,41 +134,71 @@ manifest_at(PlannerInfo *root, Relation relation, Expr *expr)
 	return flake_table_estimate_at(relation, time);
 }
 
-/* A table has no other use for fdw_private. */
 static void
-set_size(RelOptInfo *rel, FlakeManifest *past)
+set_size(RelOptInfo *rel, FlakeManifest *manifest)
 {
-	double rows = (double) past->rows;
+	KnownPast *past = palloc0(sizeof(KnownPast));
+	double rows = (double) manifest->rows;
 
 	if (Max(rows, rel->tuples) > MOST_LIKE_RATIO * Min(rows, rel->tuples))
 		rel->amflags |= FLAKE_REL_UNLIKE_PRESENT;
 	rel->tuples = rows;
-	rel->pages = Max(flake_store_pages(past->bytes), 1);
-	rel->fdw_private = past;
+	rel->pages = Max(flake_store_pages(manifest->bytes), 1);
+	past->manifest = manifest;
+	rel->subplan_params = list_make1(past);
 }
 
-/* Inline rows have no statistics, so the planner gets only their number. */
+static KnownPast *
+known_past(const RelOptInfo *rel)
+{
+	return rel->subplan_params != NIL ? linitial(rel->subplan_params) : NULL;
+}
+
 FlakeManifest *
 flake_rel_manifest(const RelOptInfo *rel, Relation relation, uint64 *other_rows)
 {
-	FlakeManifest *past = rel->fdw_private;
-	FlakeManifest *paged;
+	const KnownPast *past = known_past(rel);
 
-	if (past == NULL)
-		return flake_table_planning_manifest(relation, other_rows);
 	*other_rows = 0;
-	for (int i = 0; i < past->count; i++)
-		if (past->partitions[i].inlined != NULL)
-			*other_rows += past->partitions[i].visible_rows;
-	if (*other_rows == 0)
-		return past;
-	paged = flake_manifest_create(past, past->count);
-	past = flake_manifest_lend(paged);
+	return past != NULL ? past->manifest : flake_table_planning_manifest(relation, other_rows);
+}
+
+static FlakeManifest *
+without_inline_rows(FlakeManifest *manifest)
+{
+	FlakeManifest *paged;
+	int first = 0;
+
+	while (first < manifest->count && manifest->partitions[first].inlined == NULL)
+		first++;
+	if (first == manifest->count)
+		return manifest;
+	paged = flake_manifest_create(manifest, manifest->count);
+	for (int i = 0; i < manifest->count; i++)
+		if (manifest->partitions[i].inlined == NULL)
+			flake_manifest_add(paged, &manifest->partitions[i]);
+	manifest = flake_manifest_lend(paged);
 	flake_manifest_release(&paged);
-	for (int i = 0; i < past->parent->count; i++)
-		if (past->parent->partitions[i].inlined == NULL)
-			flake_manifest_add(past, &past->parent->partitions[i]);
-	return past;
+	return manifest;
+}
+
+/* The present's are usually cached. A join search may run in a context that it deletes. */
+FlakeManifest *
+flake_statistics_manifest(const RelOptInfo *rel, Relation relation, uint64 *other_rows)
+{
+	KnownPast *past = known_past(rel);
+
+	if (!(rel->amflags & FLAKE_REL_UNLIKE_PRESENT))
+		return flake_table_planning_manifest(relation, other_rows);
+	if (past->paged == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(past));
+
+		past->paged = without_inline_rows(past->manifest);
+		MemoryContextSwitchTo(caller);
+	}
+	*other_rows = past->manifest->rows - past->paged->rows;
+	return past->paged;
 }
 
 static Expr *

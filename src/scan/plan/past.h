@@ -15,8 +15,12 @@ extern bool flake_entry_may_be_past(const RangeTblEntry *entry);
 extern void flake_describe_past(PlannerInfo *root, RelOptInfo *rel, Relation relation,
 								bool is_parent);
 
-/* As flake_table_planning_manifest(), but the past's if that is read and its point is known. */
+/* As flake_table_planning_manifest(), or all of the past if that is read at a known point. */
 extern FlakeManifest *flake_rel_manifest(const RelOptInfo *rel, Relation relation,
 										 uint64 *other_rows);
+
+/* The same without inline partitions, and the present's if its size is much the same. */
+extern FlakeManifest *flake_statistics_manifest(const RelOptInfo *rel, Relation relation,
+												uint64 *other_rows);
 
 #endif

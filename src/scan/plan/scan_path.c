@@ -133,7 +133,8 @@ count_partition(const FlakePartition *partition, uint64 proven, void *state)
 
 	estimate->facts.partitions_planned++;
 	estimate->facts.unpruned_rows += partition->visible_rows;
-	if (estimate->aggregates != NIL && flake_all_are_proven(proven, estimate->condition_count) &&
+	if (estimate->aggregates != NIL && partition->summary != NULL &&
+		flake_all_are_proven(proven, estimate->condition_count) &&
 		flake_metadata_may_answer(estimate->aggregates, partition))
 		estimate->answered_rows += partition->visible_rows;
 }

@@ -345,9 +345,7 @@ column_row(const RelOptInfo *rel, Relation relation, AttrNumber number)
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), number - 1);
 	AttributeOpts *options = get_attribute_options(RelationGetRelid(relation), number);
 	uint64 other_rows;
-	const FlakeManifest *manifest = rel->amflags & FLAKE_REL_UNLIKE_PRESENT
-										? flake_rel_manifest(rel, relation, &other_rows)
-										: flake_table_planning_manifest(relation, &other_rows);
+	const FlakeManifest *manifest = flake_statistics_manifest(rel, relation, &other_rows);
 	RowKey key = {
 		.manifest = manifest,
 		.relation = RelationGetRelid(relation),
