@@ -86,7 +86,8 @@ SELECT NULL::bigint AS store_id,
 	NULL::timestamptz AS stamp,
 	NULL::xid8 AS next_xid,
 	NULL::boolean AS is_current,
-	NULL::boolean AS is_floor
+	NULL::boolean AS is_floor,
+	NULL::boolean AS is_purged
 WHERE flake.refuse_refresh();
 
 CREATE INDEX checkpoint_catalog_index ON flake.checkpoint_catalog (store_id, is_current, stamp);

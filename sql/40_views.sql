@@ -3,8 +3,12 @@
 -- table. The functions check privileges and row security themselves.
 
 CREATE FUNCTION flake.totals_of(tbl regclass)
-RETURNS TABLE (rows bigint, partitions bigint, active_bytes bigint)
+RETURNS TABLE (rows bigint, partitions bigint, options jsonb, active_bytes bigint)
 LANGUAGE c STABLE STRICT PARALLEL RESTRICTED ROWS 1 AS 'MODULE_PATHNAME', 'flake_totals_of';
+
+CREATE FUNCTION flake.past_of(tbl regclass)
+RETURNS TABLE (time_travel_bytes bigint, retained_for_clone_bytes bigint)
+LANGUAGE c STABLE STRICT PARALLEL RESTRICTED ROWS 1 AS 'MODULE_PATHNAME', 'flake_past_of';
 
 CREATE FUNCTION flake.partitions_of(tbl regclass)
 RETURNS TABLE (partition bigint, rows bigint, bytes bigint, first_page bigint, pages bigint)
@@ -15,10 +19,11 @@ RETURNS TABLE (partition bigint, column_name name, encoding text, bytes bigint, 
 	min text, max text, max_is_prefix boolean)
 LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'flake_chunks_of';
 
--- A table has no options and keeps no old partitions, for time travel or for a clone.
+-- The subqueries read the catalog, and run only if their columns are asked for.
 CREATE VIEW flake.tables AS
-SELECT c.oid::regclass AS relation, t.rows, t.partitions, '{}'::jsonb AS options, t.active_bytes,
-	0::bigint AS time_travel_bytes, 0::bigint AS retained_for_clone_bytes
+SELECT c.oid::regclass AS relation, t.rows, t.partitions, t.options, t.active_bytes,
+	(SELECT time_travel_bytes FROM flake.past_of(c.oid)),
+	(SELECT retained_for_clone_bytes FROM flake.past_of(c.oid))
 FROM pg_catalog.pg_class c, flake.totals_of(c.oid) t
 WHERE c.relam = (SELECT oid FROM pg_catalog.pg_am WHERE amname = 'flake');
 COMMENT ON VIEW flake.tables IS 'the flake tables that you may read';

@@ -11,6 +11,7 @@
 #include "src/am/lock.h"
 #include "src/am/options.h"
 #include "src/am/past/as_of.h"
+#include "src/am/past/alarm.h"
 #include "src/am/past/missing.h"
 #include "src/am/past/succession.h"
 #include "src/am/publish.h"
@@ -60,6 +61,7 @@ end_transaction(bool aborted)
 	flake_succession_end_transaction();
 	flake_missing_end_transaction();
 	flake_homes_end_transaction();
+	flake_alarm_end_transaction(aborted);
 	flake_anchor_end_transaction(aborted);
 	flake_claims_end_transaction();
 	flake_forget_locks();

@@ -7,11 +7,13 @@
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "commands/seclabel.h"
+#include "utils/timestamp.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 
 #include "src/am/options.h"
+#include "src/am/past/alarm.h"
 #include "src/base/compat.h"
 #include "src/base/duration.h"
 
@@ -85,6 +87,8 @@ flake_store_options(Oid relation_id, Jsonb *options)
 {
 	ObjectAddress address = address_of(relation_id);
 
+	/* Its retention may have been lowered. */
+	flake_alarm_set_at_commit(GetCurrentTimestamp());
 	SetSecurityLabel(&address, FLAKE_LABEL_PROVIDER,
 					 JB_ROOT_COUNT(options) > 0
 						 ? JsonbToCString(NULL, &options->root, (int) VARSIZE(options))

@@ -17,6 +17,8 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/options.h"
+#include "src/am/past/footprint.h"
 #include "src/am/past/holder.h"
 #include "src/am/table.h"
 #include "src/base/collation.h"
@@ -87,7 +89,18 @@ static void
 describe_totals(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result)
 {
 	Datum values[] = {UInt64GetDatum(manifest->rows), Int64GetDatum(manifest->count),
+					  JsonbPGetDatum(flake_options_jsonb(RelationGetRelid(relation))),
 					  UInt64GetDatum(manifest_bytes(manifest))};
+	bool nulls[lengthof(values)] = {0};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static void
+describe_past(Relation relation, const FlakeManifest *manifest, ReturnSetInfo *result)
+{
+	Datum values[] = {UInt64GetDatum(flake_past_bytes(RelationGetRelid(relation), manifest)),
+					  UInt64GetDatum(flake_lent_bytes(RelationGetRelid(relation)))};
 	bool nulls[lengthof(values)] = {0};
 
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
@@ -301,6 +314,14 @@ describe_chunks(Relation relation, const FlakeManifest *manifest, ReturnSetInfo 
 }
 
 FLAKE_SQL_FUNCTION(flake_totals_of);
+FLAKE_SQL_FUNCTION(flake_past_of);
+
+Datum
+flake_past_of(PG_FUNCTION_ARGS)
+{
+	return describe_table(fcinfo, describe_past);
+}
+
 FLAKE_SQL_FUNCTION(flake_partitions_of);
 FLAKE_SQL_FUNCTION(flake_chunks_of);
 

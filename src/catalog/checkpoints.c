@@ -21,7 +21,8 @@ enum
 	CHECKPOINT_NEXT_XID,
 	CHECKPOINT_IS_CURRENT,
 	CHECKPOINT_IS_FLOOR,
-	CHECKPOINT_COLUMNS = CHECKPOINT_IS_FLOOR
+	CHECKPOINT_IS_PURGED,
+	CHECKPOINT_COLUMNS = CHECKPOINT_IS_PURGED
 };
 
 void
@@ -83,16 +84,18 @@ flake_checkpoint_scan_read(FlakeOwnScan *scan)
 						 DatumGetTimestampTz(flake_own_scan_value(scan, CHECKPOINT_STAMP, NULL)),
 						 DatumGetUInt64(flake_own_scan_value(scan, CHECKPOINT_NEXT_XID, NULL)),
 						 DatumGetBool(flake_own_scan_value(scan, CHECKPOINT_IS_CURRENT, NULL)),
-						 DatumGetBool(flake_own_scan_value(scan, CHECKPOINT_IS_FLOOR, NULL))};
+						 DatumGetBool(flake_own_scan_value(scan, CHECKPOINT_IS_FLOOR, NULL)),
+						 DatumGetBool(flake_own_scan_value(scan, CHECKPOINT_IS_PURGED, NULL))};
 }
 
 void
-flake_checkpoint_scan_mark(FlakeOwnScan *scan, bool is_current, bool is_floor)
+flake_checkpoint_scan_mark(FlakeOwnScan *scan, const FlakeListed *listed)
 {
 	bool nulls[CHECKPOINT_COLUMNS] = {0};
 	Datum values[CHECKPOINT_COLUMNS] = {
-		[CHECKPOINT_IS_CURRENT - 1] = BoolGetDatum(is_current),
-		[CHECKPOINT_IS_FLOOR - 1] = BoolGetDatum(is_floor),
+		[CHECKPOINT_IS_CURRENT - 1] = BoolGetDatum(listed->is_current),
+		[CHECKPOINT_IS_FLOOR - 1] = BoolGetDatum(listed->is_floor),
+		[CHECKPOINT_IS_PURGED - 1] = BoolGetDatum(listed->is_purged),
 	};
 
 	flake_own_scan_update(scan, CHECKPOINT_IS_CURRENT, values, nulls);

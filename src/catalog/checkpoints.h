@@ -14,7 +14,8 @@ typedef struct FlakeListed
 
 	/* The present needs it: no purge has followed a later one. These are the last by stamp. */
 	bool is_current;
-	bool is_floor; /* what came before it cannot be read */
+	bool is_floor;	/* what came before it cannot be read */
+	bool is_purged; /* a purge has followed its settling */
 } FlakeListed;
 
 /* Call it after taking the stamp. */
@@ -30,6 +31,8 @@ extern void flake_past_checkpoint_scan_begin(FlakeOwnScan *scan, Snapshot snapsh
 											 uint64 store_id);
 
 extern FlakeListed flake_checkpoint_scan_read(FlakeOwnScan *scan);
-extern void flake_checkpoint_scan_mark(FlakeOwnScan *scan, bool is_current, bool is_floor);
+
+/* Changes the flags of the current row. */
+extern void flake_checkpoint_scan_mark(FlakeOwnScan *scan, const FlakeListed *listed);
 
 #endif

@@ -72,6 +72,23 @@ flake_current_history(int64 history_id)
 	return history;
 }
 
+int64
+flake_next_history(int64 after)
+{
+	Snapshot snapshot = flake_own_snapshot();
+	int64 history_id = 0;
+	FlakeOwnScan scan;
+	ScanKeyData key;
+
+	ScanKeyInit(&key, ERA_HISTORY_ID, BTGreaterStrategyNumber, F_INT8GT, Int64GetDatum(after));
+	flake_own_scan_begin_quietly(&scan, snapshot, ForwardScanDirection, TABLE, INDEX, &key, 1);
+	if (flake_own_scan_next(&scan))
+		history_id = DatumGetInt64(flake_own_scan_value(&scan, ERA_HISTORY_ID, NULL));
+	flake_own_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
+	return history_id;
+}
+
 void
 flake_record_era(int64 history_id, FlakeEra era)
 {

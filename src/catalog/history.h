@@ -74,6 +74,9 @@ extern FlakeHistory flake_read_history(Snapshot snapshot, int64 history_id);
 /* With all that this transaction has done to it. */
 extern FlakeHistory flake_current_history(int64 history_id);
 
+/* The least id of a history after this one, or 0. Dropped tables' are negative. */
+extern int64 flake_next_history(int64 after);
+
 /* The others need a lock that keeps other writers of the history out. */
 extern void flake_record_era(int64 history_id, FlakeEra era);
 

@@ -83,6 +83,8 @@ find_base(Snapshot snapshot, FlakeInstant instant, const char *table_name, Flake
 		FlakeListed listed = flake_checkpoint_scan_read(&scan);
 		FlakeCommit *checkpoint;
 
+		if (past->purged_xid == 0 && listed.is_purged)
+			past->purged_xid = listed.xid;
 		if (past->base.xid == 0 && !flake_instant_includes(instant, listed.xid, listed.stamp))
 		{
 			is_lost = listed.is_floor;
@@ -221,7 +223,7 @@ load(Snapshot snapshot, const FlakePast *past, const char *table_name)
 {
 	Cached cached = {
 		AllocSetContextCreate(CurrentMemoryContext, "flake past", ALLOCSET_SMALL_SIZES),
-		{past->store_id, past->base, .xid_count = past->xid_count}};
+		{past->store_id, past->base, .xid_count = past->xid_count, .purged_xid = past->purged_xid}};
 	MemoryContext caller = MemoryContextSwitchTo(cached.context);
 
 	cached.past.xids = MemoryContextAllocHuge(cached.context, past->xid_count * sizeof(uint64));
@@ -242,7 +244,7 @@ static bool
 is_same(const FlakePast *left, const FlakePast *right)
 {
 	return left->store_id == right->store_id && left->base.xid == right->base.xid &&
-		   left->xid_count == right->xid_count &&
+		   left->purged_xid == right->purged_xid && left->xid_count == right->xid_count &&
 		   (left->xid_count == 0 ||
 			memcmp(left->xids, right->xids, left->xid_count * sizeof(uint64)) == 0);
 }

@@ -32,6 +32,9 @@ typedef struct FlakePast
 	uint64 *xids; /* of the commits, ascending */
 	int64 xid_count;
 	List *unpurged; /* of FlakeCommit: the checkpoints up to "base" that are current */
+
+	/* The store's last checkpoint that was purged, which may have changed where partitions are. */
+	uint64 purged_xid;
 } FlakePast;
 
 /* The index of the era that an instant is in: 0 before the history, "count" if it has not ended. */

@@ -11,6 +11,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
+#include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "src/anchor/instance.h"
@@ -338,10 +339,22 @@ flake_partition_scan_retire(FlakeOwnScan *scan, TimestampTz stamp)
 	flake_own_scan_update(scan, PARTITION_RETIRED_AT, values, nulls);
 }
 
+void
+flake_partition_scan_relocate(FlakeOwnScan *scan, BlockNumber first_page)
+{
+	Datum values[PARTITION_COLUMNS];
+	bool nulls[PARTITION_COLUMNS];
+
+	heap_deform_tuple(scan->row, RelationGetDescr(scan->table), values, nulls);
+	values[PARTITION_FIRST_PAGE - 1] = UInt64GetDatum(first_page);
+	flake_own_scan_update(scan, PARTITION_FIRST_PAGE, values, nulls);
+}
+
 bool
 flake_partition_scan_delete(FlakeOwnScan *scan)
 {
-	flake_note_left_home(flake_partition_scan_home(scan));
+	flake_note_left_home(flake_partition_scan_home(scan),
+						 flake_partition_scan_home(scan) != flake_partition_scan_store(scan));
 	return flake_own_scan_delete(scan);
 }
 

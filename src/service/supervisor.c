@@ -28,6 +28,7 @@
 #include "src/base/shared.h"
 #include "src/base/tables.h"
 #include "src/service/dispatch.h"
+#include "src/service/expiry.h"
 #include "src/service/history.h"
 #include "src/service/retention.h"
 #include "src/service/supervisor.h"
@@ -55,7 +56,8 @@ extern PGDLLEXPORT void flake_supervisor_main(Datum argument);
  * Without preloading, it stays for as long as one of these wants another round. Tasks come first,
  * so that what they submit starts in the same round, and what they stop does not.
  */
-static const Duty duties[] = {flake_schedule_tasks, flake_dispatch, flake_history_flush};
+static const Duty duties[] = {flake_schedule_tasks, flake_dispatch, flake_history_flush,
+							  flake_expire_pasts};
 
 static MemoryContext round_context;
 static bool is_open;

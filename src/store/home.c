@@ -47,6 +47,7 @@ typedef struct StoreIds
 
 static StoreIds loose;
 static StoreIds left;
+static bool guest_left;
 
 static void
 add_id(StoreIds *list, uint64 id)
@@ -135,6 +136,24 @@ FlakeHome
 flake_home_of_relation(Snapshot snapshot, Oid relation_id)
 {
 	return find_home(snapshot, "store_catalog_index", relation_key(relation_id));
+}
+
+uint64
+flake_next_held_store(uint64 after)
+{
+	Snapshot snapshot = flake_own_snapshot();
+	FlakeHome home = {0};
+	FlakeOwnScan scan;
+	ScanKeyData key;
+
+	ScanKeyInit(&key, STORE_STORE_ID, BTGreaterStrategyNumber, F_INT8GT, UInt64GetDatum(after));
+	flake_own_scan_begin_quietly(&scan, snapshot, ForwardScanDirection, "store_catalog",
+								 "store_catalog_id_index", &key, 1);
+	while (!home.is_held && flake_own_scan_next(&scan))
+		home = flake_home_scan_read(&scan);
+	flake_own_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
+	return home.is_held ? home.store_id : 0;
 }
 
 static void
@@ -283,9 +302,16 @@ flake_admit_pins(uint64 store_id)
 }
 
 void
-flake_note_left_home(uint64 store_id)
+flake_note_left_home(uint64 store_id, bool was_guest)
 {
 	add_id(&left, store_id);
+	guest_left |= was_guest;
+}
+
+bool
+flake_any_guest_left(void)
+{
+	return guest_left;
 }
 
 int64
@@ -302,4 +328,5 @@ void
 flake_homes_end_transaction(void)
 {
 	loose = left = (StoreIds){0};
+	guest_left = false;
 }

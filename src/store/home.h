@@ -30,6 +30,9 @@ extern void flake_scan_temporary_homes(FlakeOwnScan *scan);
 extern FlakeHome flake_home_of_store(Snapshot snapshot, uint64 store_id);
 extern FlakeHome flake_home_of_relation(Snapshot snapshot, Oid relation_id);
 
+/* The least id after this one of a store that a holder has, or 0. */
+extern uint64 flake_next_held_store(uint64 after);
+
 extern void flake_forget_home(uint64 store_id);
 
 /* Locks the relation that has a store, as a query would, and returns the file. */
@@ -51,8 +54,9 @@ extern void flake_pin_home(uint64 store_id);
 extern bool flake_try_exclude_pins(uint64 store_id);
 extern void flake_admit_pins(uint64 store_id);
 
-/* This transaction has removed a reference to a store's pages. */
-extern void flake_note_left_home(uint64 store_id);
+/* This transaction has removed a reference to a store's pages, perhaps from another store. */
+extern void flake_note_left_home(uint64 store_id, bool was_guest);
+extern bool flake_any_guest_left(void);
 
 /* The ids that were noted, in order and each once. Returns their number. */
 extern int64 flake_left_homes(uint64 **store_ids);

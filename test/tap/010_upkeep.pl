@@ -9,7 +9,8 @@ use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('main', conf => "max_prepared_transactions = 2\nflake.partition_rows = 5000");
+my $node = start_node('main',
+	conf => "flake.retention = 0\nmax_prepared_transactions = 2\nflake.partition_rows = 5000");
 
 sub sql { return $node->safe_psql('postgres', @_); }
 sub both { return sql(join '; ', 'BEGIN', (map { $_[0] =~ s/@/$_/gr } 't', 't_heap'), 'COMMIT'); }

@@ -9,7 +9,7 @@ use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('main', conf => "autovacuum = on\nsynchronous_commit = off");
+my $node = start_node('main', conf => "flake.retention = 0\nautovacuum = on\nsynchronous_commit = off");
 my $worker = "FROM pg_stat_activity WHERE backend_type = 'flake upkeep'";
 
 sub sql { return $node->safe_psql('postgres', @_); }

@@ -12,7 +12,7 @@ use Test::More;
 my $primary = start_node(
 	'primary',
 	allows_streaming => 1,
-	conf => "max_standby_streaming_delay = 0\nwal_receiver_status_interval = 1");
+	conf => "flake.retention = 0\nmax_standby_streaming_delay = 0\nwal_receiver_status_interval = 1");
 
 create_twins($primary, 't');
 $primary->safe_psql('postgres', 'CREATE INDEX ON t (id)');

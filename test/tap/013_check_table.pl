@@ -9,7 +9,7 @@ use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('main', conf => 'flake.partition_rows = 3000');
+my $node = start_node('main', conf => "flake.retention = 0\nflake.partition_rows = 3000");
 
 sub sql { return $node->safe_psql('postgres', @_); }
 sub problems { return sql("SELECT * FROM flake.check_table('t') ORDER BY 1"); }

@@ -10,7 +10,8 @@ use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $primary = start_node('primary', allows_streaming => 1, has_archiving => 1);
+my $primary =
+  start_node('primary', allows_streaming => 1, has_archiving => 1, conf => 'flake.retention = 0');
 my %digests;
 
 sub mark

@@ -10,7 +10,10 @@ use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $primary = start_node('primary', allows_streaming => 1, conf => 'max_prepared_transactions = 2');
+my $primary = start_node(
+	'primary',
+	allows_streaming => 1,
+	conf => "flake.retention = 0\nmax_prepared_transactions = 2");
 
 create_shop($primary);
 $primary->backup('base');

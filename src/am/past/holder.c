@@ -119,7 +119,7 @@ flake_hold_file(uint64 store_id, RelFileLocator file)
 }
 
 /* Whoever reads a holder's partitions, or makes a clone of them, has it locked. */
-void
+bool
 flake_drop_holder_if_unused(uint64 store_id)
 {
 	Snapshot snapshot = flake_own_snapshot();
@@ -127,20 +127,22 @@ flake_drop_holder_if_unused(uint64 store_id)
 	ObjectAddress holder = {RelationRelationId, home.relation_id};
 
 	UnregisterSnapshot(snapshot);
-	if (!home.is_held || flake_home_is_used(store_id) ||
-		!ConditionalLockRelationOid(home.relation_id, AccessExclusiveLock))
-		return;
+	if (!home.is_held || flake_home_is_used(store_id))
+		return true;
+	if (!ConditionalLockRelationOid(home.relation_id, AccessExclusiveLock))
+		return false;
 	if (flake_home_is_used(store_id))
 	{
 		UnlockRelationOid(home.relation_id, AccessExclusiveLock);
-		return;
+		return true;
 	}
 	flake_forget_home(store_id);
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(home.relation_id)))
-		return;
+		return true;
 	deleteDependencyRecordsForClass(RelationRelationId, home.relation_id, ExtensionRelationId,
 									DEPENDENCY_EXTENSION);
 	CommandCounterIncrement();
 	performDeletion(&holder, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
+	return true;
 }

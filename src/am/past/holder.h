@@ -14,7 +14,7 @@ extern bool flake_is_holder(Relation relation);
 /* Only at pre-commit: saves a file that the transaction was going to delete. */
 extern void flake_hold_file(uint64 store_id, RelFileLocator file);
 
-/* Drops the store's holder, if it has one that nothing needs and nobody has locked. */
-extern void flake_drop_holder_if_unused(uint64 store_id);
+/* Drops the store's holder, if it has one that nothing needs. False if somebody has that locked. */
+extern bool flake_drop_holder_if_unused(uint64 store_id);
 
 #endif

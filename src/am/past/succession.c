@@ -11,7 +11,9 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
+#include "src/am/past/alarm.h"
 #include "src/am/past/holder.h"
 #include "src/am/past/retention.h"
 #include "src/am/past/succession.h"
@@ -320,6 +322,8 @@ end_era(const Note *first, const Note *end, TimestampTz stamp)
 	{
 		era.store_id = take_last_store(all.relation_id, &history);
 		flake_record_era(all.relation_id, era);
+		flake_alarm_set_at_commit(relation != NULL ? stamp + flake_table_retention(relation)
+												   : stamp);
 	}
 	if (era.ending == FLAKE_ENDING_DROP)
 		flake_move_history(all.relation_id, flake_dropped_history(all.dropped_id));
@@ -387,6 +391,9 @@ flake_publish_holders(void)
 	uint64 *left;
 	int64 left_count = flake_left_homes(&left);
 
+	/* A clone may have been the last user of a table's pages, or have left with another at once. */
+	bool is_done = !flake_any_guest_left();
+
 	if (doomed_count + left_count == 0 || !OidIsValid(flake_extension_schema()))
 		return;
 	CommandCounterIncrement();
@@ -396,7 +403,9 @@ flake_publish_holders(void)
 			needs_holder(doomed[i].store_id))
 			flake_hold_file(doomed[i].store_id, doomed[i].file);
 	for (int64 i = 0; i < left_count; i++)
-		flake_drop_holder_if_unused(left[i]);
+		is_done &= flake_drop_holder_if_unused(left[i]);
+	if (!is_done)
+		flake_alarm_set_at_commit(GetCurrentTimestamp());
 	PopActiveSnapshot();
 }
 

@@ -9,8 +9,10 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "src/am/lock.h"
+#include "src/am/past/alarm.h"
 #include "src/am/past/retention.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/checkpoint.h"
@@ -18,6 +20,7 @@
 #include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/trigger.h"
 #include "src/am/upkeep/upkeep.h"
+#include "src/am/upkeep/worker.h"
 #include "src/anchor/counter.h"
 #include "src/base/array.h"
 #include "src/catalog/records.h"
@@ -27,7 +30,8 @@ typedef enum Step
 	STEP_PURGE,
 	STEP_CHECKPOINT,
 	STEP_COUNT,
-	STEP_WORKER
+	STEP_WORKER,
+	STEP_ERASURE
 } Step;
 
 typedef struct Deferred
@@ -123,6 +127,14 @@ flake_defer_follow_up(Relation relation, uint64 dead_rows)
 		defer(relation, STEP_WORKER);
 }
 
+void
+flake_defer_erasure(Relation relation)
+{
+	if (!is_deferred(relation, STEP_ERASURE))
+		defer(relation, STEP_ERASURE);
+	flake_alarm_set_at_commit(GetCurrentTimestamp());
+}
+
 bool
 flake_has_deferred_checkpoint(Relation relation)
 {
@@ -139,8 +151,10 @@ record_checkpoint(Relation relation, const FlakeCheckpoint *checkpoint)
 						  .flags = FLAKE_COMMIT_CHECKPOINT,
 						  .changes = checkpoint->changes};
 
-	if (!flake_keeps_any(flake_table_keep(relation)))
+	if (is_deferred(relation, STEP_ERASURE) || !flake_keeps_any(flake_table_keep(relation)))
 		commit.flags |= FLAKE_COMMIT_FLOOR;
+	else
+		flake_alarm_set_at_commit(commit.stamp + flake_table_retention(relation));
 	for (int64 i = 0; i < checkpoint->partition_count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -199,8 +213,14 @@ void
 flake_upkeep_end_transaction(bool committed)
 {
 	for (int64 i = 0; committed && i < deferred_count; i++)
+	{
 		if (deferred[i].step == STEP_WORKER)
 			flake_upkeep_follow_up(deferred[i].relation_id, deferred[i].store_id);
+		else if (deferred[i].step == STEP_ERASURE)
+			flake_worker_start(
+				deferred[i].relation_id,
+				(FlakePolicy){.thorough = true, .bounded = true, .only_to_shrink = true});
+	}
 	deferred = NULL;
 	deferred_count = 0;
 	deferred_capacity = 0;

@@ -30,6 +30,9 @@ extern void flake_defer_purge(Relation relation);
 /* For a user's transaction: sets the count of dead rows, and has a worker give their space back. */
 extern void flake_defer_follow_up(Relation relation, uint64 dead_rows);
 
+/* The transaction's checkpoint, if it has one, keeps no past. A worker gives the space back. */
+extern void flake_defer_erasure(Relation relation);
+
 extern bool flake_has_deferred_checkpoint(Relation relation);
 
 #endif

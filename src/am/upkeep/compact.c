@@ -5,8 +5,6 @@
 
 #include "access/relation.h"
 #include "fmgr.h"
-#include "miscadmin.h"
-#include "tcop/utility.h"
 #include "utils/rel.h"
 
 #include "src/am/upkeep/checkpoint.h"
@@ -43,16 +41,7 @@ flake_compact(PG_FUNCTION_ARGS)
 	List *tables;
 	ListCell *cell;
 
-	PreventCommandDuringRecovery("flake.compact()");
-	PreventCommandIfReadOnly("flake.compact()");
-	PreventCommandIfParallelMode("flake.compact()");
-
-	/* Index builds, rewrites and VACUUM count on their lock to keep compaction out. */
-	if (InSecurityRestrictedOperation())
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("cannot execute flake.compact() within security-restricted operation")));
-
+	flake_check_may_compact("flake.compact()");
 	tables = flake_lock_owned_tables(PG_GETARG_OID(0), ShareUpdateExclusiveLock, "compact");
 	foreach(cell, tables)
 	{

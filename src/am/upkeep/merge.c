@@ -32,6 +32,7 @@ typedef struct Merge
 	int kept_count;
 	bool is_cut_short;
 	uint64 untouched_rows; /* in partitions that are not retired */
+	uint64 retired_bytes;
 } Merge;
 
 static void
@@ -86,6 +87,8 @@ choose_moves(Merge *merge)
 static bool
 pays(Merge *merge, const FlakeSurvey *survey)
 {
+	if (merge->policy.erases)
+		return true;
 	if (!merge->policy.only_to_shrink &&
 		(merge->group_count > 0 || survey->unfolded_rows > 0 ||
 		 merge->kept_count < flake_state_stored_count(merge->state) ||
@@ -146,6 +149,8 @@ retire_partitions(Merge *merge, const bool *stays)
 			continue;
 		}
 		flake_checkpoint_retire(merge->checkpoint, &stored->partition);
+		if (stored->partition.visible_rows > 0)
+			merge->retired_bytes += stored->partition.ref.location.bytes;
 		if (is_in_place)
 			flake_checkpoint_add(merge->checkpoint, stored->partition);
 	}
@@ -175,6 +180,17 @@ count_inline_partitions(const FlakeManifest *manifest)
 	return count;
 }
 
+/* Of the partitions that still had rows. */
+static int64
+count_saved_bytes(const Merge *merge)
+{
+	int64 bytes = (int64) merge->retired_bytes;
+
+	for (int64 i = 0; i < merge->checkpoint->partition_count; i++)
+		bytes -= (int64) merge->checkpoint->partitions[i].ref.location.bytes;
+	return bytes;
+}
+
 FlakeMerged
 flake_merge(Relation relation, const FlakeSurvey *survey, FlakePolicy policy)
 {
@@ -202,5 +218,6 @@ flake_merge(Relation relation, const FlakeSurvey *survey, FlakePolicy policy)
 						 .is_cut_short = merge.is_cut_short,
 						 .replaced = checkpoint->changes.retired_count +
 									 count_inline_partitions(merge.manifest),
-						 .recorded = checkpoint->partition_count};
+						 .recorded = checkpoint->partition_count,
+						 .saved_bytes = count_saved_bytes(&merge)};
 }

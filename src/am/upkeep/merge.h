@@ -14,6 +14,7 @@ typedef struct FlakeMerged
 	bool is_cut_short; /* by the policy's bound */
 	int64 replaced;	   /* partitions, inline ones too */
 	int64 recorded;	   /* the partitions that take their place */
+	int64 saved_bytes; /* negative if inline rows have got pages */
 } FlakeMerged;
 
 /* Would flake_merge() do anything? Writes nothing. */

@@ -7,6 +7,7 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -40,6 +41,20 @@ bool
 flake_index_is_in_use(Relation index)
 {
 	return index->rd_refcnt > 1;
+}
+
+void
+flake_check_may_compact(const char *function)
+{
+	PreventCommandDuringRecovery(function);
+	PreventCommandIfReadOnly(function);
+	PreventCommandIfParallelMode(function);
+
+	/* Index builds, rewrites and VACUUM count on their lock to keep compaction out. */
+	if (InSecurityRestrictedOperation())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("cannot execute %s within security-restricted operation", function)));
 }
 
 static void

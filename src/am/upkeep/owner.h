@@ -21,6 +21,9 @@ extern void flake_become_caller(FlakeCaller caller);
 /* Is a query of this process scanning an index that we have opened? It may hold a page pinned. */
 extern bool flake_index_is_in_use(Relation index);
 
+/* Refuses a function that compacts where that cannot be done. */
+extern void flake_check_may_compact(const char *function);
+
 /*
  * For a function that SQL calls: checks that the user owns a flake table or a partitioned table,
  * locks it to the end of the transaction, and returns the ids of it or of its flake partitions.

@@ -107,8 +107,9 @@ make_candidate(Relation relation, const FlakeManifest *manifest, int index, Flak
 						   .rows = partition->visible_rows,
 						   .bytes = staged_bytes(RelationGetDescr(relation), partition),
 						   .has_inline_rows = partition->inlined != NULL};
-	bool has_gain = dead_rows > 0 &&
-					(dead_rows * DEAD_SHARE >= partition->ref.rows || is_small(&candidate, policy));
+	bool has_gain =
+		dead_rows > 0 && (policy.erases || dead_rows * DEAD_SHARE >= partition->ref.rows ||
+						  is_small(&candidate, policy));
 
 	candidate.is_rewritten = candidate.has_inline_rows || (has_gain && !policy.only_to_shrink);
 	return candidate;

@@ -12,6 +12,7 @@ typedef struct FlakePolicy
 	bool bounded;		 /* another round can follow, so this one should be short */
 	bool may_move;		 /* the file may be truncated */
 	bool only_to_shrink; /* do nothing unless moving partitions pays, and then no more than that */
+	bool erases;		 /* no deleted row stays, and a checkpoint is made in any case */
 } FlakePolicy;
 
 /* Neighbours in a manifest, whose visible rows become one partition if they fit. */

@@ -23,6 +23,20 @@ typedef struct Purge
 	FlakePurged purged;
 } Purge;
 
+/* A partition in the store's own pages. */
+typedef struct Place
+{
+	uint64 id;
+	BlockNumber first_page;
+} Place;
+
+typedef struct Places
+{
+	Place *items;
+	int64 count;
+	int64 capacity;
+} Places;
+
 /* Goes by the first page, which unlike a horizon never moves back. */
 FlakeSuperseded
 flake_find_superseded(Relation relation, const FlakeCommits *checkpoints)
@@ -36,6 +50,7 @@ flake_find_superseded(Relation relation, const FlakeCommits *checkpoints)
 		const FlakeCommit *checkpoint = &checkpoints->items[i];
 
 		found = checkpoint->stamp == superseded.stamp;
+		superseded.xid = checkpoint->xid;
 		superseded.covered = checkpoint->changes.covered;
 		if (checkpoint->flags & FLAKE_COMMIT_FLOOR)
 			superseded.unread_before = checkpoint->stamp;
@@ -91,8 +106,66 @@ check_deleted(const Purge *purge, bool deleted)
 							   RelationGetRelationName(purge->relation))));
 }
 
+/* Only a settled checkpoint's copy is the one place of its partition. */
+static bool
+is_settled(const Purge *purge, uint64 xid)
+{
+	return xid == purge->superseded->xid ||
+		   flake_finished_contains(&purge->superseded->covered, xid);
+}
+
 static void
-purge_partitions(Purge *purge)
+add_place(Places *places, const Purge *purge, FlakeOwnScan *scan)
+{
+	if (flake_partition_scan_home(scan) != purge->store_id)
+		return;
+	places->items = flake_array_grow(CurrentMemoryContext, places->items, places->count,
+									 &places->capacity, sizeof(Place));
+	places->items[places->count++] =
+		(Place){flake_partition_scan_key(scan).id, flake_partition_scan_location(scan).first_page};
+}
+
+/* Where the present has a partition, if that is elsewhere; or InvalidBlockNumber. */
+static BlockNumber
+moved_to(const Places *present, Place place)
+{
+	const Place *found =
+		bsearch(&place.id, present->items, present->count, sizeof(Place), flake_compare_ids);
+
+	return found != NULL && found->first_page != place.first_page ? found->first_page
+																  : InvalidBlockNumber;
+}
+
+/* The past follows a partition that was only moved, or it would keep the file from shrinking. */
+static void
+follow_moves(Purge *purge, Places *present, const Places *retired)
+{
+	bool any_moved = false;
+	FlakeOwnScan scan;
+
+	if (present->count == 0)
+		return;
+	qsort(present->items, present->count, sizeof(Place), flake_compare_ids);
+	for (int64 i = 0; i < retired->count; i++)
+		any_moved |= moved_to(present, retired->items[i]) != InvalidBlockNumber;
+	purge->purged.frees_pages |= any_moved;
+	if (!any_moved || purge->lock == AccessShareLock)
+		return;
+	flake_retired_scan_begin(&scan, purge->store_id, purge->superseded->stamp, purge->lock);
+	while (flake_own_scan_next(&scan))
+	{
+		BlockNumber first_page =
+			moved_to(present, (Place){flake_partition_scan_key(&scan).id,
+									  flake_partition_scan_location(&scan).first_page});
+
+		if (first_page != InvalidBlockNumber && flake_partition_scan_home(&scan) == purge->store_id)
+			flake_partition_scan_relocate(&scan, first_page);
+	}
+	flake_own_scan_end(&scan);
+}
+
+static void
+purge_expired_partitions(Purge *purge)
 {
 	FlakeOwnScan scan;
 
@@ -104,6 +177,14 @@ purge_partitions(Purge *purge)
 			check_deleted(purge, flake_partition_scan_delete(&scan));
 	}
 	flake_own_scan_end(&scan);
+}
+
+static void
+purge_retired_partitions(Purge *purge)
+{
+	Places present = {0};
+	Places retired = {0};
+	FlakeOwnScan scan;
 
 	flake_partition_scan_begin(&scan, purge->store_id, FLAKE_ALL_XIDS, purge->lock);
 	while (purge->superseded->retired.count > 0 && flake_own_scan_next(&scan))
@@ -113,6 +194,10 @@ purge_partitions(Purge *purge)
 
 		purge->purged.frees_pages |=
 			stamp > purge->superseded->unread_before && stamp <= purge->floor.stamp;
+		if (stamp == DT_NOEND && is_settled(purge, flake_partition_scan_key(&scan).xid))
+			add_place(&present, purge, &scan);
+		else if (stamp != DT_NOEND && stamp > purge->floor.stamp)
+			add_place(&retired, purge, &scan);
 		if (stamp == DT_NOEND || !take_row(purge))
 			continue;
 		if (stamp <= purge->floor.stamp)
@@ -121,6 +206,7 @@ purge_partitions(Purge *purge)
 			flake_partition_scan_retire(&scan, stamp);
 	}
 	flake_own_scan_end(&scan);
+	follow_moves(purge, &present, &retired);
 }
 
 static void
@@ -150,17 +236,20 @@ purge_checkpoints(Purge *purge)
 	while (flake_own_scan_next(&scan))
 	{
 		FlakeListed listed = flake_checkpoint_scan_read(&scan);
-		bool is_current = listed.stamp >= purge->superseded->stamp;
-		bool is_floor = listed.is_floor || listed.stamp == purge->floor.stamp;
+		FlakeListed marked = listed;
 
+		marked.is_current = listed.stamp >= purge->superseded->stamp;
+		marked.is_floor |= listed.stamp == purge->floor.stamp;
+		marked.is_purged = listed.stamp <= purge->superseded->stamp;
 		if (listed.stamp < purge->floor.stamp)
 		{
 			if (take_row(purge))
 				check_deleted(purge, flake_own_scan_delete(&scan));
 		}
-		else if ((is_current != listed.is_current || is_floor != listed.is_floor) &&
+		else if ((marked.is_current != listed.is_current || marked.is_floor != listed.is_floor ||
+				  marked.is_purged != listed.is_purged) &&
 				 take_row(purge))
-			flake_checkpoint_scan_mark(&scan, is_current, is_floor);
+			flake_checkpoint_scan_mark(&scan, &marked);
 	}
 	flake_own_scan_end(&scan);
 }
@@ -178,7 +267,8 @@ walk_superseded(Relation relation, const FlakeSuperseded *superseded, LOCKMODE l
 	if (superseded->stamp == 0)
 		return purge.purged;
 	purge.floor = find_floor(&purge, keep);
-	purge_partitions(&purge);
+	purge_expired_partitions(&purge);
+	purge_retired_partitions(&purge);
 	if (purge.floor.xid != 0)
 		purge_commits(&purge);
 	purge_checkpoints(&purge);

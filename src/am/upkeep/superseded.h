@@ -11,6 +11,7 @@
 typedef struct FlakeSuperseded
 {
 	TimestampTz stamp; /* of the settled checkpoint */
+	uint64 xid;
 	FlakeFinished covered;
 	FlakeRetired retired; /* by it and the earlier ones that are current */
 

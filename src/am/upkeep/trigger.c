@@ -12,12 +12,15 @@
 #include "storage/ipc.h"
 #include "storage/spin.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "src/am/past/alarm.h"
 #include "src/am/upkeep/trigger.h"
 #include "src/am/upkeep/upkeep.h"
 #include "src/am/upkeep/worker.h"
 #include "src/base/shared.h"
+#include "src/catalog/records.h"
 #include "src/store/space.h"
 
 /* A worker starts after so many commits, and again after a few more if it did not get the lock. */
@@ -139,20 +142,46 @@ flake_upkeep_is_automatic(Relation relation)
 	return true;
 }
 
+static bool
+are_many_others(Relation relation, const FlakeRange *used, int64 count)
+{
+	FlakeSpace space = flake_space_read(relation);
+	FlakeRange *others;
+
+	count = flake_space_others(&space, used, count, &others);
+	return flake_ranges_total(others, count) >= Max(STRAY_PAGES, space.length / STRAY_SHARE);
+}
+
+bool
+flake_has_unnamed_pages(Relation relation)
+{
+	Snapshot snapshot = flake_own_snapshot();
+	FlakeRange *used = NULL;
+	int64 count = 0;
+	int64 capacity = 0;
+	FlakeOwnScan scan;
+
+	flake_home_scan_begin(&scan, snapshot, flake_store_id(relation));
+	while (flake_own_scan_next(&scan))
+	{
+		used = flake_array_grow(CurrentMemoryContext, used, count, &capacity, sizeof(FlakeRange));
+		used[count++] = flake_location_pages(flake_partition_scan_location(&scan));
+	}
+	flake_own_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
+	return are_many_others(relation, used, count);
+}
+
 /* Are many pages neither free, claimed, nor in the manifest, which may be NULL? */
 static bool
 has_stray_pages(Relation relation, const FlakeManifest *manifest)
 {
-	FlakeSpace space = flake_space_read(relation);
 	int count = manifest != NULL ? manifest->count : 0;
 	FlakeRange *used = palloc(count * sizeof(FlakeRange));
-	FlakeRange *others;
-	int64 other_count;
 
 	for (int i = 0; i < count; i++)
 		used[i] = flake_pages_in(&manifest->partitions[i].ref, flake_store_id(relation));
-	other_count = flake_space_others(&space, used, count, &others);
-	return flake_ranges_total(others, other_count) >= Max(STRAY_PAGES, space.length / STRAY_SHARE);
+	return are_many_others(relation, used, count);
 }
 
 void
@@ -165,6 +194,7 @@ flake_upkeep_note_commit(Relation relation, uint64 store_id)
 
 	if (!flake_upkeep_is_automatic(relation))
 		return;
+	flake_alarm_check(now);
 	counter = lock_counter(store_id, now);
 	counter->commits++;
 	is_first_use = counter->checked_at == 0 && has_room_for_worker(now);
@@ -192,7 +222,10 @@ flake_upkeep_note_planning(Relation relation, const FlakeManifest *manifest, uin
 	Counter before;
 	bool is_due;
 
-	if (store_id == 0 || !flake_upkeep_is_automatic(relation))
+	if (!flake_upkeep_is_automatic(relation))
+		return;
+	flake_alarm_check(now);
+	if (store_id == 0)
 		return;
 	counter = lock_counter(store_id, now);
 	before = *counter;
@@ -220,6 +253,20 @@ flake_upkeep_follow_up(Oid relation_id, uint64 store_id)
 	unlock_board();
 	if (has_room)
 		start_worker(relation_id, (FlakePolicy){.thorough = true, .only_to_shrink = true}, now);
+}
+
+bool
+flake_upkeep_start_shrinking(Oid relation_id)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	bool has_room;
+
+	SpinLockAcquire(&board->mutex);
+	has_room = has_room_for_worker(now);
+	unlock_board();
+	if (has_room)
+		start_worker(relation_id, (FlakePolicy){.thorough = true, .only_to_shrink = true}, now);
+	return has_room;
 }
 
 void

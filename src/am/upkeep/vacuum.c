@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/past/alarm.h"
 #include "src/am/past/holder.h"
 #include "src/am/upkeep/courtesy.h"
 #include "src/am/upkeep/sweep.h"
@@ -154,7 +155,10 @@ static void
 vacuum_courteously(Relation relation, VacuumParams *parameters, BufferAccessStrategy strategy)
 {
 	if (flake_is_holder(relation))
+	{
+		flake_alarm_ring();
 		return;
+	}
 	if (!flake_is_autovacuum() || parameters->is_wraparound)
 	{
 		vacuum_table(relation, parameters, strategy);
