@@ -1,6 +1,6 @@
 /*
  * A table's history is a chain of stores. Each had an era, which a transaction ended under the
- * table's exclusive lock. docs/time-travel.md describes them.
+ * table's exclusive lock. docs/catalog.md describes them.
  */
 #ifndef FLAKE_CATALOG_HISTORY_H
 #define FLAKE_CATALOG_HISTORY_H
