@@ -7,6 +7,8 @@
 #include "fmgr.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/cluster/background.h"
+#include "src/am/cluster/reliance.h"
 #include "src/am/index/index.h"
 #include "src/am/lock.h"
 #include "src/am/options.h"
@@ -65,6 +67,7 @@ end_transaction(bool aborted)
 	flake_anchor_end_transaction(aborted);
 	flake_claims_end_transaction();
 	flake_forget_locks();
+	flake_reliance_end_transaction();
 	flake_history_buffer_end_transaction(aborted);
 	flake_supervision_end_transaction(aborted);
 }
@@ -85,12 +88,14 @@ on_transaction_event(XactEvent event, void *argument)
 		case XACT_EVENT_PREPARE:
 			flake_capture_end_transaction(event);
 			flake_upkeep_end_transaction(event == XACT_EVENT_COMMIT);
+			flake_cluster_end_transaction(event == XACT_EVENT_COMMIT);
 			end_transaction(false);
 			break;
 		case XACT_EVENT_ABORT:
 		case XACT_EVENT_PARALLEL_ABORT:
 			flake_capture_end_transaction(event);
 			flake_upkeep_end_transaction(false);
+			flake_cluster_end_transaction(false);
 			end_transaction(true);
 			break;
 	}

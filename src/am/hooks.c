@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "src/am/callbacks.h"
+#include "src/am/cluster/reliance.h"
 #include "src/am/lock.h"
 #include "src/am/past/as_of.h"
 #include "src/am/past/succession.h"
@@ -55,6 +56,7 @@ access_object(ObjectAccessType access, Oid class_id, Oid object_id, int column, 
 static void
 start_executor(QueryDesc *query, int flags)
 {
+	flake_note_reliance(query->plannedstmt);
 	flake_lock_for_plan(query, flags);
 
 	/* Gather's workers cannot see unpublished changes, not even from inside a function. */

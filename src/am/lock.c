@@ -15,12 +15,15 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/lock.h"
+#include "src/base/clock.h"
 #include "src/base/compat.h"
 #include "src/catalog/records.h"
 #include "src/catalog/unseen.h"
 
 /* After this many fruitless waits, the risk of a deadlock is better than starving. */
 #define MAX_RETREATS 16
+
+#define MOVER_MILLISECONDS 200
 
 /* The modes in which the last table that was asked about is known to be locked. */
 static struct
@@ -120,6 +123,29 @@ release_acquired(FlakeLockRequest *requests, int count)
 	CurrentResourceOwner = caller;
 }
 
+/* NOWAIT and SKIP LOCKED are about other users, so they make background reclustering give way. */
+static bool
+acquire_from_mover(const FlakeLockRequest *request)
+{
+	FlakeLockRequest mover = {request->relation_id, FLAKE_MOVER_LOCK, ShareLock, .acquired = true};
+	int attempts = 1;
+
+	if (request->wait == LockWaitBlock || request->lock != FLAKE_WRITE_LOCK)
+		return false;
+	if (!acquire(&mover, false) && acquire(&mover, true))
+		attempts = MOVER_MILLISECONDS;
+	release_acquired(&mover, 1);
+
+	/* An abort releases its locks in no particular order. */
+	while (!acquire(request, false))
+	{
+		if (--attempts == 0)
+			return false;
+		flake_nap(1);
+	}
+	return true;
+}
+
 /* Takes locks up to the first that must be waited for, and returns that one or NULL. */
 static FlakeLockRequest *
 take_free_locks(FlakeLockRequest *requests, int count)
@@ -128,7 +154,7 @@ take_free_locks(FlakeLockRequest *requests, int count)
 	{
 		if (is_held(&requests[i]))
 			continue;
-		requests[i].acquired = acquire(&requests[i], false);
+		requests[i].acquired = acquire(&requests[i], false) || acquire_from_mover(&requests[i]);
 		if (!requests[i].acquired && requests[i].wait != LockWaitSkip)
 			return &requests[i];
 	}

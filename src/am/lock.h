@@ -17,6 +17,10 @@ typedef enum FlakeLock
 	FLAKE_KEY_LOCK
 } FlakeLock;
 
+/* Background reclustering holds this beside the write lock, and gives both up to who waits for it.
+ */
+#define FLAKE_MOVER_LOCK 3
+
 typedef struct FlakeLockRequest
 {
 	Oid relation_id;

@@ -238,3 +238,16 @@ flake_table_options(Oid relation_id)
 {
 	return flake_read_options(find_all(relation_id));
 }
+
+void
+flake_require_keys(Oid named_id, List *table_ids)
+{
+	bool has_keys = flake_table_options(named_id).cluster_by != NIL;
+
+	for (int i = 0; i < list_length(table_ids) && !has_keys; i++)
+		has_keys = flake_table_options(list_nth_oid(table_ids, i)).cluster_by != NIL;
+	if (!has_keys)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("table \"%s\" has no clustering keys", get_rel_name(named_id)),
+						errhint("Set the option cluster_by with flake.set_options().")));
+}

@@ -23,6 +23,9 @@ typedef struct FlakeOptions
 extern FlakeOptions flake_table_options(Oid relation_id);
 extern Jsonb *flake_options_jsonb(Oid relation_id);
 
+/* Raises an error unless the named table, or one of those that it stands for, has keys. */
+extern void flake_require_keys(Oid named_id, List *table_ids);
+
 /* A partition gets only those that "from" sets itself, and any other table all that apply to it. */
 extern void flake_copy_options(Oid from, Oid to);
 

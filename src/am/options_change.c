@@ -19,6 +19,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/cluster/background.h"
 #include "src/am/cluster/key_text.h"
 #include "src/am/cluster/keys.h"
 #include "src/am/options.h"
@@ -56,6 +57,17 @@ begin_change(FunctionCallInfo fcinfo, const char *function)
 	return lock_tables(PG_GETARG_OID(ARGUMENT_TABLE));
 }
 
+static void
+end_change(Oid relation_id, Jsonb *options, List *tables)
+{
+	flake_read_options(options);
+	flake_store_options(relation_id, options);
+	CommandCounterIncrement();
+	for (int i = 0; i < list_length(tables); i++)
+		if (flake_clusters_itself(list_nth_oid(tables, i)))
+			flake_cluster_note_options(list_nth_oid(tables, i));
+}
+
 /* As JSON, in a form that reads the same under every IntervalStyle. */
 static char *
 retention_json(const Interval *interval)
@@ -91,9 +103,9 @@ Datum
 flake_set_options(PG_FUNCTION_ARGS)
 {
 	Oid relation_id = PG_GETARG_OID(ARGUMENT_TABLE);
+	List *tables = begin_change(fcinfo, "flake.set_options()");
 	Jsonb *options;
 
-	begin_change(fcinfo, "flake.set_options()");
 	if (!PG_ARGISNULL(ARGUMENT_STORAGE))
 		flake_refuse_option("storage");
 	if (!PG_ARGISNULL(ARGUMENT_ENCRYPTED))
@@ -108,9 +120,7 @@ flake_set_options(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(ARGUMENT_AUTO_CLUSTER))
 		options = flake_options_with(options, "auto_cluster",
 									 PG_GETARG_BOOL(ARGUMENT_AUTO_CLUSTER) ? "true" : "false");
-	flake_read_options(options);
-	flake_store_options(relation_id, options);
-	CommandCounterIncrement();
+	end_change(relation_id, options, tables);
 	PG_RETURN_VOID();
 }
 
@@ -120,11 +130,11 @@ Datum
 flake_reset_options(PG_FUNCTION_ARGS)
 {
 	Oid relation_id = PG_GETARG_OID(ARGUMENT_TABLE);
+	List *tables = begin_change(fcinfo, "flake.reset_options()");
 	Jsonb *options;
 	Datum *names;
 	int count;
 
-	begin_change(fcinfo, "flake.reset_options()");
 	if (PG_ARGISNULL(1) || array_contains_nulls(PG_GETARG_ARRAYTYPE_P(1)))
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 						errmsg("names of options must not be null")));
@@ -136,8 +146,7 @@ flake_reset_options(PG_FUNCTION_ARGS)
 		flake_check_option_name(TextDatumGetCString(names[i]));
 		options = flake_options_without(options, TextDatumGetCString(names[i]));
 	}
-	flake_store_options(relation_id, options);
-	CommandCounterIncrement();
+	end_change(relation_id, options, tables);
 	PG_RETURN_VOID();
 }
 

@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/cluster/background.h"
 #include "src/am/lock.h"
 #include "src/am/overlay.h"
 #include "src/am/past/succession.h"
@@ -241,6 +242,8 @@ publish_store(FlakePending *pending, TimestampTz stamp)
 		pending->reserved_file == flake_relation_file(relation))
 		flake_store_return_rows(relation, pending->reserved);
 	flake_upkeep_note_commit(relation, pending->store_id);
+	if (pending->written_count > 0)
+		flake_cluster_note_partitions(relation, pending->reclustered.count > 0);
 	relation_close(relation, NoLock);
 	return temporary;
 }

@@ -48,6 +48,7 @@ static const char *const step_names[FLAKE_STEPS] = {
 	[FLAKE_STEP_CLAIMING] = "claiming",
 	[FLAKE_STEP_CLAIMED] = "claimed",
 	[FLAKE_STEP_COMPACTING] = "compacting",
+	[FLAKE_STEP_RECLUSTERED] = "reclustered",
 };
 
 static void

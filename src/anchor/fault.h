@@ -30,6 +30,9 @@ typedef enum FlakeStep
 	/* An upkeep worker that has acquired its anchor */
 	FLAKE_STEP_COMPACTING,
 
+	/* One that has moved rows, and not committed yet */
+	FLAKE_STEP_RECLUSTERED,
+
 	FLAKE_STEPS
 } FlakeStep;
 

@@ -18,7 +18,7 @@
 
 typedef struct Uses
 {
-	const char *name;
+	const char *name; /* or NULL for the first that is found */
 	List *locations;
 } Uses;
 
@@ -145,6 +145,12 @@ flake_check_key_syntax(List *keys)
 }
 
 static bool
+is_plain_name(const ColumnRef *column)
+{
+	return list_length(column->fields) == 1 && IsA(linitial(column->fields), String);
+}
+
+static bool
 find_uses(Node *node, void *argument)
 {
 	Uses *uses = argument;
@@ -153,11 +159,23 @@ find_uses(Node *node, void *argument)
 	{
 		const ColumnRef *column = (const ColumnRef *) node;
 
-		if (list_length(column->fields) == 1 && IsA(linitial(column->fields), String) &&
-			strcmp(strVal(linitial(column->fields)), uses->name) == 0)
+		if (!is_plain_name(column))
+			return false;
+		if (uses->name == NULL)
+			uses->name = strVal(linitial(column->fields));
+		if (strcmp(strVal(linitial(column->fields)), uses->name) == 0)
 			uses->locations = list_append_unique_int(uses->locations, column->location);
 	}
 	return raw_expression_tree_walker(node, find_uses, argument);
+}
+
+const char *
+flake_first_column_of_key(const char *key)
+{
+	Uses uses = {NULL};
+
+	find_uses(parse_stored_key(key), &uses);
+	return uses.name;
 }
 
 static const char *

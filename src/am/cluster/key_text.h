@@ -23,6 +23,9 @@ extern Node *flake_parse_key(const char *key);
 /* The same for stored keys, and their number. */
 extern void flake_check_key_syntax(List *keys);
 
+/* The name of the first column that a stored key uses, or NULL. */
+extern const char *flake_first_column_of_key(const char *key);
+
 /* A stored key with a column renamed, or NULL if it does not use that one. */
 extern char *flake_rename_in_key(const char *key, const char *old_name, const char *new_name);
 

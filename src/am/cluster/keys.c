@@ -120,7 +120,7 @@ static FlakeKey
 resolve(Relation relation, const char *text, Bitmapset **attributes)
 {
 	Node *expression = analyze(relation, text);
-	FlakeKey key = {text, .type_id = exprType(expression), .collation = exprCollation(expression)};
+	FlakeKey key = {.type_id = exprType(expression), .collation = exprCollation(expression)};
 
 	check_no_temporary_object(expression);
 	*attributes = bms_join(*attributes, used_attributes(relation, expression));
@@ -129,8 +129,6 @@ resolve(Relation relation, const char *text, Bitmapset **attributes)
 		ereport(ERROR, (errcode(ERRCODE_INDETERMINATE_COLLATION),
 						errmsg("could not determine which collation to use for a clustering key"),
 						errhint("Use the COLLATE clause to set the collation explicitly.")));
-	if (IsA(expression, Var))
-		key.column = ((Var *) expression)->varattno;
 	key.expression = expression_planner((Expr *) expression);
 	if (contain_mutable_functions((Node *) key.expression))
 		refuse("use only immutable functions",

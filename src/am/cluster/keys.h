@@ -10,9 +10,7 @@
 
 typedef struct FlakeKey
 {
-	const char *text;
-	Expr *expression;  /* planned */
-	AttrNumber column; /* if it is no more than that, under the column's collation; or 0 */
+	Expr *expression; /* planned */
 	Oid type_id;
 	Oid collation;
 	Oid less_than;

@@ -6,6 +6,8 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/xact.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
@@ -13,6 +15,7 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "src/am/lock.h"
 #include "src/am/upkeep/courtesy.h"
 #include "src/base/compat.h"
 
@@ -69,20 +72,36 @@ flake_courtesy_end(void)
 		watches[i].lock = NULL;
 }
 
-/* None of these modes takes the fast path, which would leave no shared lock to look at. */
+/* None of these takes the fast path, which would leave no shared lock to look at. */
+static void
+describe_lock(Watch *watch, FlakeWatched what, Oid object_id)
+{
+	watch->mode = ExclusiveLock;
+	if (what == FLAKE_WATCHED_DATABASE)
+	{
+		/* Only DROP DATABASE and CREATE DATABASE ... TEMPLATE conflict with this. */
+		SET_LOCKTAG_OBJECT(watch->tag, InvalidOid, DatabaseRelationId, object_id, 0);
+		watch->mode = RowExclusiveLock;
+	}
+	else if (what == FLAKE_WATCHED_TRANSACTION)
+		SET_LOCKTAG_TRANSACTION(watch->tag, object_id);
+	else if (what == FLAKE_WATCHED_MOVER || what == FLAKE_WATCHED_WRITE_LOCK)
+		SET_LOCKTAG_OBJECT(watch->tag, MyDatabaseId, RelationRelationId, object_id,
+						   what == FLAKE_WATCHED_MOVER ? FLAKE_MOVER_LOCK : FLAKE_WRITE_LOCK);
+	else
+	{
+		SET_LOCKTAG_RELATION(watch->tag, MyDatabaseId, object_id);
+		watch->mode = ShareUpdateExclusiveLock;
+	}
+}
+
 bool
 flake_courteous_lock(FlakeWatched what, Oid object_id)
 {
 	Watch *watch = &watches[what];
 	LOCALLOCK *held;
 
-	/* DROP DATABASE and CREATE DATABASE ... TEMPLATE conflict with this, and no user's work does.
-	 */
-	if (what == FLAKE_WATCHED_DATABASE)
-		SET_LOCKTAG_OBJECT(watch->tag, InvalidOid, DatabaseRelationId, object_id, 0);
-	else
-		SET_LOCKTAG_RELATION(watch->tag, MyDatabaseId, object_id);
-	watch->mode = what == FLAKE_WATCHED_DATABASE ? RowExclusiveLock : ShareUpdateExclusiveLock;
+	describe_lock(watch, what, object_id);
 	watch->conflicts = GetLockTagsMethodTable(&watch->tag)->conflictTab[watch->mode];
 	if (flake_try_session_lock(&watch->tag, watch->mode, &held) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
@@ -98,6 +117,33 @@ flake_courteous_unlock(FlakeWatched what)
 }
 
 bool
+flake_courteous_write_lock(Oid relation_id)
+{
+	if (!flake_courteous_lock(FLAKE_WATCHED_MOVER, relation_id))
+		return false;
+	if (flake_courteous_lock(FLAKE_WATCHED_WRITE_LOCK, relation_id))
+		return flake_courteous_lock(FLAKE_WATCHED_TRANSACTION, GetTopTransactionId());
+	flake_courteous_unlock(FLAKE_WATCHED_MOVER);
+	return false;
+}
+
+void
+flake_courteous_write_unlock(void)
+{
+	for (FlakeWatched what = FLAKE_WATCHED_TRANSACTION; what >= FLAKE_WATCHED_MOVER; what--)
+		if (watches[what].lock != NULL)
+			flake_courteous_unlock(what);
+}
+
+void
+flake_give_way(const char *reason)
+{
+	gave_way = true;
+	ereport(ERROR,
+			(errcode(ERRCODE_QUERY_CANCELED), errmsg("canceling upkeep because %s", reason)));
+}
+
+bool
 flake_gave_way(void)
 {
 	return gave_way;
@@ -107,11 +153,7 @@ Relation
 flake_courteous_index_open(Oid index_id)
 {
 	if (is_courteous && !flake_courteous_lock(FLAKE_WATCHED_INDEX, index_id))
-	{
-		gave_way = true;
-		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED),
-						errmsg("canceling upkeep because an index is locked")));
-	}
+		flake_give_way("an index is locked");
 	return index_open(index_id, RowExclusiveLock);
 }
 

@@ -12,6 +12,9 @@ typedef enum FlakeWatched
 	FLAKE_WATCHED_DATABASE,
 	FLAKE_WATCHED_TABLE,
 	FLAKE_WATCHED_INDEX,
+	FLAKE_WATCHED_MOVER,
+	FLAKE_WATCHED_WRITE_LOCK,
+	FLAKE_WATCHED_TRANSACTION,
 	FLAKE_WATCHED_COUNT
 } FlakeWatched;
 
@@ -23,6 +26,16 @@ extern void flake_courtesy_end(void);
 /* Takes a session lock, which an abort releases, and watches it. False if that would wait. */
 extern bool flake_courteous_lock(FlakeWatched what, Oid object_id);
 extern void flake_courteous_unlock(FlakeWatched what);
+
+/*
+ * The same for a table's write lock. It also watches the running transaction, for which an inserter
+ * of a moved row's key waits. Unlock after the commit.
+ */
+extern bool flake_courteous_write_lock(Oid relation_id);
+extern void flake_courteous_write_unlock(void);
+
+/* Ends the work with an error that is not logged. */
+extern void flake_give_way(const char *reason) __attribute__((noreturn));
 
 /* Was the last cancellation our own? */
 extern bool flake_gave_way(void);

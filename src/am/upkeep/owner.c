@@ -8,6 +8,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -89,17 +90,11 @@ lock_flake_partitions(Oid parent_id, LOCKMODE lock)
 }
 
 List *
-flake_lock_owned_tables(Oid relation_id, LOCKMODE lock, const char *action)
+flake_lock_tables(Oid relation_id, LOCKMODE lock, const char *action)
 {
-	Relation relation;
-	bool is_partitioned;
+	Relation relation = relation_open(relation_id, lock);
+	bool is_partitioned = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 
-	/* First so that nobody else can take the lock, and again since the owner may have changed. */
-	check_owner(relation_id);
-	relation = relation_open(relation_id, lock);
-	check_owner(relation_id);
-
-	is_partitioned = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 	if (!is_partitioned && !flake_is_table(relation))
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("cannot %s \"%s\", which is not a flake table", action,
@@ -111,4 +106,14 @@ flake_lock_owned_tables(Oid relation_id, LOCKMODE lock, const char *action)
 						errmsg("cannot %s temporary tables of other sessions", action)));
 	relation_close(relation, NoLock);
 	return is_partitioned ? lock_flake_partitions(relation_id, lock) : list_make1_oid(relation_id);
+}
+
+List *
+flake_lock_owned_tables(Oid relation_id, LOCKMODE lock, const char *action)
+{
+	/* First so that nobody else can take the lock, and again since the owner may have changed. */
+	check_owner(relation_id);
+	LockRelationOid(relation_id, lock);
+	check_owner(relation_id);
+	return flake_lock_tables(relation_id, lock, action);
 }

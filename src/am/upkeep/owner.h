@@ -30,4 +30,7 @@ extern void flake_check_may_compact(const char *function);
  */
 extern List *flake_lock_owned_tables(Oid relation_id, LOCKMODE lock, const char *action);
 
+/* The same without a check of who the user is. */
+extern List *flake_lock_tables(Oid relation_id, LOCKMODE lock, const char *action);
+
 #endif

@@ -9,6 +9,7 @@
 #include "utils/datum.h"
 #include "utils/rel.h"
 
+#include "src/am/cluster/ranges.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/policy.h"
 #include "src/am/upkeep/settle.h"
@@ -24,6 +25,10 @@
 
 /* A larger one joins only a neighbour of half its size, so each rewrite makes it grow by half. */
 #define TIER_RATIO 2
+
+/* In a clustered table, joining may widen the range of a partition that is not small so many times.
+ */
+#define MOST_WIDENING 3
 
 /* It is rewritten by itself when one row in this many is dead. */
 #define DEAD_SHARE 20
@@ -42,6 +47,7 @@ typedef struct Candidate
 	FlakeGroup group;
 	double rows;
 	double bytes;
+	FlakeCells cells; /* all zero unless the table is clustered */
 	bool is_rewritten;
 	bool has_inline_rows;
 } Candidate;
@@ -123,6 +129,14 @@ is_worth_joining(const Candidate *candidate, const Candidate *other, FlakePolicy
 	return is_small(candidate, policy) || fill_of(candidate) <= TIER_RATIO * fill_of(other);
 }
 
+static bool
+stays_clustered(const Candidate *part, const Candidate *joined)
+{
+	return fill_of(part) <= SMALL_FILL ||
+		   joined->cells.last - joined->cells.first + 1 <=
+			   MOST_WIDENING * (part->cells.last - part->cells.first + 1);
+}
+
 /* Makes "left" take in its right neighbour, if they fit together and it pays for both. */
 static bool
 try_joining(Candidate *left, const Candidate *right, FlakePolicy policy)
@@ -130,11 +144,14 @@ try_joining(Candidate *left, const Candidate *right, FlakePolicy policy)
 	Candidate joined = {.group = {left->group.first, left->group.count + right->group.count},
 						.rows = left->rows + right->rows,
 						.bytes = left->bytes + right->bytes,
+						.cells = {Min(left->cells.first, right->cells.first),
+								  Max(left->cells.last, right->cells.last)},
 						.is_rewritten = true,
 						.has_inline_rows = left->has_inline_rows || right->has_inline_rows};
 
 	if (fill_of(&joined) > 1 || !is_worth_joining(left, right, policy) ||
-		!is_worth_joining(right, left, policy))
+		!is_worth_joining(right, left, policy) || !stays_clustered(left, &joined) ||
+		!stays_clustered(right, &joined))
 		return false;
 	*left = joined;
 	return true;
@@ -155,6 +172,7 @@ flake_choose_groups(Relation relation, const FlakeManifest *manifest, const Flak
 {
 	Candidate *stack = palloc_extended(manifest->count * sizeof(Candidate), MCXT_ALLOC_HUGE);
 	double budget = Max(ROUND_PARTITIONS, manifest->count / ROUND_SHARE);
+	const FlakeCells *cells = flake_rough_cells(relation, manifest);
 	int depth = 0;
 	int count = 0;
 
@@ -162,6 +180,8 @@ flake_choose_groups(Relation relation, const FlakeManifest *manifest, const Flak
 	{
 		CHECK_FOR_INTERRUPTS();
 		stack[depth++] = make_candidate(relation, manifest, i, policy);
+		if (cells != NULL)
+			stack[depth - 1].cells = cells[i];
 		while (
 			depth > 1 &&
 			!flake_ranges_overlap(unseen, unseen_count, gap_before(manifest, &stack[depth - 1])) &&

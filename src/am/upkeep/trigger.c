@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "src/am/past/alarm.h"
+#include "src/am/cluster/background.h"
 #include "src/am/upkeep/trigger.h"
 #include "src/am/upkeep/upkeep.h"
 #include "src/am/upkeep/worker.h"
@@ -38,6 +39,14 @@
 #define MAX_WORKERS 2
 #define START_GAP_MILLISECONDS 20
 
+/* Between two clusterers a table rests this long, and so many times as long as a look at it took.
+ */
+#define REST_MICROSECONDS (500 * 1000)
+#define REST_FACTOR 10
+
+/* A clusterer sleeps through a rest up to this long. One that has not come after it never will. */
+#define CLUSTERER_MILLISECONDS 2000
+
 #define SET_COUNT 64
 #define SET_SIZE 8
 
@@ -46,6 +55,12 @@ typedef struct Counter
 	uint32 key; /* or 0 */
 	uint32 commits;
 	TimestampTz checked_at; /* 0 asks for a check at once */
+
+	bool is_clustered; /* as well as a clusterer would make it */
+	bool wants_clusterer;
+	Oid database_id;
+	Oid relation_id;
+	TimestampTz rests_until;
 } Counter;
 
 typedef struct Board
@@ -53,10 +68,13 @@ typedef struct Board
 	slock_t mutex;
 	int worker_count;
 	TimestampTz started_at;
+	bool has_clusterer;
+	TimestampTz clusterer_asked_at;
 	Counter counters[SET_COUNT][SET_SIZE];
 } Board;
 
 static Board *board;
+static bool is_clusterer;
 
 static void
 initialize_board(void *place)
@@ -238,6 +256,11 @@ flake_upkeep_note_planning(Relation relation, const FlakeManifest *manifest, uin
 		(before.commits >= FEW_WRITES || (before.checked_at != 0 && other_rows >= FEW_WRITES) ||
 		 has_stray_pages(relation, manifest)))
 		start_worker(RelationGetRelid(relation), (FlakePolicy){.thorough = true}, now);
+	else if (is_due && !before.is_clustered && flake_clusters_itself(RelationGetRelid(relation)))
+	{
+		flake_upkeep_want_clustering(RelationGetRelid(relation), store_id);
+		flake_upkeep_start_clusterer();
+	}
 }
 
 void
@@ -280,6 +303,106 @@ flake_upkeep_note_start(uint64 store_id)
 	counter->commits = 0;
 	counter->checked_at = now;
 	unlock_board();
+}
+
+void
+flake_upkeep_want_clustering(Oid relation_id, uint64 store_id)
+{
+	Counter *counter = lock_counter(store_id, GetCurrentTimestamp());
+
+	counter->is_clustered = false;
+	counter->wants_clusterer = true;
+	counter->database_id = MyDatabaseId;
+	counter->relation_id = relation_id;
+	unlock_board();
+}
+
+/* Of the locked board: the table that has rested longest, or NULL. */
+static Counter *
+next_to_cluster(TimestampTz now)
+{
+	Counter *next = NULL;
+
+	if (board->has_clusterer || !has_passed(board->clusterer_asked_at, now, CLUSTERER_MILLISECONDS))
+		return NULL;
+	for (int set = 0; set < SET_COUNT; set++)
+		for (Counter *counter = board->counters[set]; counter < board->counters[set] + SET_SIZE;
+			 counter++)
+			if (counter->wants_clusterer &&
+				counter->rests_until <= TimestampTzPlusMilliseconds(now, CLUSTERER_MILLISECONDS) &&
+				(next == NULL || counter->rests_until < next->rests_until))
+				next = counter;
+	return next;
+}
+
+void
+flake_upkeep_start_clusterer(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Counter chosen = {0};
+	Counter *counter;
+
+	SpinLockAcquire(&board->mutex);
+	if ((counter = next_to_cluster(now)) != NULL)
+	{
+		chosen = *counter;
+		counter->wants_clusterer = false;
+		counter->rests_until = Max(now, chosen.rests_until) + REST_MICROSECONDS;
+		board->clusterer_asked_at = now;
+	}
+	unlock_board();
+	if (chosen.wants_clusterer)
+		flake_worker_start_clusterer(chosen.database_id, chosen.relation_id,
+									 (int) (Max(chosen.rests_until - now, 0) / 1000));
+}
+
+static void
+set_clusterer(bool has_clusterer)
+{
+	SpinLockAcquire(&board->mutex);
+	board->has_clusterer = is_clusterer = has_clusterer;
+	board->clusterer_asked_at = 0;
+	unlock_board();
+}
+
+static void
+stop_being_clusterer(int code, Datum argument)
+{
+	if (is_clusterer)
+		set_clusterer(false);
+}
+
+void
+flake_upkeep_begin_clusterer(void)
+{
+	attach_board();
+	before_shmem_exit(stop_being_clusterer, 0);
+	set_clusterer(true);
+}
+
+void
+flake_upkeep_note_survey(uint64 store_id)
+{
+	lock_counter(store_id, GetCurrentTimestamp())->wants_clusterer = false;
+	unlock_board();
+}
+
+void
+flake_upkeep_note_clustered(uint64 store_id, int64 survey_microseconds)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Counter *counter = lock_counter(store_id, now);
+
+	counter->is_clustered = !counter->wants_clusterer;
+	counter->rests_until = now + Max(REST_MICROSECONDS, REST_FACTOR * survey_microseconds);
+	unlock_board();
+}
+
+void
+flake_upkeep_end_clusterer(void)
+{
+	stop_being_clusterer(0, 0);
+	flake_upkeep_start_clusterer();
 }
 
 static void

@@ -1,6 +1,6 @@
 /*
- * Starting a worker, and its life. It connects as the bootstrap superuser, runs no SQL, and holds
- * an anchor while it works on the table.
+ * Starting a worker, and its life. It connects as the bootstrap superuser, runs users' functions
+ * only as a table's owner, and holds an anchor while it works on the table.
  */
 #include "postgres.h"
 
@@ -25,6 +25,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/cluster/background.h"
 #include "src/am/upkeep/courtesy.h"
 #include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/trigger.h"
@@ -32,12 +33,17 @@
 #include "src/anchor/fault.h"
 #include "src/anchor/recovery.h"
 #include "src/anchor/supervision.h"
+#include "src/base/clock.h"
 #include "src/base/settings.h"
 #include "src/base/tables.h"
 
 /* The catalog is vacuumed after a purge of this many rows, and of that share of it. */
 #define LEAST_PURGED_ROWS 1000
 #define LEAST_PURGED_SHARE 20
+
+/* A clusterer may be up before the transaction that started it has let go of the table. */
+#define LOCK_ATTEMPTS 20
+#define LOCK_ATTEMPT_MILLISECONDS 10
 
 typedef struct Task
 {
@@ -46,6 +52,9 @@ typedef struct Task
 	FlakePolicy policy;
 	bool is_courteous;
 	bool is_retry;
+	bool is_clusterer;
+	int pause_milliseconds;
+	uint64 store_to_cluster; /* for a clusterer to follow this worker; or 0 */
 
 	/* Only if VACUUM started it. */
 	PGPROC *leader;
@@ -81,6 +90,18 @@ void
 flake_worker_start(Oid relation_id, FlakePolicy policy)
 {
 	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true}, NULL);
+}
+
+void
+flake_worker_start_clusterer(Oid database_id, Oid relation_id, int pause_milliseconds)
+{
+	register_worker(&(Task){database_id,
+							relation_id,
+							{.bounded = true},
+							.is_courteous = true,
+							.is_clusterer = true,
+							.pause_milliseconds = pause_milliseconds},
+					NULL);
 }
 
 void
@@ -164,6 +185,7 @@ override_settings(const Task *task)
 	flake_override_setting("lock_timeout", "0");
 	flake_override_setting("transaction_timeout", "0");
 	flake_override_setting("zero_damaged_pages", "off");
+	flake_override_setting("flake.as_of", "");
 	if (task->leader == NULL)
 		return;
 	flake_override_setting("flake.partition_rows", psprintf("%d", task->partition_rows));
@@ -184,8 +206,15 @@ take_locks(const Task *task)
 		return true;
 	}
 	flake_courtesy_begin();
-	return flake_courteous_lock(FLAKE_WATCHED_DATABASE, MyDatabaseId) &&
-		   flake_courteous_lock(FLAKE_WATCHED_TABLE, task->relation_id);
+	if (!flake_courteous_lock(FLAKE_WATCHED_DATABASE, MyDatabaseId))
+		return false;
+	for (int attempt = 1; !flake_courteous_lock(FLAKE_WATCHED_TABLE, task->relation_id); attempt++)
+	{
+		if (!task->is_clusterer || attempt == LOCK_ATTEMPTS)
+			return false;
+		flake_nap(LOCK_ATTEMPT_MILLISECONDS);
+	}
+	return true;
 }
 
 static bool
@@ -211,6 +240,8 @@ begin_task(Task *task)
 			task->policy.may_move = flake_may_truncate(relation);
 		if (!task->policy.only_to_shrink)
 			flake_upkeep_note_start(flake_store_id(relation));
+		if (task->leader == NULL && !task->is_clusterer && flake_clusters_itself(task->relation_id))
+			task->store_to_cluster = flake_store_id(relation);
 	}
 	if (relation != NULL)
 		relation_close(relation, NoLock);
@@ -316,6 +347,10 @@ run_task(Task *task, FlakeTally *tally)
 	flake_run_rounds(task->relation_id, task->policy, tally);
 	if (task->leader == NULL)
 		sweep_if_due(task->relation_id);
+
+	/* Last, since it gives way to far more. */
+	if (task->is_clusterer && flake_cluster_in_background(task->relation_id, task->policy, tally))
+		sweep_if_due(task->relation_id);
 	release_anchor();
 	if (tally->purged_rows >= LEAST_PURGED_ROWS)
 		vacuum_catalog(task, tally->purged_rows);
@@ -358,6 +393,31 @@ release_locks(int code, Datum argument)
 	LockReleaseAll(DEFAULT_LOCKMETHOD, true);
 }
 
+static void
+announce(const Task *task)
+{
+	uint64 end = flake_now() + task->pause_milliseconds * FLAKE_MILLISECOND;
+
+	if (task->is_clusterer)
+		flake_upkeep_begin_clusterer();
+	else
+		flake_upkeep_count_worker();
+	while (flake_now() < end)
+		flake_nap(LOCK_ATTEMPT_MILLISECONDS);
+}
+
+static void
+pass_on(const Task *task)
+{
+	if (task->store_to_cluster != 0)
+	{
+		flake_upkeep_want_clustering(task->relation_id, task->store_to_cluster);
+		flake_upkeep_start_clusterer();
+	}
+	if (task->is_clusterer)
+		flake_upkeep_end_clusterer();
+}
+
 void
 flake_upkeep_main(Datum argument)
 {
@@ -371,7 +431,7 @@ flake_upkeep_main(Datum argument)
 	if (outcome == NULL)
 		return;
 	if (task.leader == NULL)
-		flake_upkeep_count_worker();
+		announce(&task);
 	BackgroundWorkerInitializeConnectionByOid(task.database_id, InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
 	before_shmem_exit(release_locks, 0);
@@ -396,4 +456,5 @@ flake_upkeep_main(Datum argument)
 	QueryCancelPending = false;
 	RESUME_INTERRUPTS();
 	release_anchor();
+	pass_on(&task);
 }
