@@ -53,6 +53,13 @@ COPY (SELECT * FROM flake.at(NULL::f, :'wild') WHERE n IS NULL) TO stdout;
 CREATE TABLE copied AS SELECT * FROM flake.at(NULL::f, :'wild');
 INSERT INTO copied SELECT * FROM flake.at(NULL::f, :'wild') WHERE k = 1;
 SELECT count(*) FROM copied;
+MERGE INTO copied USING flake.at(NULL::f, :'wild') old ON old.v = copied.v AND old.n = -1
+WHEN MATCHED THEN DELETE;
+WITH gone AS (DELETE FROM copied WHERE v IN (SELECT v FROM flake.at(NULL::f, now())) RETURNING k)
+SELECT (SELECT count(*) FROM copied), count(*) FROM gone;
+CREATE FUNCTION inlined(p flake.point) RETURNS SETOF f STABLE LANGUAGE sql
+	AS 'SELECT * FROM flake.at(NULL::f, p)';
+SELECT name, count(*) FROM marks, inlined(at) GROUP BY name ORDER BY name;
 SET plan_cache_mode = force_generic_plan;
 PREPARE counting(flake.point) AS SELECT count(*) FROM flake.at(NULL::f, $1);
 EXECUTE counting(:'wild');
@@ -71,6 +78,9 @@ SELECT flake.at(NULL::f, :'wild') LIMIT 1;
 CREATE FUNCTION atomic_count(p flake.point) RETURNS bigint
 	RETURN (SELECT count(*) FROM flake.at(NULL::f, p));
 SELECT atomic_count(:'wild');
+CREATE TABLE asked (at timestamptz);
+CREATE RULE answer AS ON INSERT TO asked DO INSTEAD SELECT count(*) FROM flake.at(NULL::f, NEW.at);
+INSERT INTO asked VALUES (:'wild');
 
 -- It is a scan that prunes, and a truncated table's past has its own size.
 CREATE FUNCTION plan_of(query text) RETURNS jsonb LANGUAGE plpgsql SET flake.engine = force AS $$
