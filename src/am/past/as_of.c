@@ -50,6 +50,13 @@ static Setting setting;
 static bool is_defined;
 static ExecutorStart_hook_type next_executor_start;
 
+/* A default is for clients, and not for upkeep, tasks or a subscription's workers. */
+static bool
+is_ignored(const Setting *value)
+{
+	return value->is_default && MyBgworkerEntry != NULL && !IsParallelWorker();
+}
+
 /* A parallel worker parses the text again, when "now" or the time zone may have changed. */
 static bool
 pin_time(char **text, TimestampTz time)
@@ -79,6 +86,8 @@ check_setting(char **text, void **extra, GucSource source)
 {
 	Setting parsed = {.is_default = source < PGC_S_CLIENT};
 
+	if (is_ignored(&parsed))
+		**text = '\0';
 	if (**text != '\0' && !flake_parse_point(*text, &parsed.point))
 	{
 		GUC_check_errhint(SYNTAX_HINT);
@@ -105,12 +114,11 @@ assign_setting(const char *text, void *extra)
 		ResetPlanCache();
 }
 
-/* A default is for clients, and not for upkeep, tasks or a subscription's workers. */
+/* The server's own default reaches a background worker without being checked again. */
 const FlakePoint *
 flake_as_of(void)
 {
-	if (likely(setting.point.kind == 0 && !setting.is_invalid) ||
-		(setting.is_default && MyBgworkerEntry != NULL && !IsParallelWorker()))
+	if (likely(setting.point.kind == 0 && !setting.is_invalid) || is_ignored(&setting))
 		return NULL;
 	if (setting.is_invalid)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -53,6 +53,7 @@ hide_rows_of(FlakePartition *partition, const FlakeManifest *other)
 	const FlakePartition *same = same_partition(other, partition);
 	uint32 found;
 
+	Assert(partition->hidden != NULL);
 	if (same != NULL && (same->hidden == NULL || memcmp(same->hidden, partition->hidden,
 														flake_hidden_bytes(same->ref.rows)) == 0))
 		partition->visible_rows = 0;
