@@ -176,7 +176,7 @@ insert_entry(Move *move, Relation index, IndexInfo *info, TupleTableSlot *row)
 	if (!info->ii_ReadyForInserts || !ExecQual(info->ii_PredicateState, context))
 		return;
 	FormIndexDatum(info, row, move->executor, values, nulls);
-	index_insert(index, values, nulls, &row->tts_tid, move->relation, UNIQUE_CHECK_NO, true, info);
+	index_insert(index, values, nulls, &row->tts_tid, move->relation, UNIQUE_CHECK_NO, false, info);
 	if (info->ii_ExclusionOps != NULL)
 		check_exclusion_constraint(move->relation, index, info, &row->tts_tid, values, nulls,
 								   move->executor, false);

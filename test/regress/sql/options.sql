@@ -115,6 +115,15 @@ COMMIT;
 ALTER TABLE whole RENAME a TO b;
 SELECT label('whole'), label('part');
 
+-- A partition inherits each option that it does not set, and retention takes effect.
+SELECT flake.set_options('part', auto_cluster => false);
+INSERT INTO whole VALUES (1);
+SELECT clock_timestamp() AS loaded \gset
+DELETE FROM whole;
+SELECT options, (SELECT count(*) FROM flake.at(NULL::part, :'loaded')) FROM flake.tables WHERE relation = 'part'::regclass;
+SELECT flake.set_options('whole', '0');
+SELECT left(refusal(format('SELECT flake.at(NULL::part, %L)', :'loaded')), 5);
+
 SET client_min_messages = warning;
 DROP SCHEMA options CASCADE;
 DROP ROLE regress_options_owner, regress_options_other;
