@@ -15,10 +15,10 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/lineage.h"
 #include "src/am/reader.h"
 #include "src/am/upkeep/check.h"
 #include "src/am/upkeep/owner.h"
-#include "src/am/walk.h"
 #include "src/format/bloom.h"
 #include "src/format/chunk.h"
 #include "src/store/fetch.h"
@@ -234,7 +234,10 @@ check_inline_partition(FlakeCheck *check, const void *argument)
 	uint64 number;
 
 	while (flake_walk_next(walk, &number))
+	{
 		flake_walk_values(walk);
+		flake_walk_lineage(walk);
+	}
 	flake_walk_end(walk);
 }
 

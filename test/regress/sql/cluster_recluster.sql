@@ -30,9 +30,12 @@ CALL each($$ALTER TABLE @ DROP gone, ADD added text DEFAULT 'default'$$);
 CALL each('DELETE FROM @ WHERE id % 50 = 0');
 CALL each($$UPDATE @ SET added = repeat(md5(id::text), CASE id WHEN 3 THEN 10000 ELSE 1 END) WHERE id < 9$$);
 SELECT info(), same(), scanned('k BETWEEN 5000 AND 5100');
+SELECT clock_timestamp() AS unsorted, count(*) AS versions FROM flake.versions('f') \gset
 SET maintenance_work_mem = '1MB';
 SELECT flake.recluster('f');
 SELECT info(), same(), scanned('k BETWEEN 5000 AND 5100'), last_commit();
+SELECT count(*), (SELECT count(*) - :versions FROM flake.versions('f')) AS new_versions
+FROM (SELECT * FROM flake.at(NULL::f, :'unsorted') INTERSECT TABLE h) _;
 SELECT same_indexed('SELECT * FROM @ WHERE id < 100'), same_indexed('SELECT * FROM @ WHERE k % 7 = 1 AND id % 2 = 0');
 SELECT outcome('INSERT INTO @ VALUES (1)'), outcome('INSERT INTO @ VALUES (50)');
 SELECT outcome('DELETE FROM @ WHERE id = 50');
