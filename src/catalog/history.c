@@ -184,4 +184,7 @@ flake_expire_eras(int64 history_id, FlakeKeep keep)
 	remove_first_eras(history_id, &history, last + 1);
 	flake_record_era(
 		history_id, (FlakeEra){history.eras[last].stamp, history.eras[last].xid, FLAKE_ENDING_CUT});
+
+	/* Until the new beginning is visible, the history reads as cut. */
+	CommandCounterIncrement();
 }
