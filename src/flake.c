@@ -23,6 +23,7 @@
 #include "src/anchor/supervision.h"
 #include "src/base/settings.h"
 #include "src/catalog/cache.h"
+#include "src/history/stream/streams.h"
 #include "src/history/travel/at.h"
 #include "src/load/copy/copy.h"
 #include "src/scan/node.h"
@@ -46,6 +47,7 @@ PGDLLEXPORT void _PG_init(void);
 static void
 before_commit(void)
 {
+	flake_cursors_before_commit();
 	flake_publish_write_buffers();
 	flake_runner_before_commit();
 	flake_anchor_check();
@@ -63,6 +65,7 @@ end_transaction(bool aborted)
 	flake_succession_end_transaction();
 	flake_missing_end_transaction();
 	flake_homes_end_transaction();
+	flake_cursors_end_transaction();
 	flake_alarm_end_transaction(aborted);
 	flake_anchor_end_transaction(aborted);
 	flake_claims_end_transaction();
@@ -114,6 +117,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 	flake_pending_abort_subtransaction(subtransaction);
 	flake_succession_abort_subtransaction(subtransaction);
 	flake_missing_abort_subtransaction(subtransaction);
+	flake_cursors_abort_subtransaction(subtransaction);
 	flake_upkeep_abort_subtransaction(subtransaction);
 	flake_capture_abort_subtransaction(subtransaction);
 	flake_anchor_abort_subtransaction(subtransaction);
@@ -140,6 +144,7 @@ _PG_init(void)
 	flake_sink_init();
 	flake_statistics_init();
 	flake_trace_init();
+	flake_streams_init();
 	flake_history_buffer_init();
 	flake_capture_init();
 	flake_launcher_init();

@@ -58,6 +58,9 @@ extern bool flake_holds_key_lock(Relation relation);
 /* Before the executor starts: takes the locks that a plan needs, and then a new snapshot. */
 extern void flake_lock_for_plan(QueryDesc *query, int executor_flags);
 
+/* In READ COMMITTED, lets a query that has not started see what has been committed by now. */
+extern void flake_renew_snapshot(QueryDesc *query);
+
 /* Call when locks may have been released: a subtransaction has aborted or the transaction ended. */
 extern void flake_forget_locks(void);
 

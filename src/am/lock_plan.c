@@ -267,8 +267,8 @@ check_privileges(void *statement)
 }
 
 /* Whoever starts an executor has pushed its snapshot, and pops whichever is there afterwards. */
-static void
-renew_snapshot(QueryDesc *query)
+void
+flake_renew_snapshot(QueryDesc *query)
 {
 	Snapshot old = query->snapshot;
 
@@ -308,5 +308,5 @@ flake_lock_for_plan(QueryDesc *query, int executor_flags)
 	list_free(needs.constraints);
 	if (!IsolationUsesXactSnapshot() && query->snapshot != InvalidSnapshot &&
 		query->snapshot->snapshot_type == SNAPSHOT_MVCC)
-		renew_snapshot(query);
+		flake_renew_snapshot(query);
 }

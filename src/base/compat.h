@@ -286,6 +286,28 @@
 #define flake_forget_not_null(rel) ((void) (rel))
 #endif
 
+/* Streams. A rewritten query holds what it asks of a view in different places. */
+
+#if PG_VERSION_NUM >= 160000
+#define flake_check_query_privileges(query)                                                        \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define flake_entry_access(query, entry) getRTEPermissionInfo((query)->rteperminfos, entry)
+#define flake_view_access(query, entry)                                                            \
+	((entry)->perminfoindex != 0 ? flake_entry_access(query, entry) : NULL)
+#define flake_forget_access(entry) ((entry)->perminfoindex = 0)
+#else
+#define flake_check_query_privileges(query) ExecCheckRTPerms((query)->rtable, true)
+#define flake_entry_access(query, entry) (entry)
+#define flake_view_access(query, entry) linitial_node(RangeTblEntry, (entry)->subquery->rtable)
+#define flake_forget_access(entry) ((entry)->requiredPerms = 0)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define flake_run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define flake_run_to_end(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
 /* Kernels */
 
 #if PG_VERSION_NUM < 180000

@@ -146,6 +146,10 @@ flake_point_out(PG_FUNCTION_ARGS)
 	if (point.kind == FLAKE_POINT_TIME)
 		return DirectFunctionCall1(timestamptz_out, TimestampTzGetDatum(point.value));
 
+	if (point.kind == FLAKE_POINT_STREAM)
+		PG_RETURN_CSTRING(psprintf(
+			"stream %s", DatumGetCString(DirectFunctionCall1(regclassout, (Datum) point.value))));
+
 	/* Under no IntervalStyle or DateStyle can this be read as anything else. */
 	if (point.kind == FLAKE_POINT_OFFSET)
 		PG_RETURN_CSTRING(psprintf("%s" UINT64_FORMAT "%s seconds", point.value < 0 ? "-" : "+",

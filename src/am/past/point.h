@@ -12,7 +12,10 @@ typedef enum FlakePointKind
 	FLAKE_POINT_TIME = 1,
 	FLAKE_POINT_OFFSET, /* microseconds from the transaction's start */
 	FLAKE_POINT_BEFORE, /* a statement's transaction */
-	FLAKE_POINT_AFTER
+	FLAKE_POINT_AFTER,
+
+	/* Only in plans: the rows that the stream with this OID shows. SQL cannot make one. */
+	FLAKE_POINT_STREAM
 } FlakePointKind;
 
 typedef struct FlakePoint

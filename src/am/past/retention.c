@@ -9,6 +9,7 @@
 #include "src/am/options.h"
 #include "src/am/past/retention.h"
 #include "src/base/settings.h"
+#include "src/catalog/backlog.h"
 
 int64
 flake_table_retention(Relation relation)
@@ -28,5 +29,7 @@ flake_table_keep(Relation relation)
 
 	if (retention > 0)
 		keep.stamp = GetCurrentTimestamp() - retention;
+	if (RelationIsPermanent(relation))
+		flake_keep_for_streams(relation, retention, &keep);
 	return keep;
 }

@@ -23,6 +23,8 @@
 #define PAST_TID_BLOCK MaxBlockNumber
 #define PAST_TID_OFFSET 54321
 
+FlakeStreamScans flake_stream_scans;
+
 Oid
 flake_point_type(void)
 {
@@ -145,7 +147,8 @@ void
 flake_past_scan_turn(FlakePastScan *scan, Relation relation, FlakePoint point, EState *executor,
 					 Index range_index)
 {
-	TimestampTz time = flake_point_time(point);
+	bool is_stream = point.kind == FLAKE_POINT_STREAM;
+	TimestampTz time = is_stream ? DT_NOEND : flake_point_time(point);
 	MemoryContext caller;
 
 	if (scan->manifest != NULL && scan->time == time)
@@ -156,7 +159,8 @@ flake_past_scan_turn(FlakePastScan *scan, Relation relation, FlakePoint point, E
 	scan->manifest = NULL;
 	MemoryContextReset(scan->context);
 	caller = MemoryContextSwitchTo(scan->context);
-	scan->manifest = flake_member_at(relation, time, top_of(executor, range_index));
+	scan->manifest = is_stream ? flake_stream_scans.read((Oid) point.value, relation)
+							   : flake_member_at(relation, time, top_of(executor, range_index));
 	scan->time = time;
 	MemoryContextSwitchTo(caller);
 }

@@ -30,6 +30,15 @@ extern void flake_check_is_flake_table(Relation relation);
  */
 extern FlakeManifest *flake_member_at(Relation relation, TimestampTz time, Oid top_id);
 
+/* How a table is read at a FLAKE_POINT_STREAM. An estimate is NULL if there is none. */
+typedef struct FlakeStreamScans
+{
+	FlakeManifest *(*read)(Oid stream_id, Relation relation);
+	FlakeManifest *(*estimate)(Oid stream_id, Relation relation);
+} FlakeStreamScans;
+
+extern FlakeStreamScans flake_stream_scans;
+
 /* One node's view of the past, over all its executions. All zero at first. */
 typedef struct FlakePastScan
 {

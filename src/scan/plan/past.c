@@ -127,11 +127,14 @@ manifest_at(PlannerInfo *root, Relation relation, Expr *expr)
 {
 	const Const *known = (const Const *) estimate_expression_value(root, (Node *) expr);
 	TimestampTz time;
+	FlakePoint point;
 
-	if (!IsA(known, Const) || known->constisnull ||
-		!flake_try_point_time(*(const FlakePoint *) DatumGetPointer(known->constvalue), &time))
+	if (!IsA(known, Const) || known->constisnull)
 		return NULL;
-	return flake_table_estimate_at(relation, time);
+	point = *(const FlakePoint *) DatumGetPointer(known->constvalue);
+	if (point.kind == FLAKE_POINT_STREAM)
+		return flake_stream_scans.estimate((Oid) point.value, relation);
+	return flake_try_point_time(point, &time) ? flake_table_estimate_at(relation, time) : NULL;
 }
 
 static void

@@ -1,0 +1,183 @@
+/*
+ * A statement consumes its streams if it writes, or runs inside one that does. The new offset is an
+ * ordinary catalog row, so savepoints and two-phase commit need nothing more.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "tcop/pquery.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "src/am/lock.h"
+#include "src/base/compat.h"
+#include "src/history/stream/cursor.h"
+#include "src/history/stream/inlining.h"
+#include "src/history/stream/streams.h"
+
+static ExecutorStart_hook_type next_executor_start;
+static ExecutorRun_hook_type next_executor_run;
+static ExecutorFinish_hook_type next_executor_finish;
+
+static int running_writers;
+
+/* The statement in the middle of which the library was loaded. The hooks missed its beginning. */
+static struct
+{
+	TimestampTz start; /* or 0 */
+	TimestampTz transaction_start;
+	bool writes;
+	bool is_examined;
+	bool may_hide_writer;
+} unseen;
+
+static bool
+plan_writes(const PlannedStmt *plan)
+{
+	return (plan->commandType != CMD_SELECT && plan->commandType != CMD_UTILITY) ||
+		   plan->hasModifyingCTE;
+}
+
+static bool
+writes(const QueryDesc *query)
+{
+	return plan_writes(query->plannedstmt) ||
+		   (query->dest != NULL &&
+			(query->dest->mydest == DestIntoRel || query->dest->mydest == DestTransientRel));
+}
+
+static bool
+is_in_unseen_statement(void)
+{
+	return unseen.start != 0 && unseen.start == GetCurrentStatementStartTimestamp() &&
+		   unseen.transaction_start == GetCurrentTransactionStartTimestamp();
+}
+
+/* A writer that began unseen has used a command id, which then advances. */
+static void
+examine_unseen_statement(void)
+{
+	if (unseen.is_examined || !is_in_unseen_statement() || IsInParallelMode())
+		return;
+	CommandCounterIncrement();
+	unseen.may_hide_writer = GetCurrentCommandId(false) > FirstCommandId;
+	unseen.is_examined = true;
+}
+
+static bool
+is_inside_writer(Oid stream_id)
+{
+	if (running_writers > 0 || !is_in_unseen_statement())
+		return running_writers > 0;
+	if (unseen.may_hide_writer && !unseen.writes)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("cannot tell whether this statement consumes stream \"%s\"",
+					get_rel_name(stream_id)),
+			 errdetail("The connection has loaded flake only in the middle of the statement."),
+			 errhint("Run it again in this connection, or add flake to shared_preload_libraries "
+					 "or session_preload_libraries.")));
+	return unseen.writes;
+}
+
+/* Whoever has waited for another consumer must also see what that one wrote. */
+static void
+lock_streams(QueryDesc *query, List *streams)
+{
+	ListCell *cell;
+
+	flake_check_plan_privileges(query->plannedstmt);
+	foreach(cell, streams)
+		flake_lock_offset(lfirst_oid(cell));
+	foreach(cell, streams)
+		flake_stream_window(lfirst_oid(cell));
+	if (writes(query) && !IsolationUsesXactSnapshot())
+		flake_renew_snapshot(query);
+}
+
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	List *streams =
+		flags & EXEC_FLAG_EXPLAIN_ONLY ? NIL : flake_planned_streams(query->plannedstmt);
+	bool consumes;
+	ListCell *cell;
+
+	examine_unseen_statement();
+	consumes = streams != NIL && (writes(query) || is_inside_writer(linitial_oid(streams)));
+	if (consumes)
+		lock_streams(query, streams);
+	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
+
+	/* A stale stream is an error even for a plan that scans none of it. */
+	foreach(cell, streams)
+		if (consumes)
+			flake_consume_stream(lfirst_oid(cell));
+		else
+			flake_stream_window(lfirst_oid(cell));
+}
+
+static void
+run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_ONCE_PARAMETER)
+{
+	int outer_writers = running_writers;
+
+	running_writers += writes(query);
+	PG_TRY();
+	{
+		(next_executor_run != NULL ? next_executor_run : standard_ExecutorRun)(
+			query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
+	}
+	PG_FINALLY();
+	{
+		running_writers = outer_writers;
+	}
+	PG_END_TRY();
+}
+
+/* AFTER triggers run here. */
+static void
+finish_executor(QueryDesc *query)
+{
+	int outer_writers = running_writers;
+
+	running_writers += plan_writes(query->plannedstmt);
+	PG_TRY();
+	{
+		(next_executor_finish != NULL ? next_executor_finish : standard_ExecutorFinish)(query);
+	}
+	PG_FINALLY();
+	{
+		running_writers = outer_writers;
+	}
+	PG_END_TRY();
+}
+
+static void
+note_unseen_statement(void)
+{
+	ListCell *cell;
+
+	unseen.start = GetCurrentStatementStartTimestamp();
+	unseen.transaction_start = GetCurrentTransactionStartTimestamp();
+	foreach(cell, ActivePortal->stmts)
+		unseen.writes |= plan_writes(lfirst(cell));
+}
+
+void
+flake_streams_init(void)
+{
+	flake_stream_planning_init();
+	flake_stream_inlining_init();
+	flake_stream_dropping_init();
+	next_executor_start = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
+	next_executor_run = ExecutorRun_hook;
+	ExecutorRun_hook = run_executor;
+	next_executor_finish = ExecutorFinish_hook;
+	ExecutorFinish_hook = finish_executor;
+	if (ActivePortal != NULL)
+		note_unseen_statement();
+}

@@ -1,0 +1,291 @@
+/*
+ * Within one store, the work follows the commits of the period and not the size of the table.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "src/am/past/travel.h"
+#include "src/history/stream/additions.h"
+#include "src/history/stream/delta.h"
+
+/* A table's part in a window. */
+typedef struct Course
+{
+	const FlakePeriod *period;
+	Relation relation;
+	FlakeHistory history;
+	int64 first_era; /* 0 if it has no rows at the start */
+	int64 last_era;
+	bool is_whole; /* all its rows at the end are new, and their past does not count */
+} Course;
+
+static Course
+find_course(const FlakeStreamWindow *window, Relation relation)
+{
+	const FlakePeriod *period = &window->period;
+	Oid relation_id = RelationGetRelid(relation);
+	Course course = {period, relation, flake_read_history(period->snapshot, relation_id)};
+
+	course.first_era = flake_era_at(&course.history, period->since);
+	course.last_era = Max(flake_era_at(&course.history, period->until), course.first_era);
+	course.is_whole =
+		window->is_initial ||
+		(list_member_oid(window->joined, relation_id) &&
+		 (course.first_era > 0 ||
+		  !flake_history_reaches(period->snapshot, relation_id, &course.history, period->since)));
+	if (course.is_whole)
+		course.first_era = 0;
+	return course;
+}
+
+static uint64
+store_of(const Course *course, int64 era)
+{
+	return flake_store_of_era(course->period->snapshot, RelationGetRelid(course->relation),
+							  &course->history, era);
+}
+
+static List *
+add_manifest(List *manifests, const Course *course, FlakeManifest *manifest)
+{
+	flake_lock_homes(course->relation, manifest);
+	return manifest->rows > 0 ? lappend(manifests, manifest) : manifests;
+}
+
+static FlakeManifest *
+manifest_at(const Course *course, int64 era, FlakeInstant instant)
+{
+	const char *name = RelationGetRelationName(course->relation);
+	FlakePast past;
+
+	if (era == 0)
+		return flake_manifest_empty();
+	if (!flake_find_past(course->period->snapshot, store_of(course, era), instant, name, &past))
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("history of table \"%s\" has just been given up", name),
+						errhint("Run the transaction again.")));
+	return flake_past_manifest(course->period->snapshot, &past, name);
+}
+
+static List *
+rows_at_start(const Course *course)
+{
+	return add_manifest(NIL, course, manifest_at(course, course->first_era, course->period->since));
+}
+
+static List *
+rows_at_end(const Course *course)
+{
+	return add_manifest(NIL, course, manifest_at(course, course->last_era, course->period->until));
+}
+
+List *
+flake_rows_at_start(const FlakeStreamWindow *window, Relation relation)
+{
+	Course course = find_course(window, relation);
+
+	return rows_at_start(&course);
+}
+
+List *
+flake_rows_at_end(const FlakeStreamWindow *window, Relation relation)
+{
+	Course course = find_course(window, relation);
+
+	return rows_at_end(&course);
+}
+
+/* Has no row changed, although rewrites may have given all of them new numbers? */
+static bool
+is_unchanged(const Course *course)
+{
+	FlakeOffset offset = {.instant = course->period->since};
+
+	return course->first_era > 0 &&
+		   flake_table_backlog(course->period->snapshot, course->relation, &offset, 1).rows == 0;
+}
+
+static bool
+stays_in_one_store(const Course *course)
+{
+	return course->first_era > 0 && course->first_era == course->last_era;
+}
+
+static List *
+appended_rows(const Course *course)
+{
+	List *manifests = NIL;
+
+	for (int64 era = Max(course->first_era, 1); era <= course->last_era; era++)
+	{
+		const FlakeEra *before = &course->history.eras[era - 1];
+		bool begins_anew = era > course->first_era && before->ending != FLAKE_ENDING_REWRITE;
+
+		manifests = add_manifest(manifests, course,
+								 flake_appended_to_store(course->period, course->relation,
+														 store_of(course, era),
+														 begins_anew ? before->xid : 0));
+	}
+	return manifests;
+}
+
+List *
+flake_inserted_rows(const FlakeStreamWindow *window, Relation relation)
+{
+	Course course = find_course(window, relation);
+
+	if (window->is_append_only && !course.is_whole)
+		return appended_rows(&course);
+	if (stays_in_one_store(&course))
+		return add_manifest(
+			NIL, &course,
+			flake_gained_by_store(course.period, relation, store_of(&course, course.first_era)));
+	return is_unchanged(&course) ? NIL : rows_at_end(&course);
+}
+
+/* Shows some rows of a manifest. A partition that has none of them has no bitmap. */
+typedef struct Picker
+{
+	const FlakeManifest *from;
+	FlakePartition *partitions; /* as many as "from" has */
+	MemoryContext context;
+} Picker;
+
+static void
+pick_row(Picker *picker, uint64 number)
+{
+	uint32 position;
+	const FlakePartition *found = flake_manifest_find(picker->from, number, &position);
+	FlakePartition *picked;
+
+	if (found == NULL)
+		return;
+	picked = &picker->partitions[found - picker->from->partitions];
+	if (picked->hidden == NULL)
+	{
+		Size bytes = flake_hidden_bytes(found->ref.rows);
+		uint64 *hidden = memset(MemoryContextAlloc(picker->context, bytes), 0xFF, bytes);
+
+		if (found->ref.rows % 64 != 0)
+			hidden[found->ref.rows / 64] = flake_row_bit(found->ref.rows) - 1;
+		*picked = *found;
+		picked->hidden = hidden;
+		picked->visible_rows = 0;
+	}
+	((uint64 *) picked->hidden)[position / 64] &= ~flake_row_bit(position);
+	picked->visible_rows++;
+}
+
+static void
+pick_rows(Picker *picker, const FlakeRowSet *rows)
+{
+	for (int64 i = 0; i < rows->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (uint64 bits = rows->words[i].bits; bits != 0; bits &= bits - 1)
+			pick_row(picker, rows->words[i].first + pg_rightmost_one_pos64(bits));
+	}
+}
+
+static FlakeManifest *
+picked_rows(const Picker *picker)
+{
+	FlakeManifest *manifest = palloc0(sizeof(FlakeManifest));
+
+	manifest->partitions = picker->partitions;
+	for (int i = 0; picker->from != NULL && i < picker->from->count; i++)
+		flake_manifest_add(manifest, &picker->partitions[i]);
+	return manifest;
+}
+
+/* The table at the start is loaded only if some commit has deleted rows. */
+static FlakeManifest *
+lost_by_store(const Course *course)
+{
+	const char *name = RelationGetRelationName(course->relation);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "flake deletions", ALLOCSET_DEFAULT_SIZES);
+	Picker picker = {.context = CurrentMemoryContext};
+	FlakeOwnScan scan;
+	FlakeCommit commit;
+
+	flake_period_scan_begin(&scan, course->period, store_of(course, course->first_era), name);
+	while (flake_period_scan_next(&scan, course->period, &commit))
+	{
+		if (!flake_commit_deletes(&scan, &commit))
+			continue;
+		if (picker.from == NULL)
+		{
+			picker.from = manifest_at(course, course->first_era, course->period->since);
+			picker.partitions = palloc0(picker.from->count * sizeof(FlakePartition));
+		}
+		MemoryContextSwitchTo(scratch);
+		commit.changes = flake_commit_scan_changes(&scan, name);
+		pick_rows(&picker, &commit.changes.deleted);
+		MemoryContextSwitchTo(picker.context);
+		MemoryContextReset(scratch);
+	}
+	flake_own_scan_end(&scan);
+	MemoryContextDelete(scratch);
+	return picked_rows(&picker);
+}
+
+List *
+flake_deleted_rows(const FlakeStreamWindow *window, Relation relation)
+{
+	Course course = find_course(window, relation);
+
+	if (window->is_append_only)
+		return NIL;
+	if (stays_in_one_store(&course))
+		return add_manifest(NIL, &course, lost_by_store(&course));
+	return is_unchanged(&course) ? NIL : rows_at_start(&course);
+}
+
+static bool
+course_deletes(const Course *course)
+{
+	bool found = false;
+	FlakeOwnScan scan;
+	FlakeCommit commit;
+
+	if (!stays_in_one_store(course))
+		return course->first_era > 0 && !is_unchanged(course);
+	flake_period_scan_begin(&scan, course->period, store_of(course, course->first_era),
+							RelationGetRelationName(course->relation));
+	while (!found && flake_period_scan_next(&scan, course->period, &commit))
+		found = flake_commit_deletes(&scan, &commit);
+	flake_own_scan_end(&scan);
+	return found;
+}
+
+bool
+flake_window_deletes(const FlakeStreamWindow *window)
+{
+	bool found = false;
+
+	for (int i = 0; !window->is_append_only && !found && i < list_length(window->tables); i++)
+	{
+		Relation relation = relation_open(list_nth_oid(window->tables, i), NoLock);
+		Course course = find_course(window, relation);
+
+		found = course_deletes(&course);
+		relation_close(relation, NoLock);
+	}
+	return found;
+}
+
+uint64
+flake_count_rows(List *manifests)
+{
+	uint64 rows = 0;
+	ListCell *cell;
+
+	foreach(cell, manifests)
+		rows += ((const FlakeManifest *) lfirst(cell))->rows;
+	return rows;
+}

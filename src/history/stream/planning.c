@@ -1,0 +1,235 @@
+/*
+ * Before planning, each stream's call of flake.stream_rows() is bound to the view that it came from
+ * and to the columns that the statement asks of that view.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/pathnodes.h"
+#include "nodes/supportnodes.h"
+#include "optimizer/planner.h"
+#include "parser/parse_relation.h"
+#include "utils/array.h"
+
+#include "src/base/compat.h"
+#include "src/history/stream/build.h"
+#include "src/history/stream/inlining.h"
+#include "src/history/stream/status.h"
+#include "src/history/stream/streams.h"
+
+/*
+ * A plan lists its streams among the items that it depends on, which survive caching. No system
+ * cache has this id, so they invalidate nothing.
+ */
+#define STREAM_ITEM (-0x666C)
+
+static planner_hook_type next_planner;
+
+/* A stream in a query. */
+typedef struct Use
+{
+	FlakeStream stream;
+	RangeTblFunction *function;
+	Bitmapset *columns; /* their positions, from 0 */
+} Use;
+
+static bool
+find_use(const Query *query, RangeTblEntry *entry, Use *use)
+{
+	const FlakeTableAccess *access;
+
+	use->function = entry->subquery != NULL ? flake_stream_call(entry->subquery) : NULL;
+	access = use->function != NULL ? flake_view_access(query, entry) : NULL;
+	if (access == NULL || !OidIsValid(access->relid) ||
+		!flake_find_stream(access->relid, &use->stream))
+		return false;
+	use->columns = NULL;
+	for (int i = 0; i < use->function->funccolcount; i++)
+		if (bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, access->selectedCols) ||
+			bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, access->selectedCols))
+			use->columns = bms_add_member(use->columns, i);
+	return true;
+}
+
+static FuncExpr *
+bound_call(const Use *use, bool only_if_deletes)
+{
+	Datum *positions = palloc(bms_num_members(use->columns) * sizeof(Datum));
+	int count = 0;
+	int position = -1;
+	ArrayType *columns;
+
+	while ((position = bms_next_member(use->columns, position)) >= 0)
+		positions[count++] = Int16GetDatum((int16) position);
+	columns = construct_array(positions, count, INT2OID, sizeof(int16), true, TYPALIGN_SHORT);
+	return flake_internal_call("read_stream",
+							   list_make3(makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
+													ObjectIdGetDatum(use->stream.id), false, true),
+										  makeConst(INT2ARRAYOID, -1, InvalidOid, -1,
+													PointerGetDatum(columns), false, false),
+										  makeBoolConst(only_if_deletes, false)));
+}
+
+static PlanInvalItem *
+stream_item(Oid stream_id)
+{
+	PlanInvalItem *item = makeNode(PlanInvalItem);
+
+	item->cacheId = STREAM_ITEM;
+	item->hashValue = stream_id;
+	return item;
+}
+
+typedef struct Binding
+{
+	List *items;
+} Binding;
+
+static void
+bind_entry(Binding *binding, const Query *query, RangeTblEntry *entry)
+{
+	Query *view = entry->subquery;
+	Query *inlined;
+	ListCell *call;
+	Use use;
+
+	if (!find_use(query, entry, &use))
+		return;
+	binding->items = lappend(binding->items, stream_item(use.stream.id));
+	view->cteList = NIL;
+	inlined = flake_inlined_stream(&use.stream, use.columns);
+	use.function->funcexpr = (Node *) bound_call(&use, inlined != NULL);
+	if (inlined == NULL)
+		return;
+	call = list_nth_cell(view->rtable,
+						 linitial_node(RangeTblRef, view->jointree->fromlist)->rtindex - 1);
+	if (!use.stream.is_append_only)
+		inlined = flake_inlined_with_rest(inlined, lfirst(call));
+	lfirst(call) = flake_subquery_entry(inlined, lfirst_node(RangeTblEntry, call)->eref);
+}
+
+/* Every statement comes here, so expressions are searched only if they have subqueries. */
+static bool
+bind_streams(Node *node, Binding *binding)
+{
+	Query *query = (Query *) node;
+	ListCell *cell;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, bind_streams, binding);
+	check_stack_depth();
+	foreach(cell, query->rtable)
+		bind_entry(binding, query, lfirst(cell));
+	if (query->hasSubLinks)
+		return query_tree_walker(query, bind_streams, binding, 0);
+	foreach(cell, query->rtable)
+		bind_streams((Node *) lfirst_node(RangeTblEntry, cell)->subquery, binding);
+	return bind_streams((Node *) query->cteList, binding);
+}
+
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
+{
+	Binding binding = {0};
+	PlannedStmt *plan;
+	ListCell *cell;
+	FlakeStream stream;
+
+	bind_streams((Node *) query, &binding);
+	plan = (next_planner != NULL ? next_planner : standard_planner)(query, text, cursor_options,
+																	parameters);
+
+	/* The policies of an inlined source are those of the current role. */
+	plan->dependsOnRole |= binding.items != NIL;
+
+	/* The planner may have brought in others, with the body of an SQL function. */
+	foreach(cell, plan->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_VIEW &&
+			flake_find_stream(lfirst_node(RangeTblEntry, cell)->relid, &stream))
+			binding.items = lappend(binding.items, stream_item(stream.id));
+	plan->invalItems = list_concat(plan->invalItems, binding.items);
+	return plan;
+}
+
+List *
+flake_planned_streams(const PlannedStmt *plan)
+{
+	List *streams = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->invalItems)
+		if (lfirst_node(PlanInvalItem, cell)->cacheId == STREAM_ITEM)
+			streams = list_append_unique_oid(streams, lfirst_node(PlanInvalItem, cell)->hashValue);
+	list_sort(streams, list_oid_cmp);
+	return streams;
+}
+
+/* For a stream in an inlined SQL function. NULL if two copies of one stream leave it in doubt. */
+static FuncExpr *
+bind_late(const SupportRequestSimplify *request)
+{
+	const PlannerInfo *parent = request->root != NULL ? request->root->parent_root : NULL;
+	Use found = {0};
+	ListCell *cell;
+
+	foreach(cell, parent != NULL ? parent->parse->rtable : NIL)
+	{
+		Use use;
+
+		if (!find_use(parent->parse, lfirst(cell), &use) ||
+			use.stream.token != flake_stream_token(request->fcall))
+			continue;
+		if (found.function != NULL && found.stream.id != use.stream.id)
+			return NULL;
+		use.columns = bms_union(use.columns, found.columns);
+		found = use;
+	}
+	return found.function != NULL ? bound_call(&found, false) : NULL;
+}
+
+static SupportRequestRows *
+estimate_rows(SupportRequestRows *request)
+{
+	List *arguments = castNode(FuncExpr, request->node)->args;
+	const Const *argument = linitial(arguments);
+	FlakeStream stream;
+	FlakeStreamStatus status;
+
+	if (!IsA(argument, Const) || argument->consttype != REGCLASSOID ||
+		!flake_find_stream(DatumGetObjectId(argument->constvalue), &stream))
+		return NULL;
+	status = flake_current_stream_status(&stream, PG_UINT64_MAX);
+
+	/* Beside an inlined query, that has been credited with the inserted rows. */
+	request->rows =
+		(double) (DatumGetBool(lthird_node(Const, arguments)->constvalue) ? status.deleted_rows
+																		  : status.rows);
+	return request;
+}
+
+FLAKE_SQL_FUNCTION(flake_stream_support);
+
+Datum
+flake_stream_support(PG_FUNCTION_ARGS)
+{
+	Node *request = (Node *) PG_GETARG_POINTER(0);
+
+	if (IsA(request, SupportRequestRows))
+		PG_RETURN_POINTER(estimate_rows((SupportRequestRows *) request));
+	if (IsA(request, SupportRequestSimplify) &&
+		list_length(((SupportRequestSimplify *) request)->fcall->args) == 2)
+		PG_RETURN_POINTER(bind_late((SupportRequestSimplify *) request));
+	PG_RETURN_POINTER(NULL);
+}
+
+void
+flake_stream_planning_init(void)
+{
+	next_planner = planner_hook;
+	planner_hook = plan_statement;
+}
