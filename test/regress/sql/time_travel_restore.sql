@@ -49,6 +49,15 @@ SELECT same('SELECT * FROM @ WHERE k BETWEEN 95 AND 105');
 RESET enable_seqscan;
 SELECT * FROM flake.check_table('f');
 
+-- Reclustering gives rows new numbers in the same store.
+SELECT flake.set_options('f', cluster_by => '{v}', auto_cluster => false);
+SELECT flake.recluster('f') > 0;
+SELECT ctid <> (SELECT ctid FROM f TABLESAMPLE flake.past(committed_at) WHERE k = 700)
+FROM f, (SELECT max(committed_at) committed_at FROM flake.versions('f')) v WHERE k = 700;
+SELECT restore('bad');
+SELECT last_version(), all_marks();
+SELECT flake.reset_options('f', 'cluster_by');
+
 -- It undoes this transaction's changes too, and can be rolled back.
 BEGIN;
 DELETE FROM f WHERE k < 10;
