@@ -28,6 +28,12 @@ SELECT same(), last_version();
 SELECT restore('good');
 SELECT version_list();
 
+-- Restored rows keep their identity, so there is no net change.
+SELECT metadata$action, metadata$isupdate, count(*)
+FROM flake.changes(NULL::f, (SELECT committed_at FROM flake.versions('f') OFFSET 2 LIMIT 1))
+GROUP BY 1, 2 ORDER BY 1;
+SELECT count(*) FROM flake.changes(NULL::f, marked('good'));
+
 -- After compaction and rewrites, rows that are as they were stay untouched.
 CALL each('DELETE FROM @ WHERE k BETWEEN 100 AND 299');
 CALL each('UPDATE @ SET n = n + 0.000000000000000000000000 WHERE k = 5');
