@@ -25,6 +25,7 @@
 #include "src/catalog/cache.h"
 #include "src/history/stream/streams.h"
 #include "src/history/travel/at.h"
+#include "src/history/undrop/capture.h"
 #include "src/load/copy/copy.h"
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
@@ -136,6 +137,7 @@ _PG_init(void)
 	flake_as_of_hooks_init();
 	flake_at_init();
 	flake_missing_init();
+	flake_undrop_init();
 	flake_options_init();
 	flake_index_methods_init();
 	flake_prefetch_init();

@@ -113,6 +113,8 @@ flake_written_partition(const FlakePending *pending, int64 index)
 {
 	FlakePartition partition = pending->written[index];
 
+	if (partition.hidden != NULL)
+		return partition;
 	partition.visible_rows = partition.ref.rows;
 	hide_positions(&partition, pending->written[index].visible_rows, partition.ref.rows);
 	return partition;
@@ -127,6 +129,14 @@ written_as_seen(const Viewer *viewer, int64 index)
 
 	if (viewer->command == InvalidCommandId)
 		return partition;
+
+	/* A shared partition lies within one span, and its bitmap is not ours to change. */
+	if (pending->written[index].hidden != NULL)
+	{
+		if (!sees_span(viewer, flake_pending_span_of(pending, partition.range.first)))
+			partition.visible_rows = 0;
+		return partition;
+	}
 	for (int64 i = flake_pending_span_of(pending, partition.range.first);
 		 i < pending->span_count && pending->spans[i].first_row < partition.range.end; i++)
 	{
@@ -194,7 +204,8 @@ make_overlay(FlakePending *pending, Relation relation, FlakeManifest *committed,
 	{
 		FlakePartition partition = written_as_seen(viewer, i);
 
-		flake_outline_add_partition(outline, &partition);
+		if (partition.visible_rows > 0)
+			flake_outline_add_partition(outline, &partition);
 	}
 	add_own_rows(outline, viewer, pending->inlined, pending->inlined_count);
 	if (pending->buffer != NULL)

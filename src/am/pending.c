@@ -136,7 +136,9 @@ locate(const FlakePending *pending, uint64 number, FlakeRow *row)
 		flake_partition_find(&pending->written[at], number, &row->position))
 	{
 		row->partition = &pending->written[at];
-		return row->position < row->partition->visible_rows;
+		return row->partition->hidden != NULL
+				   ? !flake_row_is_hidden(row->partition->hidden, row->position)
+				   : row->position < row->partition->visible_rows;
 	}
 	at =
 		flake_seek_number(pending->inlined, pending->inlined_count, sizeof(FlakeInlineRow), number);

@@ -61,7 +61,10 @@ typedef struct FlakePending
 	CommandId last_command; /* no span has a later one */
 	uint64 rows_end;		/* just past the last row that was inserted */
 
-	/* "hidden" is not set. Rollbacks have left the first visible_rows of each one's rows. */
+	/*
+	 * Rollbacks have left the first visible_rows of each one's rows. Only one that is shared with
+	 * another table may have "hidden" set, and then is as in a manifest: no rollback splits it.
+	 */
 	FlakePartition *written;
 	int64 written_count;
 	int64 written_capacity;
