@@ -135,6 +135,9 @@ flake_all_blocks(uint32 rows)
 extern int flake_block_visible_rows(uint32 partition_rows, const uint64 *hidden, int block,
 									FlakeArena *arena, const FlakePosition **positions);
 
+/* What it stores, in pages or inline. */
+extern uint64 flake_partition_bytes(const FlakePartition *partition);
+
 /* Sets the numbers of the rows at "positions" of a block. */
 extern void flake_block_row_numbers(const FlakePartition *partition, int block,
 									const FlakePosition *positions, int count, uint64 *numbers);

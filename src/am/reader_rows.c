@@ -118,3 +118,13 @@ flake_block_row_numbers(const FlakePartition *partition, int block, const FlakeP
 			numbers[index] =
 				flake_partition_row_number(partition, first_row + flake_pick_row(pick, index));
 }
+
+uint64
+flake_partition_bytes(const FlakePartition *partition)
+{
+	uint64 bytes = partition->ref.location.bytes;
+
+	for (uint32 row = 0; partition->inlined != NULL && row < partition->ref.rows; row++)
+		bytes += partition->inlined->entries[row].length;
+	return bytes;
+}

@@ -20,6 +20,7 @@
 #include "src/am/options.h"
 #include "src/am/past/footprint.h"
 #include "src/am/past/holder.h"
+#include "src/am/reader.h"
 #include "src/am/table.h"
 #include "src/base/collation.h"
 #include "src/base/datum.h"
@@ -66,22 +67,12 @@ describe_table(FunctionCallInfo fcinfo, Describe describe)
 }
 
 static uint64
-partition_bytes(const FlakePartition *partition)
-{
-	uint64 bytes = partition->ref.location.bytes;
-
-	for (uint32 row = 0; partition->inlined != NULL && row < partition->ref.rows; row++)
-		bytes += partition->inlined->entries[row].length;
-	return bytes;
-}
-
-static uint64
 manifest_bytes(const FlakeManifest *manifest)
 {
 	uint64 bytes = 0;
 
 	for (int i = 0; i < manifest->count; i++)
-		bytes += partition_bytes(&manifest->partitions[i]);
+		bytes += flake_partition_bytes(&manifest->partitions[i]);
 	return bytes;
 }
 
@@ -114,7 +105,7 @@ describe_partitions(Relation relation, const FlakeManifest *manifest, ReturnSetI
 		const FlakePartition *partition = &manifest->partitions[i];
 		FlakeLocation location = partition->ref.location;
 		Datum values[] = {UInt64GetDatum(partition->ref.id), Int64GetDatum(partition->visible_rows),
-						  UInt64GetDatum(partition_bytes(partition)),
+						  UInt64GetDatum(flake_partition_bytes(partition)),
 						  Int64GetDatum(location.first_page),
 						  Int64GetDatum(flake_store_pages(location.bytes))};
 		bool nulls[lengthof(values)] = {false, false, false, partition->inlined != NULL};

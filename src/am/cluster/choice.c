@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 
 #include "src/am/cluster/choice.h"
+#include "src/am/reader.h"
 
 /* Above 2, since ranges that reach only a little into their neighbours' look like that. */
 #define LEAST_CROWDING 2.25
@@ -209,16 +210,6 @@ make_batch(const FlakeManifest *manifest, const Chain *chain, FlakeEffort *effor
 	return batch;
 }
 
-static uint64
-bytes_of(const FlakePartition *partition)
-{
-	uint64 bytes = partition->ref.location.bytes;
-
-	for (uint32 row = 0; partition->inlined != NULL && row < partition->ref.rows; row++)
-		bytes += partition->inlined->entries[row].length;
-	return bytes;
-}
-
 List *
 flake_choose_batches(const FlakeManifest *manifest, const FlakeLayout *layout,
 					 const bool *is_movable, FlakeEffort *effort)
@@ -232,7 +223,7 @@ flake_choose_batches(const FlakeManifest *manifest, const FlakeLayout *layout,
 		if (is_movable[i] && !layout->partitions[i].is_constant)
 			all.members[all.count++] =
 				(Member){i, layout->partitions[i], manifest->partitions[i].visible_rows,
-						 bytes_of(&manifest->partitions[i])};
+						 flake_partition_bytes(&manifest->partitions[i])};
 	chains = crowded_chains(all, effort->thorough ? THOROUGH_CROWDING : LEAST_CROWDING);
 	list_sort(chains, compare_deepest_first);
 	foreach(cell, chains)
