@@ -20,6 +20,14 @@ CREATE FUNCTION last_commit() RETURNS text LANGUAGE sql AS $$
 	FROM flake.commit_catalog JOIN flake.store_catalog USING (store_id)
 	WHERE relation = to_regclass('f') ORDER BY stamp DESC, flags & 64 LIMIT 1
 $$;
+CREATE FUNCTION changes(since timestamptz) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	result text;
+BEGIN
+	EXECUTE $q$SELECT format('%s changes, %s appended', (SELECT count(*) FROM flake.changes(NULL::f, $1)),
+		(SELECT count(*) FROM flake.changes(NULL::f, $1, append_only => true)))$q$ INTO result USING since;
+	RETURN result;
+END $$;
 
 -- Pruning improves, the rows and the indexes stay right, and a second call has nothing to do.
 CALL clustered_twins('id int PRIMARY KEY, k int, ts timestamp, gone int', 'k');
@@ -34,7 +42,7 @@ SELECT clock_timestamp() AS unsorted, count(*) AS versions FROM flake.versions('
 SET maintenance_work_mem = '1MB';
 SELECT flake.recluster('f');
 SELECT info(), same(), scanned('k BETWEEN 5000 AND 5100'), last_commit();
-SELECT count(*), (SELECT count(*) - :versions FROM flake.versions('f')) AS new_versions
+SELECT count(*), (SELECT count(*) - :versions FROM flake.versions('f')) AS new_versions, changes(:'unsorted')
 FROM (SELECT * FROM flake.at(NULL::f, :'unsorted') INTERSECT TABLE h) _;
 SELECT same_indexed('SELECT * FROM @ WHERE id < 100'), same_indexed('SELECT * FROM @ WHERE k % 7 = 1 AND id % 2 = 0');
 SELECT outcome('INSERT INTO @ VALUES (1)'), outcome('INSERT INTO @ VALUES (50)');
@@ -116,6 +124,7 @@ SELECT info('{k}');
 -- In a transaction: its own rows stay, a rollback undoes it, and the commit counts only real changes.
 CALL clustered_twins('id int PRIMARY KEY, k int, ts timestamp', 'k');
 CALL load(1, 500);
+SELECT clock_timestamp() AS loaded \gset
 BEGIN;
 CALL load(501, 750);
 CALL each('DELETE FROM @ WHERE id = 1');
@@ -127,12 +136,13 @@ SELECT flake.recluster('f'), flake.recluster('f');
 CALL each('UPDATE @ SET k = 0 WHERE id IN (2, 3)');
 SELECT same();
 COMMIT;
-SELECT same(), same_indexed('SELECT * FROM @ WHERE id < 600'), last_commit();
+SELECT same(), same_indexed('SELECT * FROM @ WHERE id < 600'), last_commit(), changes(:'loaded');
+SELECT clock_timestamp() AS changed \gset
 BEGIN;
 SELECT flake.recluster('f') > 0;
 CLUSTER f USING f_pkey;
 COMMIT;
-SELECT same(), last_commit();
+SELECT same(), last_commit(), changes(:'changed');
 BEGIN;
 DECLARE c CURSOR FOR TABLE f;
 SELECT flake.recluster('f');
