@@ -71,7 +71,7 @@ SELECT count(*), count(DISTINCT (data).id) FROM start, flake.changes(NULL::f, st
 -- Changed columns, reclustering, and each way of rewriting.
 ALTER TABLE f ADD added int DEFAULT 7, ADD gone int;
 ALTER TABLE f DROP gone;
-SELECT flake.set_options('f', cluster_by => '{k}'), flake.recluster('f') > 0;
+SELECT flake.set_options('f', cluster_by => '{k}', auto_cluster => false), flake.recluster('f') > 0;
 SELECT kept(), count(*) FROM f WHERE added = 7;
 INSERT INTO f VALUES (653);
 SELECT kept();
@@ -88,6 +88,16 @@ SELECT kept();
 SELECT count(*), count(DISTINCT (data).id) FROM start, flake.changes(NULL::f, start.at, append_only => true);
 SELECT array_agg(DISTINCT column_name), (SELECT count(*) FROM flake.check_table('f'))
 FROM flake.column_chunks WHERE relation = 'f'::regclass;
+
+-- A clone's rows leave their home when it compacts or reclusters them. It has the source's options.
+INSERT INTO f SELECT i, scatter(i) FROM generate_series(656, 955) i;
+SELECT kept(), flake.clone_table('f', 'compacted'), flake.clone_table('f', 'sorted');
+UPDATE start SET at = clock_timestamp();
+DELETE FROM compacted WHERE id % 2 = 0;
+SELECT flake.compact('compacted') > 0, flake.recluster('sorted') > 0;
+UPDATE compacted SET added = 8;
+UPDATE sorted SET added = 8;
+SELECT kept('compacted'), kept('sorted');
 
 -- Rows that move to another partition, unless a trigger could skip one.
 TRUNCATE known;
