@@ -153,9 +153,17 @@ BEGIN
 		WHERE a.attnum > 0 AND NOT a.attisdropped AND r.relkind <> 'S'
 	), ind AS (
 		SELECT i.*, x.relname, x.reloptions, x.reltablespace, x.relkind, x.relam, r.name, r.schema, r.relowner, r.parent,
-			format('%I.%I', r.schema, x.relname) AS index_name, k.oid AS constraint_id
+			format('%I.%I', r.schema, x.relname) AS index_name, k.oid AS constraint_id,
+			pg_get_constraintdef(k.oid) AS definition
 		FROM r JOIN pg_index i ON i.indrelid = r.oid JOIN pg_class x ON x.oid = i.indexrelid
 			LEFT JOIN pg_constraint k ON k.conrelid = r.oid AND k.conindid = x.oid AND k.contype IN ('p', 'u', 'x')
+	), stream AS (
+		SELECT r.oid AS id, r.schema, r.name, s.source, s.append_only
+		FROM (SELECT * FROM r WHERE relkind = 'v' OFFSET 0) r, flake.stream_state(r.oid) s
+	), con AS (
+		-- Unlike its like, pg_get_constraintdef() reads by the transaction's snapshot.
+		SELECT k.*, r.name, r.schema, r.relowner, r.parent, pg_get_constraintdef(k.oid) AS definition
+		FROM r JOIN pg_constraint k ON k.conrelid = r.oid WHERE contype <> 't'
 	), steps (rank, kind, relation, schema, name, object, statement, ids, tail, fallback, is_foreign) AS (
 		SELECT 0, 'name', whole, schema, relname, NULL::text, NULL::text, NULL::oid[], NULL::text, NULL::text, false
 		FROM r WHERE link IS NOT NULL
@@ -229,7 +237,12 @@ BEGIN
 				CASE relkind WHEN 'm' THEN 'WITH NO DATA' END)
 				|| flake.comment_clause(noun || ' ' || name, oid, 'pg_class'),
 			NULL, NULL, NULL, false
-		FROM r WHERE relkind IN ('v', 'm')
+		FROM r WHERE relkind IN ('v', 'm') AND NOT EXISTS (SELECT FROM stream s WHERE s.id = r.oid)
+	UNION ALL
+		SELECT 38, 'stream', id, schema, NULL, 'stream ' || name,
+			format('SELECT flake.create_stream(%L, %L::regclass, %L)', name, source, append_only)
+				|| flake.comment_clause('VIEW ' || name, id, 'pg_class'), NULL, NULL, NULL, false
+		FROM stream
 	UNION ALL
 		SELECT 5, 'part', attrelid, schema, NULL, 'settings of column ' || column_name, settings, NULL, NULL, NULL, false
 		FROM col JOIN pg_type t ON t.oid = atttypid, concat(
@@ -255,14 +268,18 @@ BEGIN
 	UNION ALL
 		SELECT CASE WHEN contype = 'f' THEN 36 WHEN convalidated THEN 22 ELSE 31 END,
 			CASE WHEN contype = 'f' AND confrelid <> ALL (relations) THEN 'link' ELSE 'part' END,
-			r.oid, schema, NULL, format('constraint %I on %s', conname, name), addition || remark, NULL, NULL,
+			conrelid, schema, NULL, format('constraint %I on %s', conname, name), addition || remark, NULL, NULL,
 			CASE WHEN convalidated THEN addition || ' NOT VALID' || remark END,
 			flake.is_foreign_code(conbin::text, relowner, runner)
-		FROM r JOIN pg_constraint k ON k.conrelid = r.oid,
-			format('ALTER TABLE %s ADD CONSTRAINT %I %s', name, conname, pg_get_constraintdef(k.oid)) addition,
+		FROM con k, format('ALTER TABLE %s ADD CONSTRAINT %I %s', name, conname, definition) addition,
 			flake.comment_clause(format('CONSTRAINT %I ON %s', conname, name), k.oid, 'pg_constraint') remark
-		WHERE contype IN ('c', 'n', 'f') AND (parent IS NULL OR (coninhcount = 0 AND conparentid = 0))
-			AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.conrelid = r.oid)
+		WHERE contype IN ('c', 'n', 'f') AND definition IS NOT NULL
+			AND (parent IS NULL OR (coninhcount = 0 AND conparentid = 0))
+			AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.conrelid = k.conrelid)
+	UNION ALL
+		SELECT 0, 'note', conrelid, schema, NULL, format('constraint %I on %s', conname, name), NULL, NULL,
+			'it is younger than the transaction''s snapshot', NULL, false
+		FROM con WHERE definition IS NULL
 	UNION ALL
 		SELECT 30, 'domain', attrelid, schema, NULL, 'column ' || column_name,
 			format('SELECT count(%I::text::%s) FROM ONLY %s', attname, format_type(atttypid, atttypmod), name),
@@ -275,8 +292,8 @@ BEGIN
 		FROM col JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attgenerated = ''
 	UNION ALL
 		SELECT 33, 'part', indrelid, schema, NULL, 'index ' || index_name,
-			CASE WHEN constraint_id IS NULL THEN regexp_replace(pg_get_indexdef(indexrelid), 'INDEX ', 'INDEX /*own*/')
-			ELSE format('ALTER TABLE ONLY %s ADD CONSTRAINT /*own*/%I %s', name, relname, pg_get_constraintdef(constraint_id))
+			CASE WHEN definition IS NULL THEN regexp_replace(pg_get_indexdef(indexrelid), 'INDEX ', 'INDEX /*own*/')
+			ELSE format('ALTER TABLE ONLY %s ADD CONSTRAINT /*own*/%I %s', name, relname, definition)
 				|| coalesce(format('; ALTER INDEX %s SET ', index_name)
 					|| CASE relkind WHEN 'i' THEN flake.options_clause(reloptions) END, '')
 				|| flake.comment_clause(format('CONSTRAINT /*own*/%I ON %s', relname, name), constraint_id, 'pg_constraint')

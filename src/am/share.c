@@ -11,6 +11,7 @@
 #include "utils/resowner.h"
 
 #include "src/am/lineage.h"
+#include "src/am/past/succession.h"
 #include "src/am/share.h"
 #include "src/am/write.h"
 #include "src/base/array.h"
@@ -151,4 +152,18 @@ flake_share_rows(Relation table, Relation source, const FlakeManifest *manifest)
 	share_partitions(table, &shared, command);
 	if (copied.count > 0)
 		copy_rows(table, source, &copied, command);
+}
+
+void
+flake_end_cloning(Relation table)
+{
+	FlakePending *pending = flake_pending_find(flake_store_id(table));
+
+	if (pending == NULL)
+		return;
+	flake_write_flush(table);
+
+	/* So that COPY FREEZE adds no frozen row. */
+	pending->is_new = false;
+	flake_note_cloning(RelationGetRelid(table));
 }

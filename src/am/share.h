@@ -14,4 +14,7 @@
  */
 extern void flake_share_rows(Relation table, Relation source, const FlakeManifest *manifest);
 
+/* The table has all its source's rows, as frozen ones. Those that follow are changes to it. */
+extern void flake_end_cloning(Relation table);
+
 #endif

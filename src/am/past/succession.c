@@ -29,7 +29,8 @@ typedef enum Deed
 {
 	DEED_EMPTIED = 1,
 	DEED_COPIED = 2,
-	DEED_CREATED = 4
+	DEED_CREATED = 4,
+	DEED_CLONED = 8
 } Deed;
 
 typedef struct Note
@@ -85,6 +86,12 @@ flake_note_creation(Oid relation_id)
 {
 	if (!flake_is_published())
 		add_note((Note){relation_id, .deeds = DEED_CREATED});
+}
+
+void
+flake_note_cloning(Oid relation_id)
+{
+	add_note((Note){relation_id, .deeds = DEED_CLONED});
 }
 
 void
@@ -298,6 +305,8 @@ begin_anew(Note all, Relation relation, FlakeEra era)
 	if (relation == NULL || !RelationIsPermanent(relation))
 		return;
 	era.ending = all.deeds & DEED_CREATED ? FLAKE_ENDING_BIRTH : FLAKE_ENDING_CUT;
+	if (all.deeds == (DEED_CREATED | DEED_CLONED))
+		era.xid = FrozenTransactionId;
 	flake_record_era(relation_id, era);
 }
 

@@ -11,6 +11,12 @@
 /* The table's history begins with this transaction, unless it has been given a dropped table's. */
 extern void flake_note_creation(Oid relation_id);
 
+/*
+ * The new table's frozen rows are another's. Every stream's offset then includes its beginning, so
+ * a stream that is created with it takes them for rows that it always had.
+ */
+extern void flake_note_cloning(Oid relation_id);
+
 /* It is about to lose all its rows, by TRUNCATE. "statement_id" may be 0. */
 extern void flake_note_emptying(Relation relation, uint64 statement_id);
 

@@ -213,6 +213,8 @@ fill_table(const FlakeClone *clone, FlakeSource *source)
 		flake_share_rows(to, from, source->manifest);
 	else
 		flake_copy_rows(to, from, source->manifest, clone->snapshot);
+	if (flake_is_table(to))
+		flake_end_cloning(to);
 	relation_close(to, NoLock);
 	relation_close(from, NoLock);
 }

@@ -226,7 +226,7 @@ repoint_literal(Scan *scan)
 	keep_until(scan, scan->at + 1);
 	if (is_name)
 		repoint_temporary(scan);
-	if (is_name || scan->step->kind == FLAKE_STEP_TASK)
+	if (is_name || scan->step->kind == FLAKE_STEP_TASK || scan->step->kind == FLAKE_STEP_STREAM)
 		repoint_text(scan, end);
 	keep_until(scan, end + 1);
 	scan->doubled = "";

@@ -182,7 +182,8 @@ copy_row(Copy *copy, TupleTableSlot *row)
 				&conversion->input, OutputFunctionCall(&conversion->output, row->tts_values[i]),
 				conversion->input_parameter, -1);
 	}
-	table_tuple_insert(copy->table, ExecStoreVirtualTuple(slot), copy->command, 0, copy->bulk);
+	table_tuple_insert(copy->table, ExecStoreVirtualTuple(slot), copy->command, TABLE_INSERT_FROZEN,
+					   copy->bulk);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(copy->row_context);
 }
@@ -225,7 +226,7 @@ flake_copy_rows(Relation table, Relation source, const FlakeManifest *manifest, 
 	else
 		copy_scan(&copy, source, snapshot);
 	FreeBulkInsertState(copy.bulk);
-	table_finish_bulk_insert(table, 0);
+	table_finish_bulk_insert(table, TABLE_INSERT_FROZEN);
 	ExecDropSingleTupleTableSlot(copy.slot);
 	MemoryContextDelete(copy.row_context);
 }

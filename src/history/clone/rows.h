@@ -13,8 +13,9 @@ extern bytea *flake_save_columns(Relation relation);
 extern bool flake_restore_columns(Relation relation, const bytea *saved);
 
 /*
- * Copies into a table that has no index yet, through text where the types differ: the manifest's
- * rows, or without one those that the snapshot sees. Fires no trigger and checks no constraint.
+ * Copies, as frozen rows, into a new table that has no index yet, through text where the types
+ * differ: the manifest's rows, or without one those that the snapshot sees. Fires no trigger and
+ * checks no constraint.
  */
 extern void flake_copy_rows(Relation table, Relation source, const FlakeManifest *manifest,
 							Snapshot snapshot);

@@ -177,6 +177,8 @@ result_of(const FlakeStep *step, HTAB *sources)
 		return psprintf("copied: %s", table->source->why_copied);
 	if (step->kind == FLAKE_STEP_TASK)
 		return "cloned and suspended";
+	if (step->kind == FLAKE_STEP_STREAM)
+		return "created, to start now";
 	if (table != NULL || (step->kind >= FLAKE_STEP_OBJECT && step->kind < FLAKE_STEP_TASK))
 		return "cloned";
 	return NULL;

@@ -33,23 +33,15 @@ enum
 };
 
 static const char *const kind_names[] = {
-	[FLAKE_STEP_NAME] = "name",
-	[FLAKE_STEP_TYPE] = "type",
-	[FLAKE_STEP_NOTE] = "note",
-	[FLAKE_STEP_TABLE] = "table",
-	[FLAKE_STEP_DOMAIN] = "domain",
-	[FLAKE_STEP_OBJECT] = "object",
-	[FLAKE_STEP_USER_TYPE] = "user type",
-	[FLAKE_STEP_ROUTINE] = "routine",
-	[FLAKE_STEP_TASK] = "task",
-	[FLAKE_STEP_PART] = "part",
-	[FLAKE_STEP_UNLOGGED] = "unlogged",
-	[FLAKE_STEP_LINK] = "link",
-	[FLAKE_STEP_PARENT] = "parent",
-	[FLAKE_STEP_TRIGGER] = "trigger",
-	[FLAKE_STEP_POLICY] = "policy",
-	[FLAKE_STEP_GRANT] = "grant",
-	[FLAKE_STEP_REVOCATION] = "revocation",
+	[FLAKE_STEP_NAME] = "name",			  [FLAKE_STEP_TYPE] = "type",
+	[FLAKE_STEP_NOTE] = "note",			  [FLAKE_STEP_TABLE] = "table",
+	[FLAKE_STEP_DOMAIN] = "domain",		  [FLAKE_STEP_OBJECT] = "object",
+	[FLAKE_STEP_USER_TYPE] = "user type", [FLAKE_STEP_ROUTINE] = "routine",
+	[FLAKE_STEP_TASK] = "task",			  [FLAKE_STEP_STREAM] = "stream",
+	[FLAKE_STEP_PART] = "part",			  [FLAKE_STEP_UNLOGGED] = "unlogged",
+	[FLAKE_STEP_LINK] = "link",			  [FLAKE_STEP_PARENT] = "parent",
+	[FLAKE_STEP_TRIGGER] = "trigger",	  [FLAKE_STEP_POLICY] = "policy",
+	[FLAKE_STEP_GRANT] = "grant",		  [FLAKE_STEP_REVOCATION] = "revocation",
 };
 
 typedef struct Setting

@@ -19,11 +19,12 @@ typedef enum FlakeStepKind
 	FLAKE_STEP_TABLE,
 	FLAKE_STEP_DOMAIN, /* checks a column's values */
 
-	/* These stand by themselves in a schema. The last three have a "name". */
+	/* These stand by themselves in a schema. Types, routines and tasks have a "name". */
 	FLAKE_STEP_OBJECT,
 	FLAKE_STEP_USER_TYPE,
 	FLAKE_STEP_ROUTINE,
 	FLAKE_STEP_TASK,
+	FLAKE_STEP_STREAM,
 
 	FLAKE_STEP_PART,
 	FLAKE_STEP_UNLOGGED,

@@ -43,10 +43,19 @@ CREATE FUNCTION sales.counted() RETURNS bigint LANGUAGE sql BEGIN ATOMIC SELECT 
 CREATE PROCEDURE sales.tidy() SET search_path = sales, outside LANGUAGE sql AS 'DELETE FROM audit';
 CREATE AGGREGATE sales.total(int) (sfunc = int4pl, stype = int);
 CREATE POLICY known ON sales.sales USING (customer IN (SELECT id FROM sales.customer));
+CREATE VIEW sales.staged AS SELECT id, amount * 2 AS twice FROM sales.sales;
+SELECT flake.create_stream('sales.changed', 'sales.sales'), flake.create_stream('sales.added', 'sales.staged', true);
+CREATE VIEW sales.pending AS SELECT id, metadata$action FROM sales.changed;
+UPDATE sales.sales SET amount = amount + 1 WHERE id = 100;
 SELECT flake.create_task('sales.first', 'CALL sales.tidy()', '1 hour', condition => $$'sales.audit'::regclass IS NOT NULL$$);
 SELECT flake.create_task('sales.second', 'SELECT sales.counted()', after => '{sales.first}');
 
+SELECT flake.create_stream('sales.new_states', 'sales.states');
+BEGIN;
 SELECT * FROM flake.clone_schema('sales', '"Test''s"') ORDER BY object COLLATE "C";
+UPDATE "Test's".sales SET amount = amount + 1 WHERE id = 101;
+COMMIT;
+UPDATE sales.sales SET amount = amount + 1 WHERE id = 101;
 SELECT same_rows('"Test''s".sales', 'sales.sales'), shared_partitions('"Test''s".sales'),
 	same_rows('"Test''s".states', 'sales.states'), same_rows('"Test''s".customer', 'sales.customer');
 SELECT * FROM definition('"Test''s".sales');
@@ -59,6 +68,10 @@ INSERT INTO "Test's".sales (customer, amount) VALUES (1, 1) RETURNING *;
 INSERT INTO "Test's".sales (customer, amount) VALUES (1, 0);
 SELECT (SELECT count(*) FROM "Test's".late) AS late, (TABLE "Test's".total) AS total, "Test's".counted(),
 	(SELECT count(*) FROM "Test's".audit) AS audited;
+SELECT * FROM "Test's".pending ORDER BY 1, 2;
+SELECT id, twice FROM "Test's".added;
+SELECT count(*) FROM "Test's".new_states;
+SELECT * FROM sales.pending ORDER BY 1, 2;
 SELECT (SELECT count(*) FROM sales.late) AS late, sales.counted(), (SELECT count(*) FROM sales.audit) AS audited,
 	nextval('sales.numbers');
 
