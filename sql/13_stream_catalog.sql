@@ -14,10 +14,12 @@ WHERE flake.refuse_refresh();
 
 CREATE INDEX stream_catalog_index ON flake.stream_catalog (stream);
 
--- The tables, partitions included, that a stream's source had at its offset.
+-- The tables, partitions included, that a stream's source had at its offset, or has gained since.
 CREATE MATERIALIZED VIEW flake.stream_table_catalog USING heap AS
 SELECT NULL::oid AS stream,
-	NULL::oid AS relation
+	NULL::oid AS relation,
+	NULL::xid8 AS joined_by,
+	NULL::timestamptz AS joined_at
 WHERE flake.refuse_refresh();
 
 CREATE INDEX stream_table_catalog_index ON flake.stream_table_catalog (stream);

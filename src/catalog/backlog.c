@@ -3,8 +3,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "catalog/partition.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -139,51 +137,25 @@ flake_backlog_deadline(FlakeBacklog backlog, int64 retention)
 									  : backlog.oldest + Max(retention, LONGEST_EXTENSION);
 }
 
-/*
- * A partition that was attached after the offset needs no past from before. But a consumer that has
- * not committed yet may be giving it an offset of its own.
- */
-static bool
-is_needed(Snapshot snapshot, Relation relation, const FlakeOffset *offset, bool has_joined,
-		  int64 retention)
-{
-	FlakeBacklog backlog = flake_table_backlog(snapshot, relation, offset, 1);
-
-	if (backlog.is_lost && !has_joined)
-		return false;
-	if (backlog.is_lost)
-		backlog.oldest = offset->instant.stamp;
-	return flake_backlog_deadline(backlog, retention) > flake_service_now();
-}
-
-static List *
-streams_of_ancestors(Snapshot snapshot, Relation relation)
-{
-	List *streams = NIL;
-	ListCell *cell;
-
-	if (relation->rd_rel->relispartition)
-		foreach(cell, get_partition_ancestors(RelationGetRelid(relation)))
-			streams = list_concat(streams, flake_streams_of_table(snapshot, lfirst_oid(cell)));
-	return streams;
-}
-
 void
 flake_keep_for_streams(Relation relation, int64 retention, FlakeKeep *keep)
 {
 	MemoryContext caller = MemoryContextSwitchTo(
 		AllocSetContextCreate(CurrentMemoryContext, "flake backlog", ALLOCSET_SMALL_SIZES));
 	Snapshot snapshot = flake_own_snapshot();
-	List *own = flake_streams_of_table(snapshot, RelationGetRelid(relation));
 	ListCell *cell;
 
-	foreach(cell, list_union_oid(own, streams_of_ancestors(snapshot, relation)))
+	foreach(cell, flake_streams_of_table(snapshot, RelationGetRelid(relation)))
 	{
+		const FlakeMembership *membership = lfirst(cell);
 		FlakeOffset offset;
+		FlakeBacklog backlog;
 
-		if (!flake_read_offset(snapshot, lfirst_oid(cell), &offset) ||
-			!is_needed(snapshot, relation, &offset, !list_member_oid(own, offset.stream_id),
-					   retention))
+		if (!flake_read_offset(snapshot, membership->stream_id, &offset))
+			continue;
+		offset = flake_member_offset(offset, membership);
+		backlog = flake_table_backlog(snapshot, relation, &offset, 1);
+		if (backlog.is_lost || flake_backlog_deadline(backlog, retention) <= flake_service_now())
 			continue;
 		if (offset.instant.seen != NULL)
 			keep->xid = Min(keep->xid, flake_finished_first_missing(offset.instant.seen));

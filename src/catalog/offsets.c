@@ -35,7 +35,9 @@ enum
 {
 	TABLE_STREAM = 1,
 	TABLE_RELATION,
-	TABLE_COLUMNS = TABLE_RELATION
+	TABLE_JOINED_BY,
+	TABLE_JOINED_AT,
+	TABLE_COLUMNS = TABLE_JOINED_AT
 };
 
 static ScanKeyData
@@ -89,55 +91,80 @@ flake_read_offset(Snapshot snapshot, Oid stream_id, FlakeOffset *offset)
 }
 
 static List *
-read_partners(Snapshot snapshot, const char *index, ScanKeyData key, AttrNumber column)
+read_memberships(Snapshot snapshot, const char *index, ScanKeyData key)
 {
-	List *ids = NIL;
+	List *memberships = NIL;
 	FlakeOwnScan scan;
 
 	flake_own_scan_begin_quietly(&scan, snapshot, ForwardScanDirection, TABLES, index, &key, 1);
 	while (flake_own_scan_next(&scan))
-		ids = lappend_oid(ids, DatumGetObjectId(flake_own_scan_value(&scan, column, NULL)));
+	{
+		FlakeMembership *membership = palloc(sizeof(FlakeMembership));
+
+		*membership = (FlakeMembership){
+			DatumGetObjectId(flake_own_scan_value(&scan, TABLE_STREAM, NULL)),
+			DatumGetObjectId(flake_own_scan_value(&scan, TABLE_RELATION, NULL)),
+			DatumGetUInt64(flake_own_scan_value(&scan, TABLE_JOINED_BY, NULL)),
+			DatumGetTimestampTz(flake_own_scan_value(&scan, TABLE_JOINED_AT, NULL))};
+		memberships = lappend(memberships, membership);
+	}
 	flake_own_scan_end(&scan);
-	return ids;
+	return memberships;
 }
 
 List *
 flake_tables_of_stream(Snapshot snapshot, Oid stream_id)
 {
-	return read_partners(snapshot, TABLES_INDEX, id_key(TABLE_STREAM, stream_id), TABLE_RELATION);
+	return read_memberships(snapshot, TABLES_INDEX, id_key(TABLE_STREAM, stream_id));
 }
 
 List *
 flake_streams_of_table(Snapshot snapshot, Oid table_id)
 {
-	return read_partners(snapshot, TABLES_RELATION_INDEX, id_key(TABLE_RELATION, table_id),
-						 TABLE_STREAM);
+	return read_memberships(snapshot, TABLES_RELATION_INDEX, id_key(TABLE_RELATION, table_id));
 }
 
-/* Writes only the difference, which for most moves of an offset is nothing. */
-static void
-write_tables(Oid stream_id, List *table_ids)
+const FlakeMembership *
+flake_find_membership(List *memberships, Oid table_id)
 {
-	ScanKeyData key = id_key(TABLE_STREAM, stream_id);
-	List *missing = list_copy(table_ids);
-	FlakeOwnScan scan;
 	ListCell *cell;
 
-	flake_own_scan_begin_at(&scan, SnapshotSelf, TABLES, TABLES_INDEX, RowExclusiveLock, &key, 1);
-	while (flake_own_scan_next(&scan))
-	{
-		Oid table_id = DatumGetObjectId(flake_own_scan_value(&scan, TABLE_RELATION, NULL));
+	foreach(cell, memberships)
+		if (((const FlakeMembership *) lfirst(cell))->table_id == table_id)
+			return lfirst(cell);
+	return NULL;
+}
 
-		if (list_member_oid(missing, table_id))
-			missing = list_delete_oid(missing, table_id);
-		else
+void
+flake_add_membership(FlakeMembership membership)
+{
+	bool nulls[TABLE_COLUMNS] = {0};
+	Datum values[TABLE_COLUMNS] = {
+		[TABLE_STREAM - 1] = ObjectIdGetDatum(membership.stream_id),
+		[TABLE_RELATION - 1] = ObjectIdGetDatum(membership.table_id),
+		[TABLE_JOINED_BY - 1] = UInt64GetDatum(membership.joined_by),
+		[TABLE_JOINED_AT - 1] = TimestampTzGetDatum(membership.joined_at),
+	};
+
+	flake_own_insert(TABLES, values, nulls);
+}
+
+static void
+delete_memberships(Oid stream_id, const char *index, ScanKeyData key)
+{
+	FlakeOwnScan scan;
+
+	flake_own_scan_begin_at(&scan, SnapshotSelf, TABLES, index, RowExclusiveLock, &key, 1);
+	while (flake_own_scan_next(&scan))
+		if (DatumGetObjectId(flake_own_scan_value(&scan, TABLE_STREAM, NULL)) == stream_id)
 			flake_own_scan_delete(&scan);
-	}
 	flake_own_scan_end(&scan);
-	foreach(cell, missing)
-		flake_own_insert(TABLES,
-						 (Datum[]){ObjectIdGetDatum(stream_id), ObjectIdGetDatum(lfirst_oid(cell))},
-						 (bool[TABLE_COLUMNS]){0});
+}
+
+void
+flake_remove_membership(Oid stream_id, Oid table_id)
+{
+	delete_memberships(stream_id, TABLES_RELATION_INDEX, id_key(TABLE_RELATION, table_id));
 }
 
 static void
@@ -156,7 +183,7 @@ delete_offset(Oid stream_id)
 }
 
 void
-flake_write_offset(const FlakeOffset *offset, List *table_ids)
+flake_write_offset(const FlakeOffset *offset)
 {
 	const FlakeFinished *seen = offset->instant.seen;
 	bool nulls[OFFSET_COLUMNS] = {[OFFSET_SEEN_END - 1] = seen == NULL,
@@ -179,26 +206,11 @@ flake_write_offset(const FlakeOffset *offset, List *table_ids)
 	}
 	delete_offset(offset->stream_id);
 	flake_own_insert(OFFSETS, values, nulls);
-	write_tables(offset->stream_id, table_ids);
 }
 
 void
 flake_remove_offset(Oid stream_id)
 {
 	delete_offset(stream_id);
-	write_tables(stream_id, NIL);
-}
-
-void
-flake_remove_stream_table(Oid stream_id, Oid table_id)
-{
-	ScanKeyData key = id_key(TABLE_RELATION, table_id);
-	FlakeOwnScan scan;
-
-	flake_own_scan_begin_at(&scan, SnapshotSelf, TABLES, TABLES_RELATION_INDEX, RowExclusiveLock,
-							&key, 1);
-	while (flake_own_scan_next(&scan))
-		if (DatumGetObjectId(flake_own_scan_value(&scan, TABLE_STREAM, NULL)) == stream_id)
-			flake_own_scan_delete(&scan);
-	flake_own_scan_end(&scan);
+	delete_memberships(stream_id, TABLES_INDEX, id_key(TABLE_STREAM, stream_id));
 }

@@ -5,10 +5,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/catalog.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "src/am/lock.h"
 #include "src/base/compat.h"
@@ -26,10 +30,8 @@ static int running_writers;
 static struct
 {
 	TimestampTz start; /* or 0 */
-	TimestampTz transaction_start;
 	bool writes;
-	bool is_examined;
-	bool may_hide_writer;
+	MemoryContextCallback end;
 } unseen;
 
 static bool
@@ -47,30 +49,35 @@ writes(const QueryDesc *query)
 			(query->dest->mydest == DestIntoRel || query->dest->mydest == DestTransientRel));
 }
 
+/* A statement that is writing has its target locked and open. */
 static bool
-is_in_unseen_statement(void)
+may_be_writing(void)
 {
-	return unseen.start != 0 && unseen.start == GetCurrentStatementStartTimestamp() &&
-		   unseen.transaction_start == GetCurrentTransactionStartTimestamp();
-}
+	const LockData *all = GetLockStatusData();
+	bool found = false;
 
-/* A writer that began unseen has used a command id, which then advances. */
-static void
-examine_unseen_statement(void)
-{
-	if (unseen.is_examined || !is_in_unseen_statement() || IsInParallelMode())
-		return;
-	CommandCounterIncrement();
-	unseen.may_hide_writer = GetCurrentCommandId(false) > FirstCommandId;
-	unseen.is_examined = true;
+	for (const LockInstanceData *lock = all->locks; !found && lock < all->locks + all->nelements;
+		 lock++)
+	{
+		Relation relation;
+
+		if (lock->pid != MyProcPid || lock->locktag.locktag_type != LOCKTAG_RELATION ||
+			!(lock->holdMask & LOCKBIT_ON(RowExclusiveLock)))
+			continue;
+		relation = RelationIdGetRelation(lock->locktag.locktag_field2);
+		found = relation != NULL && relation->rd_refcnt > 1 && !IsCatalogRelation(relation);
+		if (relation != NULL)
+			RelationClose(relation);
+	}
+	return found;
 }
 
 static bool
 is_inside_writer(Oid stream_id)
 {
-	if (running_writers > 0 || !is_in_unseen_statement())
+	if (running_writers > 0 || unseen.start != GetCurrentStatementStartTimestamp())
 		return running_writers > 0;
-	if (unseen.may_hide_writer && !unseen.writes)
+	if (!unseen.writes && may_be_writing())
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -102,11 +109,9 @@ start_executor(QueryDesc *query, int flags)
 {
 	List *streams =
 		flags & EXEC_FLAG_EXPLAIN_ONLY ? NIL : flake_planned_streams(query->plannedstmt);
-	bool consumes;
+	bool consumes = streams != NIL && (writes(query) || is_inside_writer(linitial_oid(streams)));
 	ListCell *cell;
 
-	examine_unseen_statement();
-	consumes = streams != NIL && (writes(query) || is_inside_writer(linitial_oid(streams)));
 	if (consumes)
 		lock_streams(query, streams);
 	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
@@ -156,14 +161,25 @@ finish_executor(QueryDesc *query)
 }
 
 static void
+forget_unseen_statement(void *unused)
+{
+	unseen.start = 0;
+}
+
+/* The statements of one simple query share their start, and each has the unnamed portal in turn. */
+static void
 note_unseen_statement(void)
 {
+	Portal unnamed = GetPortalByName("");
+	Portal top = unnamed != NULL && unnamed->status == PORTAL_ACTIVE ? unnamed : ActivePortal;
 	ListCell *cell;
 
 	unseen.start = GetCurrentStatementStartTimestamp();
-	unseen.transaction_start = GetCurrentTransactionStartTimestamp();
-	foreach(cell, ActivePortal->stmts)
+	foreach(cell, top->stmts)
 		unseen.writes |= plan_writes(lfirst(cell));
+	unseen.end.func = forget_unseen_statement;
+	if (top == unnamed)
+		MemoryContextRegisterResetCallback(top->portalContext, &unseen.end);
 }
 
 void
@@ -171,7 +187,7 @@ flake_streams_init(void)
 {
 	flake_stream_planning_init();
 	flake_stream_inlining_init();
-	flake_stream_dropping_init();
+	flake_stream_members_init();
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
 	next_executor_run = ExecutorRun_hook;

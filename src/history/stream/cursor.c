@@ -23,6 +23,7 @@ typedef struct Cursor
 {
 	FlakeOffset offset; /* as it was found */
 	FlakeStreamWindow window;
+	List *departed; /* OIDs of the tables that the stream no longer follows */
 	SubTransactionId opened_in;
 	bool knows_deletes;
 	bool deletes;
@@ -109,6 +110,26 @@ flake_snapshot_for_stream(Oid stream_id)
 	return snapshot;
 }
 
+/* One that joins after the window's end is left for the next. */
+static void
+add_tables(FlakeStreamWindow *window, List *members)
+{
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		FlakeMembership *member = lfirst(cell);
+
+		if (member->joined_by != 0 &&
+			(window->is_initial ||
+			 !flake_finished_contains(window->period.until.seen, member->joined_by)))
+			continue;
+		window->tables = lappend_oid(window->tables, member->table_id);
+		if (member->joined_by != 0)
+			window->joined = lappend(window->joined, member);
+	}
+}
+
 static Cursor *
 open_cursor(const FlakeStream *stream, const FlakeStreamSource *source)
 {
@@ -123,20 +144,16 @@ open_cursor(const FlakeStream *stream, const FlakeStreamSource *source)
 	if (common_end.seen == NULL)
 		common_end = IsolationUsesXactSnapshot() ? flake_present_instant()
 												 : instant_of(snapshot, GetCurrentTimestamp());
-	*cursor = (Cursor){*offset,
-					   {{snapshot, offset->instant, common_end},
-						offset->is_append_only,
-						offset->is_initial,
-						list_copy(source->tables),
-						status.joined},
-					   GetCurrentSubTransactionId()};
+	*cursor = (Cursor){
+		*offset,
+		{{snapshot, offset->instant, common_end}, offset->is_append_only, offset->is_initial},
+		status.departed,
+		GetCurrentSubTransactionId()};
 	if (offset->is_initial)
-	{
 		cursor->window.period.until = offset->instant;
-		cursor->window.tables = list_difference_oid(source->tables, status.joined);
-	}
 	else if (!follows(common_end, offset))
 		cursor->window.period.until = instant_of(snapshot, GetCurrentTimestamp());
+	add_tables(&cursor->window, status.members);
 	cursors = lappend(cursors, cursor);
 	RegisterSnapshotOnOwner(snapshot, TopTransactionResourceOwner);
 	UnregisterSnapshot(snapshot);
@@ -225,6 +242,23 @@ flake_lock_offset(Oid stream_id)
 	LockRelationOid(stream_id, ShareUpdateExclusiveLock);
 }
 
+static void
+settle_memberships(const Cursor *cursor)
+{
+	Oid stream_id = cursor->offset.stream_id;
+	ListCell *cell;
+
+	foreach(cell, cursor->departed)
+		flake_remove_membership(stream_id, lfirst_oid(cell));
+	foreach(cell, cursor->window.joined)
+	{
+		Oid table_id = ((const FlakeMembership *) lfirst(cell))->table_id;
+
+		flake_remove_membership(stream_id, table_id);
+		flake_add_membership((FlakeMembership){stream_id, table_id});
+	}
+}
+
 void
 flake_consume_stream(Oid stream_id)
 {
@@ -242,7 +276,8 @@ flake_consume_stream(Oid stream_id)
 	offset.instant = cursor->window.period.until;
 	offset.is_initial = false;
 	offset.moved_by = U64FromFullTransactionId(GetTopFullTransactionId());
-	flake_write_offset(&offset, cursor->window.tables);
+	flake_write_offset(&offset);
+	settle_memberships(cursor);
 	cursor->consumed_in = GetCurrentSubTransactionId();
 }
 

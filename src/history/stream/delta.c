@@ -1,5 +1,5 @@
 /*
- * Within one store, the work follows the commits of the period and not the size of the table.
+ * The work follows the commits of the period and not the size of the table, wherever it can.
  */
 #include "postgres.h"
 
@@ -15,28 +15,29 @@
 /* A table's part in a window. */
 typedef struct Course
 {
-	const FlakePeriod *period;
+	FlakePeriod period;
 	Relation relation;
 	FlakeHistory history;
 	int64 first_era; /* 0 if it has no rows at the start */
 	int64 last_era;
+	bool has_joined;
 	bool is_whole; /* all its rows at the end are new, and their past does not count */
 } Course;
 
 static Course
 find_course(const FlakeStreamWindow *window, Relation relation)
 {
-	const FlakePeriod *period = &window->period;
-	Oid relation_id = RelationGetRelid(relation);
-	Course course = {period, relation, flake_read_history(period->snapshot, relation_id)};
+	const FlakeMembership *joined =
+		flake_find_membership(window->joined, RelationGetRelid(relation));
+	Course course = {window->period, relation,
+					 flake_read_history(window->period.snapshot, RelationGetRelid(relation))};
 
-	course.first_era = flake_era_at(&course.history, period->since);
-	course.last_era = Max(flake_era_at(&course.history, period->until), course.first_era);
-	course.is_whole =
-		window->is_initial ||
-		(list_member_oid(window->joined, relation_id) &&
-		 (course.first_era > 0 ||
-		  !flake_history_reaches(period->snapshot, relation_id, &course.history, period->since)));
+	if (joined != NULL)
+		course.period.since = (FlakeInstant){joined->joined_at};
+	course.first_era = flake_era_at(&course.history, course.period.since);
+	course.last_era = Max(flake_era_at(&course.history, course.period.until), course.first_era);
+	course.has_joined = joined != NULL;
+	course.is_whole = window->is_initial || (course.has_joined && !window->is_append_only);
 	if (course.is_whole)
 		course.first_era = 0;
 	return course;
@@ -45,7 +46,7 @@ find_course(const FlakeStreamWindow *window, Relation relation)
 static uint64
 store_of(const Course *course, int64 era)
 {
-	return flake_store_of_era(course->period->snapshot, RelationGetRelid(course->relation),
+	return flake_store_of_era(course->period.snapshot, RelationGetRelid(course->relation),
 							  &course->history, era);
 }
 
@@ -64,23 +65,23 @@ manifest_at(const Course *course, int64 era, FlakeInstant instant)
 
 	if (era == 0)
 		return flake_manifest_empty();
-	if (!flake_find_past(course->period->snapshot, store_of(course, era), instant, name, &past))
+	if (!flake_find_past(course->period.snapshot, store_of(course, era), instant, name, &past))
 		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 						errmsg("history of table \"%s\" has just been given up", name),
 						errhint("Run the transaction again.")));
-	return flake_past_manifest(course->period->snapshot, &past, name);
+	return flake_past_manifest(course->period.snapshot, &past, name);
 }
 
 static List *
 rows_at_start(const Course *course)
 {
-	return add_manifest(NIL, course, manifest_at(course, course->first_era, course->period->since));
+	return add_manifest(NIL, course, manifest_at(course, course->first_era, course->period.since));
 }
 
 static List *
 rows_at_end(const Course *course)
 {
-	return add_manifest(NIL, course, manifest_at(course, course->last_era, course->period->until));
+	return add_manifest(NIL, course, manifest_at(course, course->last_era, course->period.until));
 }
 
 List *
@@ -103,22 +104,79 @@ flake_rows_at_end(const FlakeStreamWindow *window, Relation relation)
 static bool
 is_unchanged(const Course *course)
 {
-	FlakeOffset offset = {.instant = course->period->since};
+	FlakeOffset offset = {.instant = course->period.since};
 
 	return course->first_era > 0 &&
-		   flake_table_backlog(course->period->snapshot, course->relation, &offset, 1).rows == 0;
+		   flake_table_backlog(course->period.snapshot, course->relation, &offset, 1).rows == 0;
 }
 
+/* Did an era begin with exactly the rows that the one before had at its end? */
 static bool
-stays_in_one_store(const Course *course)
+carries_on(const Course *course, int64 era)
 {
-	return course->first_era > 0 && course->first_era == course->last_era;
+	const FlakeEra *before = &course->history.eras[era - 1];
+	bool is_same = before->ending == FLAKE_ENDING_REWRITE;
+	FlakeOwnScan scan;
+
+	flake_past_commit_scan_begin(&scan, course->period.snapshot, store_of(course, era),
+								 (FlakeRange){before->xid, before->xid + 1});
+	while (is_same && flake_own_scan_next(&scan))
+	{
+		FlakeCommit commit = flake_commit_scan_read(&scan);
+
+		is_same = commit.inserted == 0 && !flake_commit_deletes(&scan, &commit);
+	}
+	flake_own_scan_end(&scan);
+	return is_same;
+}
+
+/* A course for each of its stores; or NIL if the whole table must be compared, end against end. */
+static List *
+split_by_store(const FlakeStreamWindow *window, const Course *course)
+{
+	List *legs = NIL;
+
+	for (int64 era = course->first_era; era > 0 && era <= course->last_era; era++)
+	{
+		Course *leg = memcpy(palloc(sizeof(Course)), course, sizeof(Course));
+
+		if (era > course->first_era && (window->needs_end_versions || !carries_on(course, era)))
+			return NIL;
+		if (era > course->first_era)
+			leg->period.since = (FlakeInstant){course->history.eras[era - 1].stamp};
+		leg->first_era = leg->last_era = era;
+		legs = lappend(legs, leg);
+	}
+	return legs;
+}
+
+/* What "in_store" finds in each store, or else what "in_table" finds. */
+static List *
+find_rows(const FlakeStreamWindow *window, const Course *course,
+		  FlakeManifest *(*in_store)(const Course *), List *(*in_table)(const Course *) )
+{
+	List *legs = split_by_store(window, course);
+	List *manifests = NIL;
+	ListCell *cell;
+
+	if (legs == NIL)
+		return is_unchanged(course) ? NIL : in_table(course);
+	foreach(cell, legs)
+		manifests = add_manifest(manifests, course, in_store(lfirst(cell)));
+	return manifests;
+}
+
+static FlakeManifest *
+gained_by_store(const Course *course)
+{
+	return flake_gained_by_store(&course->period, course->relation,
+								 store_of(course, course->first_era));
 }
 
 static List *
 appended_rows(const Course *course)
 {
-	List *manifests = NIL;
+	List *manifests = course->has_joined ? rows_at_start(course) : NIL;
 
 	for (int64 era = Max(course->first_era, 1); era <= course->last_era; era++)
 	{
@@ -126,7 +184,7 @@ appended_rows(const Course *course)
 		bool begins_anew = era > course->first_era && before->ending != FLAKE_ENDING_REWRITE;
 
 		manifests = add_manifest(manifests, course,
-								 flake_appended_to_store(course->period, course->relation,
+								 flake_appended_to_store(&course->period, course->relation,
 														 store_of(course, era),
 														 begins_anew ? before->xid : 0));
 	}
@@ -140,11 +198,7 @@ flake_inserted_rows(const FlakeStreamWindow *window, Relation relation)
 
 	if (window->is_append_only && !course.is_whole)
 		return appended_rows(&course);
-	if (stays_in_one_store(&course))
-		return add_manifest(
-			NIL, &course,
-			flake_gained_by_store(course.period, relation, store_of(&course, course.first_era)));
-	return is_unchanged(&course) ? NIL : rows_at_end(&course);
+	return find_rows(window, &course, gained_by_store, rows_at_end);
 }
 
 /* Shows some rows of a manifest. A partition that has none of them has no bitmap. */
@@ -213,14 +267,14 @@ lost_by_store(const Course *course)
 	FlakeOwnScan scan;
 	FlakeCommit commit;
 
-	flake_period_scan_begin(&scan, course->period, store_of(course, course->first_era), name);
-	while (flake_period_scan_next(&scan, course->period, &commit))
+	flake_period_scan_begin(&scan, &course->period, store_of(course, course->first_era), name);
+	while (flake_period_scan_next(&scan, &course->period, &commit))
 	{
 		if (!flake_commit_deletes(&scan, &commit))
 			continue;
 		if (picker.from == NULL)
 		{
-			picker.from = manifest_at(course, course->first_era, course->period->since);
+			picker.from = manifest_at(course, course->first_era, course->period.since);
 			picker.partitions = palloc0(picker.from->count * sizeof(FlakePartition));
 		}
 		MemoryContextSwitchTo(scratch);
@@ -239,28 +293,35 @@ flake_deleted_rows(const FlakeStreamWindow *window, Relation relation)
 {
 	Course course = find_course(window, relation);
 
-	if (window->is_append_only)
-		return NIL;
-	if (stays_in_one_store(&course))
-		return add_manifest(NIL, &course, lost_by_store(&course));
-	return is_unchanged(&course) ? NIL : rows_at_start(&course);
+	return window->is_append_only ? NIL : find_rows(window, &course, lost_by_store, rows_at_start);
 }
 
 static bool
-course_deletes(const Course *course)
+store_deletes(const Course *course)
 {
 	bool found = false;
 	FlakeOwnScan scan;
 	FlakeCommit commit;
 
-	if (!stays_in_one_store(course))
-		return course->first_era > 0 && !is_unchanged(course);
-	flake_period_scan_begin(&scan, course->period, store_of(course, course->first_era),
+	flake_period_scan_begin(&scan, &course->period, store_of(course, course->first_era),
 							RelationGetRelationName(course->relation));
-	while (!found && flake_period_scan_next(&scan, course->period, &commit))
+	while (!found && flake_period_scan_next(&scan, &course->period, &commit))
 		found = flake_commit_deletes(&scan, &commit);
 	flake_own_scan_end(&scan);
 	return found;
+}
+
+static bool
+table_deletes(const FlakeStreamWindow *window, Relation relation)
+{
+	Course course = find_course(window, relation);
+	List *legs = split_by_store(window, &course);
+	ListCell *cell;
+
+	foreach(cell, legs)
+		if (store_deletes(lfirst(cell)))
+			return true;
+	return legs == NIL && course.first_era > 0 && !is_unchanged(&course);
 }
 
 bool
@@ -271,9 +332,8 @@ flake_window_deletes(const FlakeStreamWindow *window)
 	for (int i = 0; !window->is_append_only && !found && i < list_length(window->tables); i++)
 	{
 		Relation relation = relation_open(list_nth_oid(window->tables, i), NoLock);
-		Course course = find_course(window, relation);
 
-		found = course_deletes(&course);
+		found = table_deletes(window, relation);
 		relation_close(relation, NoLock);
 	}
 	return found;

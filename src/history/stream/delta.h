@@ -13,7 +13,10 @@ typedef struct FlakeStreamWindow
 	bool is_append_only;
 	bool is_initial; /* all tables count as empty at first */
 	List *tables;	 /* OIDs of those that take part */
-	List *joined;	 /* those among them that were no part of the source at first */
+	List *joined;	 /* a FlakeMembership for each of those that has joined in the period */
+
+	/* No version from the middle of the period may be among both the gained and the lost. */
+	bool needs_end_versions;
 } FlakeStreamWindow;
 
 /*

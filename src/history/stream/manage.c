@@ -95,11 +95,16 @@ find_start(const FlakeStreamSource *source, FunctionCallInfo fcinfo, int argumen
 static void
 set_offset(FlakeOffset offset, const FlakeStreamSource *source)
 {
+	ListCell *cell;
+
 	offset.source_id = source->id;
 	offset.moved_by = U64FromFullTransactionId(GetTopFullTransactionId());
 	flake_forget_window(offset.stream_id);
 	CommandCounterIncrement();
-	flake_write_offset(&offset, source->tables);
+	flake_remove_offset(offset.stream_id);
+	flake_write_offset(&offset);
+	foreach(cell, source->tables)
+		flake_add_membership((FlakeMembership){offset.stream_id, lfirst_oid(cell)});
 	CommandCounterIncrement();
 }
 
@@ -182,7 +187,7 @@ flake_stream_has_data(PG_FUNCTION_ARGS)
 		snapshot = flake_snapshot_for_stream(stream.id);
 	status = flake_stream_status(snapshot, &stream, &source, 1);
 	UnregisterSnapshot(snapshot);
-	PG_RETURN_BOOL(status.problem != NULL || status.rows > 0 ||
+	PG_RETURN_BOOL(status.problem != NULL || status.rows > 0 || status.offset.is_initial ||
 				   status.deadline < flake_service_now() + STALENESS_WARNING);
 }
 

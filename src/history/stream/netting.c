@@ -81,7 +81,7 @@ have_same_values(const FlakeNetting *netting, const TupleTableSlot *one,
 	return true;
 }
 
-/* An id has several versions on a side only where partitions are clones of each other. */
+/* An id has several versions on a side if its table was rewritten between two updates. */
 static void
 cancel_equal_versions(FlakeNetting *netting)
 {

@@ -85,13 +85,8 @@ stream_item(Oid stream_id)
 	return item;
 }
 
-typedef struct Binding
-{
-	List *items;
-} Binding;
-
 static void
-bind_entry(Binding *binding, const Query *query, RangeTblEntry *entry)
+bind_entry(List **items, const Query *query, RangeTblEntry *entry)
 {
 	Query *view = entry->subquery;
 	Query *inlined;
@@ -100,7 +95,7 @@ bind_entry(Binding *binding, const Query *query, RangeTblEntry *entry)
 
 	if (!find_use(query, entry, &use))
 		return;
-	binding->items = lappend(binding->items, stream_item(use.stream.id));
+	*items = lappend(*items, stream_item(use.stream.id));
 	view->cteList = NIL;
 	inlined = flake_inlined_stream(&use.stream, use.columns);
 	use.function->funcexpr = (Node *) bound_call(&use, inlined != NULL);
@@ -115,44 +110,36 @@ bind_entry(Binding *binding, const Query *query, RangeTblEntry *entry)
 
 /* Every statement comes here, so expressions are searched only if they have subqueries. */
 static bool
-bind_streams(Node *node, Binding *binding)
+bind_streams(Node *node, List **items)
 {
 	Query *query = (Query *) node;
 	ListCell *cell;
 
 	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, bind_streams, binding);
+		return expression_tree_walker(node, bind_streams, items);
 	check_stack_depth();
 	foreach(cell, query->rtable)
-		bind_entry(binding, query, lfirst(cell));
+		bind_entry(items, query, lfirst(cell));
 	if (query->hasSubLinks)
-		return query_tree_walker(query, bind_streams, binding, 0);
+		return query_tree_walker(query, bind_streams, items, 0);
 	foreach(cell, query->rtable)
-		bind_streams((Node *) lfirst_node(RangeTblEntry, cell)->subquery, binding);
-	return bind_streams((Node *) query->cteList, binding);
+		bind_streams((Node *) lfirst_node(RangeTblEntry, cell)->subquery, items);
+	return bind_streams((Node *) query->cteList, items);
 }
 
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
 {
-	Binding binding = {0};
+	List *items = NIL;
 	PlannedStmt *plan;
-	ListCell *cell;
-	FlakeStream stream;
 
-	bind_streams((Node *) query, &binding);
+	bind_streams((Node *) query, &items);
 	plan = (next_planner != NULL ? next_planner : standard_planner)(query, text, cursor_options,
 																	parameters);
 
 	/* The policies of an inlined source are those of the current role. */
-	plan->dependsOnRole |= binding.items != NIL;
-
-	/* The planner may have brought in others, with the body of an SQL function. */
-	foreach(cell, plan->rtable)
-		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_VIEW &&
-			flake_find_stream(lfirst_node(RangeTblEntry, cell)->relid, &stream))
-			binding.items = lappend(binding.items, stream_item(stream.id));
-	plan->invalItems = list_concat(plan->invalItems, binding.items);
+	plan->dependsOnRole |= items != NIL;
+	plan->invalItems = list_concat(plan->invalItems, items);
 	return plan;
 }
 
@@ -165,6 +152,16 @@ flake_planned_streams(const PlannedStmt *plan)
 	foreach(cell, plan->invalItems)
 		if (lfirst_node(PlanInvalItem, cell)->cacheId == STREAM_ITEM)
 			streams = list_append_unique_oid(streams, lfirst_node(PlanInvalItem, cell)->hashValue);
+
+	/* The planner may have brought in others, with the body of an SQL function. */
+	foreach(cell, plan->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+		FlakeStream stream;
+
+		if (entry->relkind == RELKIND_VIEW && flake_find_stream(entry->relid, &stream))
+			streams = list_append_unique_oid(streams, stream.id);
+	}
 	list_sort(streams, list_oid_cmp);
 	return streams;
 }

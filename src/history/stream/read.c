@@ -159,13 +159,17 @@ run_for_each_feed(Reading *reading, List *changed)
 
 void
 flake_read_changes(const FlakeStreamSource *source, const FlakeSelection *selection,
-				   const FlakeStreamWindow *window, FlakeEmitChange emit, void *argument)
+				   FlakeStreamWindow window, FlakeEmitChange emit, void *argument)
 {
-	List *sides[] = {find_portions(window, flake_deleted_rows),
-					 find_portions(window, flake_inserted_rows)};
-	bool runs_each_feed = source->has_joins && !window->is_initial;
-	bool nets = runs_each_feed || (sides[false] != NIL && sides[true] != NIL);
-	Reading reading = {*None_Receiver, window, .emit = emit, .argument = argument};
+	bool runs_each_feed = source->has_joins && !window.is_initial;
+	Reading reading = {*None_Receiver, &window, .emit = emit, .argument = argument};
+	List *sides[2];
+	bool nets;
+
+	window.needs_end_versions = source->has_joins;
+	sides[false] = find_portions(&window, flake_deleted_rows);
+	sides[true] = find_portions(&window, flake_inserted_rows);
+	nets = runs_each_feed || (sides[false] != NIL && sides[true] != NIL);
 
 	/* Which rows have changed must not depend on the columns that are asked for. */
 	reading.query = flake_source_query(

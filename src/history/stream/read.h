@@ -23,7 +23,6 @@ extern void flake_set_metadata(Datum *values, bool *nulls, const TupleTableSlot 
 
 /* Checks the current user's privileges. Columns that are not wanted may have any value. */
 extern void flake_read_changes(const FlakeStreamSource *source, const FlakeSelection *selection,
-							   const FlakeStreamWindow *window, FlakeEmitChange emit,
-							   void *argument);
+							   FlakeStreamWindow window, FlakeEmitChange emit, void *argument);
 
 #endif

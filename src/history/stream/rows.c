@@ -85,7 +85,7 @@ flake_read_stream(PG_FUNCTION_ARGS)
 			bms_add_member(selection.wanted, ((const int16 *) ARR_DATA_PTR(columns))[i]);
 	selection.wants_ids = flake_has_row_id(stream.attributes, selection.wanted);
 	if (!PG_GETARG_BOOL(2) || flake_stream_deletes(stream.id))
-		flake_read_changes(&source, &selection, flake_stream_window(stream.id), emit_columns,
+		flake_read_changes(&source, &selection, *flake_stream_window(stream.id), emit_columns,
 						   &output);
 	return (Datum) 0;
 }
@@ -158,7 +158,7 @@ flake_changes(PG_FUNCTION_ARGS)
 	window.tables = source.tables;
 	flake_check_history_reaches(window.period.snapshot, &source, window.period.since);
 	output.row_type = lookup_rowtype_tupdesc_copy(type, -1);
-	flake_read_changes(&source, &selection, &window, emit_whole_row, &output);
+	flake_read_changes(&source, &selection, window, emit_whole_row, &output);
 	UnregisterSnapshot(window.period.snapshot);
 	return (Datum) 0;
 }

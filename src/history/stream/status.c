@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -16,30 +17,54 @@
 #include "src/history/stream/status.h"
 
 bool
-flake_table_may_leave(Snapshot snapshot, const FlakeOffset *offset, Relation relation)
+flake_table_may_leave(Snapshot snapshot, FlakeOffset offset, const FlakeMembership *membership,
+					  Relation relation)
 {
-	FlakeStreamWindow window = {{snapshot, offset->instant, offset->instant}};
+	FlakeOffset own = flake_member_offset(offset, membership);
+	FlakeStreamWindow window = {{snapshot, own.instant, own.instant}};
 	FlakeBacklog backlog;
 
+	/* Rows that came and went are no net change. */
+	if (relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+		(membership->joined_by != 0 && !own.is_append_only))
+		return true;
 	if (!flake_is_table(relation))
-		return relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
-	backlog = flake_table_backlog(snapshot, relation, offset, 1);
+		return membership->joined_by != 0;
+	backlog = flake_table_backlog(snapshot, relation, &own, 1);
 	return !backlog.is_lost && backlog.rows == 0 &&
-		   ((offset->is_append_only && !offset->is_initial) ||
+		   ((own.is_append_only && !own.is_initial) ||
 			flake_rows_at_start(&window, relation) == NIL);
 }
 
-static void
-check_departed(FlakeStreamStatus *status, Snapshot snapshot, Oid table_id)
+/* It has joined after the source was examined, or a view says ONLY of its parent. */
+static bool
+is_unread_child(const FlakeStreamSource *source, const FlakeMembership *membership)
 {
-	Relation relation = try_relation_open(table_id, AccessShareLock);
+	ListCell *cell;
 
+	foreach(cell, membership->joined_by != 0 ? source->named : NIL)
+		if (list_member_oid(find_all_inheritors(lfirst_oid(cell), NoLock, NULL),
+							membership->table_id))
+			return true;
+	return false;
+}
+
+static void
+add_departed(FlakeStreamStatus *status, Snapshot snapshot, const FlakeStreamSource *source,
+			 const FlakeMembership *membership)
+{
+	Relation relation;
+
+	if (is_unread_child(source, membership))
+		return;
+	relation = try_relation_open(membership->table_id, AccessShareLock);
+	status->departed = lappend_oid(status->departed, membership->table_id);
 	if (relation == NULL)
 	{
 		status->problem = "A part of its source was dropped, with changes that it had yet to show.";
 		return;
 	}
-	if (!flake_table_may_leave(snapshot, &status->offset, relation))
+	if (!flake_table_may_leave(snapshot, status->offset, membership, relation))
 		status->problem =
 			psprintf("Table \"%s\" has left its source, with changes that it had yet to show.",
 					 RelationGetRelationName(relation));
@@ -47,18 +72,18 @@ check_departed(FlakeStreamStatus *status, Snapshot snapshot, Oid table_id)
 }
 
 static void
-add_table(FlakeStreamStatus *status, Snapshot snapshot, Relation relation, uint64 most_rows)
+add_backlog(FlakeStreamStatus *status, Snapshot snapshot, Relation relation, FlakeOffset offset,
+			uint64 most_rows)
 {
-	FlakeBacklog backlog = flake_table_backlog(snapshot, relation, &status->offset, most_rows);
+	FlakeBacklog backlog = flake_table_backlog(snapshot, relation, &offset, most_rows);
 	TimestampTz deadline = flake_backlog_deadline(backlog, flake_table_retention(relation));
-	bool has_joined = list_member_oid(status->joined, RelationGetRelid(relation));
 
-	if (has_joined || status->offset.is_initial)
+	if (offset.is_initial)
 	{
-		uint64 other_rows;
-		uint64 rows = flake_table_planning_manifest(relation, &other_rows)->rows;
+		FlakeStreamWindow window = {{snapshot, offset.instant, offset.instant}};
 
-		backlog.rows = Max(backlog.rows, rows + other_rows + status->offset.is_initial);
+		backlog.rows +=
+			backlog.is_lost ? 0 : flake_count_rows(flake_rows_at_start(&window, relation));
 	}
 	status->rows += backlog.rows;
 	status->deleted_rows += backlog.deleted_rows;
@@ -66,33 +91,45 @@ add_table(FlakeStreamStatus *status, Snapshot snapshot, Relation relation, uint6
 	if (deadline <= flake_service_now())
 		status->problem = psprintf("Changes to table \"%s\" were not consumed in time.",
 								   RelationGetRelationName(relation));
-	else if (backlog.is_lost && !has_joined)
+	else if (backlog.is_lost)
 		status->problem =
 			psprintf("The history of table \"%s\" no longer reaches back to its offset.",
 					 RelationGetRelationName(relation));
 }
 
 static void
+add_member(FlakeStreamStatus *status, Snapshot snapshot, FlakeMembership *membership,
+		   uint64 most_rows)
+{
+	Relation relation = relation_open(membership->table_id, NoLock);
+
+	status->members = lappend(status->members, membership);
+	if (flake_is_table(relation))
+		add_backlog(status, snapshot, relation, flake_member_offset(status->offset, membership),
+					most_rows);
+	relation_close(relation, NoLock);
+}
+
+/* A partition that is newer than the snapshot is left for next time. */
+static void
 check_tables(FlakeStreamStatus *status, Snapshot snapshot, const FlakeStreamSource *source,
 			 uint64 most_rows)
 {
-	List *known = flake_tables_of_stream(snapshot, status->offset.stream_id);
+	List *memberships = flake_tables_of_stream(snapshot, status->offset.stream_id);
+	Snapshot now = flake_own_snapshot();
+	List *latest = flake_tables_of_stream(now, status->offset.stream_id);
 	ListCell *cell;
 
-	status->joined = list_difference_oid(source->tables, known);
+	UnregisterSnapshot(now);
+	foreach(cell, memberships)
+		if (list_member_oid(source->tables, ((const FlakeMembership *) lfirst(cell))->table_id))
+			add_member(status, snapshot, lfirst(cell), most_rows);
+		else
+			add_departed(status, snapshot, source, lfirst(cell));
 	foreach(cell, source->tables)
-	{
-		Relation relation = relation_open(lfirst_oid(cell), NoLock);
-
-		if (flake_is_table(relation))
-			add_table(status, snapshot, relation, most_rows);
-		relation_close(relation, NoLock);
-	}
-	foreach(cell, list_difference_oid(known, source->tables))
-		check_departed(status, snapshot, lfirst_oid(cell));
-	foreach(cell, list_difference_oid(source->named, known))
-		status->problem = psprintf("Its source has been redefined to read table \"%s\".",
-								   get_rel_name(lfirst_oid(cell)));
+		if (flake_find_membership(latest, lfirst_oid(cell)) == NULL)
+			status->problem = psprintf("Its source has been redefined to read table \"%s\".",
+									   get_rel_name(lfirst_oid(cell)));
 }
 
 FlakeStreamStatus

@@ -12,7 +12,8 @@ typedef struct FlakeStreamStatus
 {
 	bool has_offset;
 	FlakeOffset offset;
-	List *joined;		  /* OIDs of the source's tables that it did not have at the offset */
+	List *members;		  /* of FlakeMembership, for the tables that the source has */
+	List *departed;		  /* OIDs of those that it no longer has */
 	const char *problem;  /* a sentence on why it is stale, or NULL */
 	TimestampTz deadline; /* when it goes stale, or DT_NOEND */
 	uint64 rows;		  /* roughly, but 0 only if there are none */
@@ -29,6 +30,7 @@ extern FlakeStreamStatus flake_current_stream_status(const FlakeStream *stream, 
 extern void flake_report_stale(Oid stream_id, const char *problem) __attribute__((noreturn));
 
 /* Can the table leave the source without a change that the stream would have to show? */
-extern bool flake_table_may_leave(Snapshot snapshot, const FlakeOffset *offset, Relation relation);
+extern bool flake_table_may_leave(Snapshot snapshot, FlakeOffset offset,
+								  const FlakeMembership *membership, Relation relation);
 
 #endif

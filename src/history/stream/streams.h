@@ -10,7 +10,7 @@
 extern void flake_streams_init(void);
 
 extern void flake_stream_planning_init(void);
-extern void flake_stream_dropping_init(void);
+extern void flake_stream_members_init(void);
 
 /* The OIDs of the streams in a plan's query, ascending, whether or not it scans them. */
 extern List *flake_planned_streams(const PlannedStmt *plan);

@@ -74,6 +74,7 @@ INSERT INTO cases (command) VALUES
 	('MERGE INTO sink USING s ON s.k = sink.k WHEN MATCHED THEN DELETE'),
 	('WITH c AS MATERIALIZED (TABLE s), i AS (INSERT INTO sink SELECT k FROM c) SELECT 1'),
 	('CREATE TEMP TABLE made ON COMMIT DROP AS TABLE s'), ('EXPLAIN ANALYZE INSERT INTO sink SELECT k FROM s'),
+	('CREATE TEMP TABLE made USING flake ON COMMIT DROP AS SELECT k FROM s'),
 	('EXECUTE load'), ('EXECUTE load'), ('INSERT INTO sink SELECT count_s()'),
 	('INSERT INTO sink SELECT * FROM inlined()'), ('INSERT INTO sink SELECT * FROM inlined() WHERE false');
 DO $$
@@ -124,6 +125,12 @@ SELECT flake.reset_stream('s', flake.after(:first));
 SELECT * FROM net;
 SELECT flake.create_stream('"Then"', 't', show_initial_rows => true, at => flake.after(:first));
 SELECT v FROM "Then" WHERE k = 12;
+SELECT flake.reset_stream('s'), flake.reset_stream('added');
+DELETE FROM t WHERE k = 14;
+UPDATE t SET v = 'undone' WHERE k = 11;
+SELECT flake.restore_table('t', flake.after(:first));
+SELECT * FROM net;
+SELECT count(*) FROM added;
 
 -- Renames, added columns and rewrites.
 ALTER TABLE t RENAME TO renamed;

@@ -62,6 +62,11 @@ BEGIN
 	EXECUTE format('INSERT INTO m_%s SELECT id, k, v, metadata$row_id FROM s_%1$s WHERE metadata$action = ''INSERT''', name);
 	EXECUTE format('SELECT count(*) FROM (SELECT FROM (SELECT id, k, v, 1 AS n FROM m_%s UNION ALL SELECT *, -1 FROM %1$s) x '
 		'GROUP BY id, k, v HAVING sum(n) <> 0) y', name) INTO wrong;
+
+	-- Without row ids, the stream is read by another plan.
+	EXECUTE format('SELECT $1 + count(*) FROM (SELECT id, k, v, metadata$action FROM s_%s EXCEPT ALL '
+		'SELECT id, k, v, metadata$action FROM s_%1$s WHERE metadata$row_id <> '''') x', name) INTO wrong USING wrong;
+	EXECUTE format('SELECT $1 + abs((SELECT count(*) FROM s_%s) - (SELECT count(metadata$row_id) FROM s_%1$s))', name) INTO wrong USING wrong;
 	IF wrong > 0 THEN
 		RAISE 'the mirror of % differs in % rows', name, wrong;
 	END IF;

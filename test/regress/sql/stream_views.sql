@@ -38,6 +38,39 @@ FROM flake.changes(NULL::joined, (SELECT offset_at FROM flake.streams WHERE stre
 SELECT flake.create_stream('initial', 'joined', show_initial_rows => true);
 SELECT id, name, amount, metadata$action FROM initial ORDER BY 1;
 
+-- A join keeps its last versions across a rewrite.
+UPDATE customer SET name = 'in between' WHERE id = 2;
+VACUUM FULL customer;
+UPDATE customer SET name = 'last' WHERE id = 2;
+SELECT name, metadata$action, metadata$isupdate FROM s_staged WHERE id = 2 ORDER BY 2;
+SELECT name, metadata$action, metadata$isupdate FROM s_joined WHERE id = 11 ORDER BY 2;
+
+-- The engine scans added rows, and knows how many there are.
+CREATE TABLE landing (k int);
+CREATE VIEW hashed AS SELECT k, md5(k::text) FROM landing;
+INSERT INTO landing SELECT generate_series(1, 5000);
+SELECT flake.create_stream('a_hashed', 'hashed', true);
+INSERT INTO landing SELECT generate_series(1, 3000);
+INSERT INTO landing VALUES (0);
+TRUNCATE landing;
+INSERT INTO landing VALUES (0);
+INSERT INTO landing SELECT generate_series(1, 3000);
+CREATE FUNCTION plan_of(query text) RETURNS jsonb LANGUAGE plpgsql SET flake.engine = force AS $$
+DECLARE
+	plan jsonb;
+BEGIN
+	EXECUTE 'EXPLAIN (FORMAT json) ' || query INTO plan;
+	RETURN plan->0->'Plan';
+END
+$$;
+SELECT plan->>'Node Type' AS node, plan->'Plan Rows' AS rows
+FROM unnest(ARRAY['k, md5', '*']) list, plan_of(format('SELECT %s FROM a_hashed', list)) plan;
+SET flake.engine = force;
+SELECT count(*), sum(k), count(DISTINCT md5) FROM a_hashed;
+SET flake.engine = off;
+SELECT count(*), sum(k), count(DISTINCT md5) FROM a_hashed;
+RESET flake.engine;
+
 -- What is refused.
 CREATE FUNCTION refusal(query text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -88,6 +121,10 @@ INSERT INTO part3 VALUES ('attached', 31), ('gone before', 32);
 DELETE FROM part3 WHERE k = 32;
 VACUUM part3;
 ALTER TABLE parts ATTACH PARTITION part3 FOR VALUES FROM (30) TO (40);
+UPDATE parts SET v = 'changed since' WHERE k = 31;
+INSERT INTO parts VALUES (33, 'brief');
+DELETE FROM parts WHERE k = 33;
+VACUUM part3;
 DROP TABLE part9;
 RESET flake.retention;
 SELECT k, v, metadata$action, metadata$isupdate FROM s_parts ORDER BY 1;
@@ -101,7 +138,12 @@ SELECT count(*) FROM a_parts;
 INSERT INTO parts VALUES (23, 'unread');
 DROP TABLE part2;
 SELECT count(*) FROM a_parts;
-SELECT flake.reset_stream('s_parts');
+SELECT flake.reset_stream('s_parts'), flake.reset_stream('a_parts');
+CREATE TABLE part5 PARTITION OF parts FOR VALUES FROM (50) TO (60);
+INSERT INTO parts VALUES (50, 'came and went');
+DROP TABLE part5;
+SELECT count(*) FROM s_parts;
+SELECT count(*) FROM a_parts;
 BEGIN;
 SELECT count(*) FROM s_parts;
 ALTER TABLE parts DETACH PARTITION part3;
@@ -109,6 +151,15 @@ INSERT INTO sink SELECT FROM s_parts;
 ROLLBACK;
 CREATE TABLE part4 PARTITION OF parts FOR VALUES FROM (40) TO (50) USING heap;
 SELECT count(*) FROM s_parts;
+
+-- Children, and a view that leaves them out.
+CREATE TABLE parent (k int);
+CREATE VIEW only_parent AS TABLE ONLY parent;
+SELECT flake.create_stream('a_parent', 'parent', true), flake.create_stream('a_only', 'only_parent', true);
+CREATE TABLE child (extra int) INHERITS (parent);
+INSERT INTO parent VALUES (1);
+INSERT INTO child VALUES (2, 2);
+SELECT (SELECT sum(k) FROM a_parent) AS both, (SELECT sum(k) FROM a_only) AS one;
 
 -- A refresh replaces all rows.
 CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM orders;
