@@ -266,10 +266,13 @@ BEGIN
 		FROM col c WHERE attnotnull AND current_setting('server_version_num')::integer < 180000
 			AND NOT EXISTS (SELECT FROM pg_attribute p WHERE (p.attrelid, p.attname) = (c.parent, c.attname) AND p.attnotnull)
 	UNION ALL
-		SELECT CASE WHEN contype = 'f' THEN 36 WHEN convalidated THEN 22 ELSE 31 END,
+		SELECT CASE WHEN contype = 'f' THEN 36 WHEN NOT convalidated THEN 31 WHEN contype = 'n' THEN 21 ELSE 22 END,
 			CASE WHEN contype = 'f' AND confrelid <> ALL (relations) THEN 'link' ELSE 'part' END,
-			conrelid, schema, NULL, format('constraint %I on %s', conname, name), addition || remark, NULL, NULL,
-			CASE WHEN convalidated THEN addition || ' NOT VALID' || remark END,
+			conrelid, schema, NULL,
+			CASE contype WHEN 'n' THEN (SELECT format('not-null constraint on %s.%I', name, attname) FROM pg_attribute
+				WHERE (attrelid, attnum) = (conrelid, conkey[1])) ELSE format('constraint %I on %s', conname, name) END,
+			addition || remark, NULL, NULL,
+			CASE WHEN convalidated AND contype <> 'n' THEN addition || ' NOT VALID' || remark END,
 			flake.is_foreign_code(conbin::text, relowner, runner)
 		FROM con k, format('ALTER TABLE %s ADD CONSTRAINT %I %s', name, conname, definition) addition,
 			flake.comment_clause(format('CONSTRAINT %I ON %s', conname, name), k.oid, 'pg_constraint') remark
@@ -430,7 +433,9 @@ BEGIN
 			EXISTS (SELECT FROM pg_depend e WHERE (e.classid, e.objid, e.deptype) = (d.classid, d.objid, 'e')) AS in_extension
 		FROM pg_namespace n JOIN pg_depend d ON (d.refclassid, d.refobjid) = (n.tableoid, n.oid),
 			pg_identify_object(d.classid, d.objid, 0) o
-		WHERE n.oid = ANY (namespaces) AND d.classid <> 'pg_statistic_ext'::regclass
+		WHERE n.oid = ANY (namespaces)
+			AND NOT EXISTS (SELECT FROM pg_statistic_ext s JOIN pg_class c ON c.oid = s.stxrelid
+				WHERE (s.tableoid, s.oid) = (d.classid, d.objid) AND c.relnamespace = ANY (namespaces))
 			AND NOT EXISTS (SELECT FROM pg_depend i WHERE (i.classid, i.objid, i.deptype) = (d.classid, d.objid, 'i')
 				AND i.objsubid = 0 AND i.refobjid <> d.objid AND d.classid <> 'pg_class'::regclass)
 	), type AS (
@@ -473,8 +478,12 @@ BEGIN
 			NULL, NOT is_trusted AND (prosecdef OR is_task)
 		FROM routine
 	UNION ALL
-		SELECT 0, 'note', objid, schema, NULL, object, NULL,
-			CASE WHEN in_extension THEN 'it belongs to an extension' ELSE 'objects of this kind are not cloned' END, false
+		-- It has a name if search_path could lead to it.
+		SELECT 0, 'note', objid, schema, CASE WHEN classid NOT IN ('pg_default_acl'::regclass,
+				'pg_publication_namespace'::regclass, 'pg_statistic_ext'::regclass) THEN identity::name END, object, NULL,
+			CASE WHEN in_extension THEN 'it belongs to an extension'
+				WHEN classid = 'pg_statistic_ext'::regclass THEN 'its table is not cloned'
+				ELSE 'objects of this kind are not cloned' END, false
 		FROM member m
 		WHERE (classid, objid) NOT IN (SELECT classid, objid FROM type UNION ALL SELECT classid, objid FROM routine)
 			AND classid <> 'pg_class'::regclass

@@ -98,8 +98,11 @@ $cloner->quit;
 is_sound('the source is refilled before the clone commits');
 
 create_source();
-is( sql("BEGIN; $clone DROP TABLE source; $in_workers" . digest_sql('clone') . '; COMMIT') =~ s/\s//gr,
-	sql(digest_sql('clone_heap')),
+my $digest = digest_sql('clone');
+my $expected = sql(digest_sql('clone_heap'));
+like(
+	sql("BEGIN; $clone DROP TABLE source; $in_workers EXPLAIN ANALYZE $digest; $digest; COMMIT"),
+	qr/Workers Launched: [1-9].*^$expected$/ms,
 	'workers read a clone whose source this transaction has dropped');
 is_sound('and it commits');
 

@@ -117,7 +117,7 @@ add_objects(FlakeClone *clone, List *schema_ids)
 		const FlakeStep *step = lfirst(cell);
 		const char *to = flake_renamed_schema(clone->rebuild.renames, step->schema)->to;
 
-		if (step->kind == FLAKE_STEP_NOTE)
+		if (step->name != NULL && step->kind == FLAKE_STEP_NOTE)
 			mark_partial(clone, step->schema);
 		else if (step->name != NULL)
 			flake_rename(clone->rebuild.renames, (FlakeName){step->schema, step->name},

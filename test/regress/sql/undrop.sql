@@ -108,6 +108,17 @@ CREATE UNLOGGED TABLE unlogged (id int) USING flake;
 CREATE TEMPORARY TABLE temporary (id int) USING flake;
 SELECT flake.set_options('old', retention => '0');
 DROP TABLE unlogged, temporary, old, h;
+CREATE TABLE brief (id int) USING flake;
+CREATE TABLE purged USING flake AS SELECT generate_series(1, 100);
+SELECT flake.set_options('brief', retention => '1 ms');
+BEGIN;
+DROP TABLE brief, purged;
+SELECT count(flake.purge(dropped_id => id)) FROM flake.dropped_tables WHERE table_name = 'purged';
+COMMIT;
+SELECT FROM pg_sleep(0.002);
+SELECT flake.undrop_table('brief');
+SELECT count(*) AS strays FROM flake.era_catalog
+WHERE history_id < 0 AND -history_id NOT IN (SELECT member_id FROM flake.dropped_catalog);
 TABLE dropped;
 
 -- Types, collations and roles that have changed.
