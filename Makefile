@@ -13,7 +13,7 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec)))
 ISOLATION_OPTS = --inputdir=test/isolation --load-extension=flake --encoding=UTF8
 
 # These goals install PostgreSQL if need be, so they cannot depend on pg_config.
-TOOL_GOALS = demo test test-all bench lint format
+TOOL_GOALS = demo vault test test-all bench lint format
 
 ifneq ($(filter-out $(TOOL_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -72,7 +72,7 @@ endif
 
 .PHONY: $(TOOL_GOALS)
 
-demo lint format:
+demo vault lint format:
 	@tools/$@
 
 test:

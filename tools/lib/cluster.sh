@@ -151,3 +151,12 @@ prepare_throwaway_postgres() {
 	on_exit stop_scratch_servers
 	build_and_stage "$scratch/install"
 }
+
+# On a terminal, prints some lines and opens psql on the cluster.
+offer_psql() {
+	[[ -t 0 && -t 1 ]] || return 0
+	printf '%s\n' "$@" ''
+	# Job control gives psql the terminal, so that Ctrl-C cancels a query and does not reach make.
+	set -m
+	PSQLRC=<(printf '%s\n' '\timing on') PSQL_HISTORY=/dev/null psql || true
+}
