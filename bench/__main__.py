@@ -25,6 +25,8 @@ from bench.sections import (
     resources,
     size,
     skew,
+    vault_current,
+    vault_load,
     whole,
 )
 from bench.workloads import ONE_TABLE_WORKLOADS
@@ -49,6 +51,9 @@ SINGLE_SECTIONS = {
     "skew": skew.run,
     "pruning": pruning.run,
     "anchors": anchors.run,
+    "vault_load": vault_load.run_batches,
+    "vault_streams": vault_load.run_streams,
+    "vault_current": vault_current.run,
     "inserts": inserts.run,
     "lookup": lookup.run,
     "changes": changes.run,
