@@ -28,6 +28,12 @@ $old->safe_psql('postgres', 'BEGIN;' . trade_sql(3) . 'ROLLBACK');
 my $digest = shop_is_right($old, 'the original');
 my $last_id = 'SELECT max(id) FROM flake.commit_catalog, unnest(statement_ids) id';
 my $old_id = $old->safe_psql('postgres', "INSERT INTO ours.unused VALUES (0); $last_id");
+$old->safe_psql(
+	'postgres', q{
+	CREATE TYPE mood AS ENUM ('low', 'high');
+	SELECT flake.clone_table('early', 'dropped');
+	ALTER TABLE dropped ADD mood mood DEFAULT 'high';
+	DROP TABLE dropped});
 my $old_programs = $old->config_data('--bindir');
 $old->stop;
 
@@ -50,6 +56,10 @@ $node->start;
 is(shop_is_right($node, 'the tables are sound'), $digest, 'and have the same rows');
 same_as_heap($node, 'early', 'also those of an earlier epoch');
 same_as_heap($node, 'volatile', 'and an unlogged table');
+is( $node->safe_psql(
+		'postgres', "SELECT flake.undrop_table('dropped'); SELECT count(hash), max(mood) FROM dropped"),
+	"dropped\n1000|high",
+	'a dropped clone returns');
 cmp_ok(
 	$node->safe_psql(
 		'postgres', 'INSERT INTO ours.unused VALUES (0); SELECT flake.last_statement_id()'),
@@ -57,7 +67,8 @@ cmp_ok(
 	'no statement id is used again');
 shop_works($node, 3, 'upgraded');
 
-$node->safe_psql('postgres', 'DROP SCHEMA ours CASCADE; DROP TABLE early, volatile');
+$node->safe_psql('postgres',
+	'SET flake.retention = 0; DROP SCHEMA ours CASCADE; DROP TABLE early, volatile, dropped');
 is($node->safe_psql('postgres', 'SELECT count(*) FROM flake.commit_catalog'),
 	0, 'dropping the tables empties the catalog');
 

@@ -8,6 +8,7 @@
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
@@ -104,5 +105,22 @@ flake_list_relations(List *schema_ids, List *owners)
 	systable_endscan(scan);
 	table_close(classes, AccessShareLock);
 	list_sort(ids, list_oid_cmp);
+	return ids;
+}
+
+List *
+flake_list_schemas(List *owners)
+{
+	Relation catalog = table_open(NamespaceRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, NamespaceOidIndexId, true, NULL, 0, NULL);
+	List *ids = NIL;
+	HeapTuple row;
+
+	while (HeapTupleIsValid(row = systable_getnext(scan)))
+		if (owners == NIL ||
+			list_member_oid(owners, ((Form_pg_namespace) GETSTRUCT(row))->nspowner))
+			ids = lappend_oid(ids, ((Form_pg_namespace) GETSTRUCT(row))->oid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
 	return ids;
 }

@@ -24,4 +24,7 @@ extern void flake_check_may_use_schema(Oid schema_id, const char *privilege);
 /* The ids of the relations in these schemas or of these owners, ascending. It locks none. */
 extern List *flake_list_relations(List *schema_ids, List *owners);
 
+/* The same for the schemas of these owners, or for all if there are none. */
+extern List *flake_list_schemas(List *owners);
+
 #endif

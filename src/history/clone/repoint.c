@@ -19,6 +19,7 @@
 #define OWN_MARK "/*own*/"
 #define SCHEMA_MARK "/*schema*/"
 
+#define WHITE_SPACE " \t\r\n"
 #define SEARCH_PATH_CLAUSE "\n SET search_path TO "
 
 typedef struct Scan
@@ -144,9 +145,12 @@ read_name(const Scan *scan, FlakeName *name)
 {
 	const char *end = read_identifier(scan, scan->at, &name->schema);
 
-	return end != NULL && *end == '.' && !is_after(scan, ".")
-			   ? read_identifier(scan, end + 1, &name->name)
-			   : NULL;
+	if (end == NULL || is_after(scan, "."))
+		return NULL;
+	end += strspn(end, WHITE_SPACE);
+	if (*end != '.')
+		return NULL;
+	return read_identifier(scan, end + 1 + strspn(end + 1, WHITE_SPACE), &name->name);
 }
 
 static void
@@ -184,25 +188,31 @@ repoint_temporary(Scan *scan)
 
 /* Free text */
 
+/* Reads a copy, so that no name runs on into a closing dollar quote. */
 static void
 repoint_text(Scan *scan, const char *text_end)
 {
-	while (scan->at < text_end)
+	const char *start = scan->start;
+
+	scan->start = scan->at = pnstrdup(scan->at, text_end - scan->at);
+	while (*scan->at != '\0')
 	{
 		const FlakeRename *rename = NULL;
 		FlakeName name;
 		const char *end = read_name(scan, &name);
 
 		CHECK_FOR_INTERRUPTS();
-		if (end != NULL && end <= text_end)
+		if (end != NULL)
 			rename = flake_renamed(scan->renames, name, false);
-		if (end != NULL && end <= text_end && rename == NULL)
+		if (end != NULL && rename == NULL)
 			rename = flake_renamed(scan->renames, name, true);
 		if (rename != NULL)
 			replace_until(scan, end, flake_quote_name(rename->to));
 		else
-			keep_until(scan, Min(Max(word_end(scan->at), scan->at + 1), text_end));
+			keep_until(scan, Max(word_end(scan->at), scan->at + 1));
 	}
+	scan->start = start;
+	scan->at = text_end;
 }
 
 /* Backslashes and quotes are doubled, and nothing else is escaped. */
@@ -220,7 +230,8 @@ static void
 repoint_literal(Scan *scan)
 {
 	const char *end = closing_quote(scan->at);
-	bool is_name = strncmp(end, "'::reg", strlen("'::reg")) == 0;
+	bool is_name =
+		strncmp(end, "'::reg", strlen("'::reg")) == 0 && *word_end(end + strlen("'::")) != '.';
 
 	scan->doubled = is_after(scan, "E") ? "'\\" : "'";
 	keep_until(scan, scan->at + 1);
@@ -237,12 +248,17 @@ repoint_body(Scan *scan)
 {
 	const char *tag_end = scan->at + 1 + strspn(scan->at + 1, "abcdefghijklmnopqrstuvwxyz");
 	char *tag;
+	int start;
 
 	if (*tag_end != '$')
 		return false;
 	tag = pnstrdup(scan->at, tag_end + 1 - scan->at);
 	keep_until(scan, tag_end + 1);
+	start = scan->result.len;
 	repoint_text(scan, strstr(scan->at, tag));
+	if (strstr(scan->result.data + start, tag) != NULL)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_NAME),
+						errmsg("a name in its body would contain %s", tag)));
 	keep_until(scan, scan->at + strlen(tag));
 	return true;
 }
@@ -317,6 +333,7 @@ static void
 repoint_identifier(Scan *scan, const char *identifier, const char *identifier_end)
 {
 	bool is_referenced = is_after(scan, "REFERENCES ");
+	bool is_table = is_referenced || (is_after(scan, "FROM ") && *identifier_end != ')');
 	FlakeName name;
 	const char *end = read_name(scan, &name);
 	const FlakeRename *rename =
@@ -328,7 +345,7 @@ repoint_identifier(Scan *scan, const char *identifier, const char *identifier_en
 		repoint_marked(scan, identifier, identifier_end);
 	else if (rename != NULL)
 		replace_until(scan, end, flake_quote_name(rename->to));
-	else if (!(is_referenced || is_after(scan, "FROM ")) || !repoint_temporary(scan))
+	else if (!is_table || !repoint_temporary(scan))
 		keep_until(scan, identifier_end);
 }
 

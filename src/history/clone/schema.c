@@ -3,9 +3,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
@@ -280,28 +277,24 @@ flake_clone_schema(PG_FUNCTION_ARGS)
 static List *
 list_user_schemas(FlakeClone *clone)
 {
-	Relation catalog = table_open(NamespaceRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(catalog, NamespaceOidIndexId, true, NULL, 0, NULL);
 	List *ids = NIL;
-	HeapTuple row;
+	ListCell *cell;
 
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
+	foreach(cell, flake_list_schemas(NIL))
 	{
-		Form_pg_namespace schema = (Form_pg_namespace) GETSTRUCT(row);
-		const char *name = NameStr(schema->nspname);
+		Oid id = lfirst_oid(cell);
+		const char *name = get_namespace_name(id);
 
-		if (!is_user_schema(schema->oid, name))
+		if (name == NULL || !is_user_schema(id, name))
 			continue;
-		if (OidIsValid(getExtensionOfObject(NamespaceRelationId, schema->oid)))
+		if (OidIsValid(getExtensionOfObject(NamespaceRelationId, id)))
 			clone->rebuild.steps =
 				lappend(clone->rebuild.steps,
 						flake_make_note(InvalidOid, psprintf("schema %s", quote_identifier(name)),
 										"it belongs to an extension"));
 		else
-			ids = lappend_oid(ids, schema->oid);
+			ids = lappend_oid(ids, id);
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 	return ids;
 }
 

@@ -5,16 +5,12 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_default_acl.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_namespace.h"
 #include "commands/event_trigger.h"
 #include "commands/user.h"
 #include "miscadmin.h"
@@ -115,22 +111,6 @@ named_tables(const DropStmt *statement)
 	return ids;
 }
 
-static List *
-schemas_of(List *owners)
-{
-	Relation catalog = table_open(NamespaceRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
-	List *ids = NIL;
-	HeapTuple row;
-
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
-		if (list_member_oid(owners, ((Form_pg_namespace) GETSTRUCT(row))->nspowner))
-			ids = lappend_oid(ids, ((Form_pg_namespace) GETSTRUCT(row))->oid);
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return ids;
-}
-
 /* Sorted and each once. */
 static List *
 with_descendants(List *ids)
@@ -212,7 +192,7 @@ save_tables(const Node *statement)
 	List *owners = IsA(statement, DropOwnedStmt)
 					   ? roleSpecsToIds(((const DropOwnedStmt *) statement)->roles)
 					   : NIL;
-	List *schemas = owners != NIL ? schemas_of(owners) : named_schemas(statement);
+	List *schemas = owners != NIL ? flake_list_schemas(owners) : named_schemas(statement);
 	List *tables = NIL;
 
 	if (owners != NIL || schemas != NIL)

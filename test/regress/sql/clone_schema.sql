@@ -41,6 +41,7 @@ CREATE MATERIALIZED VIEW sales.total AS SELECT count(*) FROM sales.late;
 CREATE INDEX ON sales.total (count);
 CREATE FUNCTION sales.counted() RETURNS bigint LANGUAGE sql BEGIN ATOMIC SELECT count(sales.customer) FROM sales.sales; END;
 CREATE PROCEDURE sales.tidy() SET search_path = sales, outside LANGUAGE sql AS 'DELETE FROM audit';
+CREATE FUNCTION sales.audited() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM sales . audit';
 CREATE AGGREGATE sales.total(int) (sfunc = int4pl, stype = int);
 CREATE STATISTICS sales.of_countries ON (lower(code)) FROM countries;
 CREATE STATISTICS sales.of_sales ON customer, amount FROM sales.sales;
@@ -71,7 +72,7 @@ FROM pg_proc WHERE proname IN ('first', 'second') AND prokind = 'p';
 INSERT INTO "Test's".sales (customer, amount) VALUES (1, 1) RETURNING *;
 INSERT INTO "Test's".sales (customer, amount) VALUES (1, 0);
 SELECT (SELECT count(*) FROM "Test's".late) AS late, (TABLE "Test's".total) AS total, "Test's".counted(),
-	(SELECT count(*) FROM "Test's".audit) AS audited;
+	"Test's".audited();
 SELECT * FROM "Test's".pending ORDER BY 1, 2;
 SELECT id, twice FROM "Test's".added;
 SELECT count(*) FROM "Test's".new_states;
@@ -99,6 +100,21 @@ RESET client_min_messages;
 SELECT state, line, count(*) FROM "Test's".states GROUP BY 1, 2;
 SELECT count(*), sum(amount) FROM "Test's".sales;
 
+-- Names stay names.
+CREATE SCHEMA "o'd""d \ %s";
+CREATE TABLE "o'd""d \ %s"."t'.\" ("select" serial PRIMARY KEY, "a b" text DEFAULT '$x$ \') USING flake;
+INSERT INTO "o'd""d \ %s"."t'.\" DEFAULT VALUES;
+CREATE VIEW "o'd""d \ %s"."INDEX /*own*/" AS TABLE "o'd""d \ %s"."t'.\";
+CREATE TABLE "o'd""d \ %s"."a$function$b" (id int);
+CREATE FUNCTION "o'd""d \ %s".f() RETURNS int LANGUAGE sql AS 'TABLE "o''d""d \ %s".A$FUNCTION$B';
+SELECT * FROM flake.clone_schema('"o''d""d \ %s"', '"\''; --"');
+SET client_min_messages = warning;
+DROP SCHEMA "o'd""d \ %s" CASCADE;
+RESET client_min_messages;
+SELECT flake.undrop_schema('"o''d""d \ %s"', 'plain');
+INSERT INTO "\'; --"."INDEX /*own*/" DEFAULT VALUES RETURNING *;
+INSERT INTO plain."t'.\" DEFAULT VALUES RETURNING *;
+
 -- Another role's code gets none of the cloner's rights.
 CREATE ROLE regress_author;
 CREATE SCHEMA authored AUTHORIZATION regress_author;
@@ -122,5 +138,5 @@ SELECT * FROM flake.clone_database(repeat('x', 60));
 
 SET client_min_messages = warning;
 SET flake.retention = 0;
-DROP SCHEMA "Test's", earlier, authored, inspected, outside CASCADE;
+DROP SCHEMA "Test's", "\'; --", plain, earlier, authored, inspected, outside CASCADE;
 DROP ROLE regress_author;
