@@ -173,27 +173,59 @@ was_added(const FlakePast *past, uint64 xid, bool is_compacted)
 	return is_compacted ? xid == past->base.xid : has_commit(past, xid);
 }
 
-static void
-load_partitions(FlakeState *state, Snapshot snapshot, const FlakePast *past, const char *table_name)
+/* Over the rows of the partitions that a past has. */
+typedef struct PartitionScan
 {
-	FlakeRetired retired = {0};
-	FlakeOwnScan scan;
+	FlakeOwnScan rows;
+	const FlakePast *past;
+	FlakeRetired retired;
+} PartitionScan;
+
+static void
+begin_partitions(PartitionScan *scan, Snapshot snapshot, const FlakePast *past)
+{
 	ListCell *cell;
 
+	*scan = (PartitionScan){.past = past};
 	foreach(cell, past->unpurged)
-		flake_retired_add(&retired, lfirst(cell));
-	flake_retired_sort(&retired);
-	flake_past_partition_scan_begin(&scan, snapshot, past->store_id, past->base.stamp);
-	while (flake_own_scan_next(&scan))
-	{
-		FlakePartitionKey key = flake_partition_scan_key(&scan);
+		flake_retired_add(&scan->retired, lfirst(cell));
+	flake_retired_sort(&scan->retired);
+	flake_past_partition_scan_begin(&scan->rows, snapshot, past->store_id, past->base.stamp);
+}
 
-		if (was_added(past, key.xid, flake_partition_scan_is_compacted(&scan)) &&
-			flake_retired_at(&retired, key) == DT_NOEND)
-			flake_state_add_partition(
-				state, flake_partition_scan_read(&scan, table_name, state->root->context));
+static bool
+next_partition(PartitionScan *scan)
+{
+	while (flake_own_scan_next(&scan->rows))
+	{
+		FlakePartitionKey key = flake_partition_scan_key(&scan->rows);
+
+		if (was_added(scan->past, key.xid, flake_partition_scan_is_compacted(&scan->rows)) &&
+			flake_retired_at(&scan->retired, key) == DT_NOEND)
+			return true;
 	}
-	flake_own_scan_end(&scan);
+	return false;
+}
+
+/* Unless "first_rows" is NULL, only the partitions that begin with one of those. */
+static void
+load_partitions(FlakeState *state, Snapshot snapshot, const FlakePast *past,
+				const FlakeRowSet *first_rows, const char *table_name)
+{
+	uint64 missing = first_rows != NULL ? flake_rowset_rows(first_rows) : PG_UINT64_MAX;
+	PartitionScan scan;
+
+	begin_partitions(&scan, snapshot, past);
+	while (missing > 0 && next_partition(&scan))
+	{
+		if (first_rows != NULL &&
+			!flake_rowset_contains(first_rows, flake_partition_scan_first_row(&scan.rows)))
+			continue;
+		flake_state_add_partition(
+			state, flake_partition_scan_read(&scan.rows, table_name, state->root->context));
+		missing--;
+	}
+	flake_own_scan_end(&scan.rows);
 	flake_state_sort_partitions(state);
 }
 
@@ -232,7 +264,7 @@ load(Snapshot snapshot, const FlakePast *past, const char *table_name)
 	cached.state = flake_state_create(past->store_id);
 	MemoryContextSwitchTo(
 		AllocSetContextCreate(cached.context, "flake past rows", ALLOCSET_DEFAULT_SIZES));
-	load_partitions(cached.state, snapshot, past, table_name);
+	load_partitions(cached.state, snapshot, past, NULL, table_name);
 	load_commits(cached.state, snapshot, past, table_name);
 	flake_state_manifest(cached.state, &everyone);
 	MemoryContextDelete(MemoryContextSwitchTo(caller));
@@ -280,6 +312,49 @@ flake_past_manifest(Snapshot snapshot, const FlakePast *past, const char *table_
 	cache[0] = found;
 	trim_cache();
 	return flake_manifest_lend(flake_state_manifest(found.state, &everyone));
+}
+
+/* A partition ends before the next begins, so choosing some needs none of their headers. */
+static FlakeRowSet
+first_rows_around(Snapshot snapshot, const FlakePast *past, const FlakeRange *ranges,
+				  int64 range_count)
+{
+	FlakeRowSet chosen = {0};
+	uint64 *firsts = NULL;
+	int64 count = 0;
+	int64 capacity = 0;
+	PartitionScan scan;
+
+	begin_partitions(&scan, snapshot, past);
+	while (next_partition(&scan))
+	{
+		firsts = flake_array_grow(CurrentMemoryContext, firsts, count, &capacity, sizeof(uint64));
+		firsts[count++] = flake_partition_scan_first_row(&scan.rows);
+	}
+	flake_own_scan_end(&scan.rows);
+	if (count > 0)
+		qsort(firsts, count, sizeof(uint64), flake_compare_ids);
+	for (int64 i = 0; i < count; i++)
+		if (flake_ranges_overlap(
+				ranges, range_count,
+				(FlakeRange){firsts[i], i + 1 < count ? firsts[i + 1] : PG_UINT64_MAX}))
+			flake_rowset_append(&chosen, firsts[i]);
+	return chosen;
+}
+
+FlakeManifest *
+flake_past_manifest_around(Snapshot snapshot, const FlakePast *past, const FlakeRange *ranges,
+						   int64 range_count, const char *table_name)
+{
+	FlakeState *state = flake_state_create(past->store_id);
+	MemoryContext caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "flake past rows", ALLOCSET_DEFAULT_SIZES));
+	FlakeRowSet first_rows = first_rows_around(snapshot, past, ranges, range_count);
+
+	load_partitions(state, snapshot, past, &first_rows, table_name);
+	load_commits(state, snapshot, past, table_name);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return flake_manifest_lend(flake_state_manifest(state, &everyone));
 }
 
 /* A process takes ids in ranges, so its transaction's last statement is seldom far from the others.

@@ -55,6 +55,12 @@ extern TimestampTz flake_store_floor(Snapshot snapshot, uint64 store_id);
 extern FlakeManifest *flake_past_manifest(Snapshot snapshot, const FlakePast *past,
 										  const char *table_name);
 
+/* The same without the cache, and with only the partitions that may have rows of normalized ranges.
+ */
+extern FlakeManifest *flake_past_manifest_around(Snapshot snapshot, const FlakePast *past,
+												 const FlakeRange *ranges, int64 range_count,
+												 const char *table_name);
+
 /* The stamps of the first and the last commit of a statement. False if none is known. */
 extern bool flake_find_statement(uint64 statement_id, TimestampTz *first, TimestampTz *last);
 

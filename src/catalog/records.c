@@ -207,6 +207,18 @@ flake_past_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 st
 }
 
 void
+flake_added_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
+								 FlakeRange xids)
+{
+	ScanKeyData keys[3];
+
+	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	set_xid_keys(&keys[1], xids);
+	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "partition_catalog",
+								 "partition_catalog_index", keys, lengthof(keys));
+}
+
+void
 flake_home_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 home_id)
 {
 	ScanKeyData key;
@@ -302,6 +314,12 @@ flake_partition_scan_location(FlakeOwnScan *scan)
 {
 	return (FlakeLocation){(BlockNumber) read_number(scan, PARTITION_FIRST_PAGE),
 						   read_number(scan, PARTITION_BYTES)};
+}
+
+uint64
+flake_partition_scan_first_row(FlakeOwnScan *scan)
+{
+	return read_number(scan, PARTITION_FIRST_ROW);
 }
 
 bool

@@ -69,6 +69,10 @@ extern void flake_past_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapsho
 extern void flake_past_commit_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
 										 FlakeRange xids);
 
+/* The partitions that some transactions have added, retired or not. */
+extern void flake_added_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
+											 FlakeRange xids);
+
 /* All stores' commits whose last statement is this one or a later one, in that order. */
 extern void flake_statement_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 statement_id);
 
@@ -81,6 +85,7 @@ extern bool flake_home_is_used(uint64 home_id);
 /* Of the current partition row, without reading its header. */
 extern FlakePartitionKey flake_partition_scan_key(FlakeOwnScan *scan);
 extern FlakeLocation flake_partition_scan_location(FlakeOwnScan *scan);
+extern uint64 flake_partition_scan_first_row(FlakeOwnScan *scan);
 extern bool flake_partition_scan_is_compacted(FlakeOwnScan *scan);
 extern uint64 flake_partition_scan_store(FlakeOwnScan *scan);
 extern uint64 flake_partition_scan_home(FlakeOwnScan *scan);

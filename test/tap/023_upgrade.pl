@@ -16,6 +16,7 @@ my $old = start_node('old', %options, install_path => $ENV{FLAKE_UPGRADE_FROM});
 
 # The catalog's ids have 64 bits, which a new cluster's would not match by chance.
 create_twins($old, 'early');
+$old->safe_psql('postgres', q{SELECT flake.create_stream('unread', 'early')});
 insert_twins($old, 'early', 1, 1000);
 $old->stop;
 $old->command_ok([ 'pg_resetwal', '--epoch=3', $old->data_dir ], 'the old cluster has an epoch');
@@ -56,6 +57,8 @@ $node->start;
 is(shop_is_right($node, 'the tables are sound'), $digest, 'and have the same rows');
 same_as_heap($node, 'early', 'also those of an earlier epoch');
 same_as_heap($node, 'volatile', 'and an unlogged table');
+is($node->safe_psql('postgres', 'SELECT count(*) FROM unread; DROP VIEW unread'),
+	1000, 'a stream keeps its offset');
 is( $node->safe_psql(
 		'postgres', "SELECT flake.undrop_table('dropped'); SELECT count(hash), max(mood) FROM dropped"),
 	"dropped\n1000|high",

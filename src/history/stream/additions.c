@@ -10,6 +10,7 @@
 #include "src/am/past/travel.h"
 #include "src/catalog/contents.h"
 #include "src/history/stream/additions.h"
+#include "src/history/stream/deletions.h"
 
 typedef struct Xids
 {
@@ -27,7 +28,6 @@ typedef struct Replay
 	Xids writers;  /* of partitions */
 	uint64 opener; /* who gave the store rows that it did not have before, or 0 */
 	bool opener_updates;
-	bool deletes;
 
 	/* If the transaction that rewrote the table also changed rows: those in frozen partitions. */
 	FlakeRowSet born;
@@ -73,7 +73,6 @@ add_commit(Replay *replay, FlakeOwnScan *scan, const FlakeCommit *commit)
 		add_xid(&replay->writers, commit->xid);
 	if (commit->xid == replay->opener)
 		replay->opener_updates = (commit->flags & (FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_MOVES)) != 0;
-	replay->deletes |= changes.deleted.count > 0;
 	if (changes.born.count > 0)
 		replay->born = *flake_rowset_copy(&changes.born);
 }
@@ -82,17 +81,21 @@ static void
 add_partitions(Replay *replay)
 {
 	bool takes_frozen = replay->opener != 0 || replay->born.count > 0;
+	const Xids *writers = &replay->writers;
+	FlakeRange xids = FLAKE_ALL_XIDS;
 	FlakeOwnScan scan;
 
-	if (replay->writers.count == 0 && !takes_frozen)
+	if (writers->count == 0 && !takes_frozen)
 		return;
-	flake_past_partition_scan_begin(&scan, replay->period->snapshot, replay->state->store_id,
-									DT_NOBEGIN);
+	if (!takes_frozen)
+		xids = (FlakeRange){writers->items[0], writers->items[writers->count - 1] + 1};
+	flake_added_partition_scan_begin(&scan, replay->period->snapshot, replay->state->store_id,
+									 xids);
 	while (flake_own_scan_next(&scan))
 	{
 		uint64 xid = flake_partition_scan_key(&scan).xid;
 
-		if ((xid == FrozenTransactionId ? takes_frozen : has_xid(&replay->writers, xid)) &&
+		if ((xid == FrozenTransactionId ? takes_frozen : has_xid(writers, xid)) &&
 			!flake_partition_scan_is_compacted(&scan))
 			flake_state_add_partition(
 				replay->state,
@@ -132,20 +135,10 @@ FlakeManifest *
 flake_gained_by_store(const FlakePeriod *period, Relation relation, uint64 store_id)
 {
 	Replay replay = replay_inserts(period, relation, store_id, 0);
-	FlakeOwnScan scan;
-	FlakeCommit commit;
+	FlakeRowSet deleted = flake_deleted_from_store(period, relation, store_id);
 
-	if (!replay.deletes)
-		return finish(&replay);
-	flake_period_scan_begin(&scan, period, store_id, RelationGetRelationName(relation));
-	while (flake_period_scan_next(&scan, period, &commit))
-	{
-		if (!flake_commit_deletes(&scan, &commit))
-			continue;
-		commit.changes = read_changes(&replay, &scan);
-		flake_state_apply_deletions(replay.state, commit.xid, &commit.changes.deleted);
-	}
-	flake_own_scan_end(&scan);
+	flake_state_apply_deletions(replay.state, FrozenTransactionId, &deleted);
+	flake_rowset_free(&deleted);
 	return finish(&replay);
 }
 

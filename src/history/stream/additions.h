@@ -18,11 +18,4 @@ extern FlakeManifest *flake_gained_by_store(const FlakePeriod *period, Relation 
 extern FlakeManifest *flake_appended_to_store(const FlakePeriod *period, Relation relation,
 											  uint64 store_id, uint64 opener);
 
-/* Has the commit at which a scan stands deleted or moved rows? */
-static inline bool
-flake_commit_deletes(FlakeOwnScan *scan, const FlakeCommit *commit)
-{
-	return (commit->flags & FLAKE_COMMIT_MOVES) || flake_commit_scan_deleted(scan) > 0;
-}
-
 #endif

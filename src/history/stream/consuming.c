@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "executor/executor.h"
@@ -104,11 +105,19 @@ lock_streams(QueryDesc *query, List *streams)
 		flake_renew_snapshot(query);
 }
 
+/* A worker's plan has the leader's whole range table. */
+static List *
+used_streams(const QueryDesc *query, int flags)
+{
+	return (flags & EXEC_FLAG_EXPLAIN_ONLY) || IsParallelWorker()
+			   ? NIL
+			   : flake_planned_streams(query->plannedstmt);
+}
+
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	List *streams =
-		flags & EXEC_FLAG_EXPLAIN_ONLY ? NIL : flake_planned_streams(query->plannedstmt);
+	List *streams = used_streams(query, flags);
 	bool consumes = streams != NIL && (writes(query) || is_inside_writer(linitial_oid(streams)));
 	ListCell *cell;
 

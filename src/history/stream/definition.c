@@ -72,6 +72,16 @@ creation_schema(const char *name, char **own_name)
 }
 
 static void
+refuse_reserved_name(const char *name)
+{
+	if (strcmp(name, "metadata$action") == 0 || strcmp(name, "metadata$isupdate") == 0 ||
+		strcmp(name, "metadata$row_id") == 0)
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_COLUMN),
+						errmsg("source has a column \"%s\", which a stream would add", name),
+						errhint("Create the stream on a view that renames the column.")));
+}
+
+static void
 describe_columns(TupleDesc descriptor, StringInfo names, StringInfo definitions)
 {
 	for (int i = 0; i < descriptor->natts; i++)
@@ -81,6 +91,7 @@ describe_columns(TupleDesc descriptor, StringInfo names, StringInfo definitions)
 
 		if (column->attisdropped)
 			continue;
+		refuse_reserved_name(NameStr(column->attname));
 		appendStringInfo(names, "%s%s", names->len > 0 ? ", " : "", name);
 		appendStringInfo(
 			definitions, "%s %s", name,

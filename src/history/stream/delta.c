@@ -4,12 +4,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "src/am/past/travel.h"
 #include "src/history/stream/additions.h"
+#include "src/history/stream/deletions.h"
 #include "src/history/stream/delta.h"
 
 /* A table's part in a window. */
@@ -57,19 +56,27 @@ add_manifest(List *manifests, const Course *course, FlakeManifest *manifest)
 	return manifest->rows > 0 ? lappend(manifests, manifest) : manifests;
 }
 
-static FlakeManifest *
-manifest_at(const Course *course, int64 era, FlakeInstant instant)
+static FlakePast
+past_at(const Course *course, int64 era, FlakeInstant instant)
 {
 	const char *name = RelationGetRelationName(course->relation);
 	FlakePast past;
 
-	if (era == 0)
-		return flake_manifest_empty();
-	if (!flake_find_past(course->period.snapshot, store_of(course, era), instant, name, &past))
+	if (!flake_find_past(course->period.snapshot, era > 0 ? store_of(course, era) : 0, instant,
+						 name, &past))
 		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 						errmsg("history of table \"%s\" has just been given up", name),
 						errhint("Run the transaction again.")));
-	return flake_past_manifest(course->period.snapshot, &past, name);
+	return past;
+}
+
+static FlakeManifest *
+manifest_at(const Course *course, int64 era, FlakeInstant instant)
+{
+	FlakePast past = past_at(course, era, instant);
+
+	return flake_past_manifest(course->period.snapshot, &past,
+							   RelationGetRelationName(course->relation));
 }
 
 static List *
@@ -201,91 +208,18 @@ flake_inserted_rows(const FlakeStreamWindow *window, Relation relation)
 	return find_rows(window, &course, gained_by_store, rows_at_end);
 }
 
-/* Shows some rows of a manifest. A partition that has none of them has no bitmap. */
-typedef struct Picker
-{
-	const FlakeManifest *from;
-	FlakePartition *partitions; /* as many as "from" has */
-	MemoryContext context;
-} Picker;
-
-static void
-pick_row(Picker *picker, uint64 number)
-{
-	uint32 position;
-	const FlakePartition *found = flake_manifest_find(picker->from, number, &position);
-	FlakePartition *picked;
-
-	if (found == NULL)
-		return;
-	picked = &picker->partitions[found - picker->from->partitions];
-	if (picked->hidden == NULL)
-	{
-		Size bytes = flake_hidden_bytes(found->ref.rows);
-		uint64 *hidden = memset(MemoryContextAlloc(picker->context, bytes), 0xFF, bytes);
-
-		if (found->ref.rows % 64 != 0)
-			hidden[found->ref.rows / 64] = flake_row_bit(found->ref.rows) - 1;
-		*picked = *found;
-		picked->hidden = hidden;
-		picked->visible_rows = 0;
-	}
-	((uint64 *) picked->hidden)[position / 64] &= ~flake_row_bit(position);
-	picked->visible_rows++;
-}
-
-static void
-pick_rows(Picker *picker, const FlakeRowSet *rows)
-{
-	for (int64 i = 0; i < rows->count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		for (uint64 bits = rows->words[i].bits; bits != 0; bits &= bits - 1)
-			pick_row(picker, rows->words[i].first + pg_rightmost_one_pos64(bits));
-	}
-}
-
-static FlakeManifest *
-picked_rows(const Picker *picker)
-{
-	FlakeManifest *manifest = palloc0(sizeof(FlakeManifest));
-
-	manifest->partitions = picker->partitions;
-	for (int i = 0; picker->from != NULL && i < picker->from->count; i++)
-		flake_manifest_add(manifest, &picker->partitions[i]);
-	return manifest;
-}
-
-/* The table at the start is loaded only if some commit has deleted rows. */
 static FlakeManifest *
 lost_by_store(const Course *course)
 {
-	const char *name = RelationGetRelationName(course->relation);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "flake deletions", ALLOCSET_DEFAULT_SIZES);
-	Picker picker = {.context = CurrentMemoryContext};
-	FlakeOwnScan scan;
-	FlakeCommit commit;
+	uint64 store_id = store_of(course, course->first_era);
+	FlakeRowSet deleted = flake_deleted_from_store(&course->period, course->relation, store_id);
+	FlakePast past;
 
-	flake_period_scan_begin(&scan, &course->period, store_of(course, course->first_era), name);
-	while (flake_period_scan_next(&scan, &course->period, &commit))
-	{
-		if (!flake_commit_deletes(&scan, &commit))
-			continue;
-		if (picker.from == NULL)
-		{
-			picker.from = manifest_at(course, course->first_era, course->period.since);
-			picker.partitions = palloc0(picker.from->count * sizeof(FlakePartition));
-		}
-		MemoryContextSwitchTo(scratch);
-		commit.changes = flake_commit_scan_changes(&scan, name);
-		pick_rows(&picker, &commit.changes.deleted);
-		MemoryContextSwitchTo(picker.context);
-		MemoryContextReset(scratch);
-	}
-	flake_own_scan_end(&scan);
-	MemoryContextDelete(scratch);
-	return picked_rows(&picker);
+	if (deleted.count == 0)
+		return flake_manifest_empty();
+	past = past_at(course, course->first_era, course->period.since);
+	return flake_pick_past_rows(course->period.snapshot, &past, &deleted,
+								RelationGetRelationName(course->relation));
 }
 
 List *

@@ -69,6 +69,15 @@ SET flake.engine = force;
 SELECT count(*), sum(k), count(DISTINCT md5) FROM a_hashed;
 SET flake.engine = off;
 SELECT count(*), sum(k), count(DISTINCT md5) FROM a_hashed;
+CREATE TABLE wide USING heap AS SELECT generate_series(1, 1000) AS k;
+BEGIN;
+SET LOCAL parallel_setup_cost = 0;
+SET LOCAL parallel_tuple_cost = 0;
+SET LOCAL min_parallel_table_scan_size = 0;
+SELECT plan_of('SELECT FROM a_hashed, (SELECT max(k) FROM wide) w WHERE k = max')::text ~ 'Gather' AS has_workers;
+CREATE TABLE beside_workers AS SELECT count(*) FROM a_hashed, (SELECT max(k) FROM wide) w WHERE k = max;
+COMMIT;
+SELECT count, flake.stream_has_data('a_hashed') FROM beside_workers;
 RESET flake.engine;
 
 -- What is refused.
