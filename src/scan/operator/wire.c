@@ -124,35 +124,44 @@ put_strings(char *next, const FlakeVector *column, int count)
 	return put_bytes(next + MAXALIGN(sizeof(uint32) * count), column, count);
 }
 
-/* The number of entries if they are few and take less room than the rows' strings, or else 0. */
-static int
-entries_to_pack(const FlakeVector *column, int count)
+/*
+ * The dictionary's entries if they are few and take less room than the rows' strings, or else NULL.
+ * Those that no row uses are left empty, since they may not have been computed.
+ */
+static const FlakeString *
+entries_to_pack(const FlakeVector *column, int count, FlakeArena *arena)
 {
+	FlakeString *entries;
 	int64 saved = 0;
 
 	if (column->dictionary == NULL || column->dictionary->count > (uint32) count / 2)
-		return 0;
-	for (int row = 0; row < count; row++)
-		saved += flake_vector_string(column, row).length;
+		return NULL;
+	entries = flake_arena_array(arena, FlakeString, column->dictionary->count);
 	for (uint32 code = 0; code < column->dictionary->count; code++)
-		saved -= column->dictionary->entries[code].length + sizeof(uint32);
-	return saved > 0 ? (int) column->dictionary->count : 0;
+		entries[code] = flake_empty_string;
+	for (int row = 0; row < count; row++)
+	{
+		entries[column->codes[row]] = flake_vector_string(column, row);
+		saved += entries[column->codes[row]].length;
+	}
+	for (uint32 code = 0; code < column->dictionary->count; code++)
+		saved -= entries[code].length + sizeof(uint32);
+	return saved > 0 ? entries : NULL;
 }
 
 static char *
-put_compact_strings(char *next, const FlakeVector *column, int count, int entry_count,
+put_compact_strings(char *next, const FlakeVector *column, int count, const FlakeString *entries,
 					FlakeArena *arena)
 {
 	int64 *words = flake_arena_array(arena, int64, count);
-	FlakeVector entries;
 
 	for (int row = 0; row < count; row++)
-		words[row] = entry_count > 0 ? column->codes[row] : flake_vector_string(column, row).length;
+		words[row] = entries != NULL ? column->codes[row] : flake_vector_string(column, row).length;
 	next = put_narrow(next, words, count);
-	if (entry_count == 0)
+	if (entries == NULL)
 		return put_bytes(next, column, count);
-	entries = (FlakeVector){.kind = FLAKE_BYTES, .strings = column->dictionary->entries};
-	return put_strings(next, &entries, entry_count);
+	return put_strings(next, &(FlakeVector){.kind = FLAKE_BYTES, .strings = entries},
+					   (int) column->dictionary->count);
 }
 
 static char *
@@ -161,14 +170,15 @@ put_column(char *next, const FlakeVector *column, int count, bool compact, Flake
 	ColumnHead head = {column->kind, column->scale, column->nulls != NULL,
 					   column->display_scales != NULL,
 					   compact && column->lanes != NULL && count > 0};
+	const FlakeString *entries = head.is_compact ? entries_to_pack(column, count, arena) : NULL;
 
-	if (head.is_compact)
-		head.entry_count = (uint16) entries_to_pack(column, count);
+	if (entries != NULL)
+		head.entry_count = (uint16) column->dictionary->count;
 	next = put(next, &head, sizeof(head));
 	next = put(next, column->nulls, count);
 	next = put(next, column->display_scales, count);
 	if (column->kind == FLAKE_BYTES)
-		return head.is_compact ? put_compact_strings(next, column, count, head.entry_count, arena)
+		return head.is_compact ? put_compact_strings(next, column, count, entries, arena)
 							   : put_strings(next, column, count);
 	return head.is_compact ? put_narrow(next, column->ints, count)
 						   : put(next, column->ints, sizeof(int64) * count);
