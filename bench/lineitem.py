@@ -20,12 +20,12 @@ def order_key(number: str) -> str:
 class Lineitem:
     """At the smallest scale factor. It is loaded once, and never changed."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, methods: list[str] = ACCESS_METHODS) -> None:
         self.scale = options.scales[0]
         self.orders = round(ORDERS_PER_SCALE * self.scale)
         self.title = f"lineitem SF{self.scale:g}"
         self._settings = options.settings
-        self.originals = {method: self._load(method, options) for method in ACCESS_METHODS}
+        self.originals = {method: self._load(method, options) for method in methods}
 
     def _load(self, method: str, options: Options) -> Postgres:
         fresh = options.reload and method == "flake"

@@ -7,9 +7,10 @@ import time
 from pathlib import Path
 from textwrap import fill
 
+import past
 import schema
 from audit import audit
-from clients import Client, Keeper, Reader, Writer
+from clients import Client, Historian, Keeper, Reader, Writer
 from errors import CheckError, DisconnectedError, require
 from faults import Faults
 from keys import KeySpace
@@ -51,6 +52,7 @@ class Run:
         self.faults = Faults(self.primary, self.standby, seed)
         self.writers = [Writer(self.primary, n + 1, seed, space) for n in range(options.writers)]
         self.clients: list[Client] = [*self.writers, Keeper(self.primary, "keeper", seed, space)]
+        self.clients.append(Historian(self.primary, "historian", seed, space))
         self.clients += [Reader(server, seed, space) for server in self.servers]
         self.auditors = [Session(server, f"{server.name}_auditor") for server in self.servers]
 
@@ -59,6 +61,7 @@ class Run:
         self.faults.start(self.primary)
         self.auditors[0].open()
         schema.create(self.auditors[0])
+        past.create(self.auditors[0])
         if self.standby:
             self.standby.create_standby_of(self.primary)
             self.faults.start(self.standby)
@@ -98,6 +101,7 @@ class Run:
             session.run(f"SELECT flake.compact('{table}')")
             session.run(f"VACUUM {table}")
         audit(session)
+        past.audit_past(session)
 
     def fail_over(self, standby: Server) -> None:
         primary, replica = self.auditors

@@ -17,6 +17,7 @@ from errors import (
 )
 from keys import KeySpace
 from ledger import Ledger
+from past import HISTORY, read_version
 from reads import READS, open_cursor, vary_settings
 from schema import TABLES
 from server import Server
@@ -170,9 +171,22 @@ class Reader(Client):
             with open_cursor(tx, "old"):
                 for _ in range(3):
                     self.pause(0.15)
-                    tx.do_one_of(READS)
+                    tx.do_one_of(READS | {read_version: 3})
             self.session.run("COMMIT")
         self.done[f"read on {self.session.server.name}"] += 1
+
+
+class Historian(Client):
+    """Each of its actions is a transaction."""
+
+    def step(self) -> None:
+        tx = Transaction(self.session, self.random, self.done, self.space)
+        self.pause(0.3)
+        with self.session.expecting(LOCK_TIMEOUT):
+            self.session.run("BEGIN; SET LOCAL lock_timeout = '1s'")
+            vary_settings(tx)
+            tx.do_one_of(HISTORY)
+            self.session.run("ROLLBACK" if self.random.random() < 0.1 else "COMMIT")
 
 
 class Keeper(Client):

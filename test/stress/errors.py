@@ -1,5 +1,6 @@
 """What can end a statement, and the test."""
 
+OUT_OF_RANGE = "22008"
 UNIQUE_VIOLATION = "23505"
 FOREIGN_KEY_VIOLATION = "23503"
 SERIALIZATION_FAILURE = "40001"

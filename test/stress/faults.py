@@ -24,6 +24,7 @@ class Faults:
         choices = {
             "shared_buffers": ["2MB", "32MB"],
             "shared_preload_libraries": ["", "flake"],
+            "flake.retention": ["0", "0", "3 s", "1 day"],
             "hot_standby_feedback": ["off", "off", "on"],
         }
         server.start({name: self._random.choice(values) for name, values in choices.items()})

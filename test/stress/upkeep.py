@@ -14,6 +14,11 @@ def compact(tx: Transaction) -> None:
     tx.session.run(f"SELECT flake.compact('{_any_table(tx)}')")
 
 
+def recluster(tx: Transaction) -> None:
+    tx.session.run(f"SET flake.partition_rows = {tx.random.choice([300, 2000])}")
+    tx.session.run("SELECT flake.recluster('archive')")
+
+
 def vacuum(tx: Transaction) -> None:
     options = tx.random.choice(["", "FREEZE", "ANALYZE", "(INDEX_CLEANUP off)"])
     tx.session.run(f"VACUUM {options} {_any_table(tx)}")
@@ -49,6 +54,7 @@ def audit_now(tx: Transaction) -> None:
 
 UPKEEP: Actions = {
     compact: 12,
+    recluster: 3,
     vacuum: 10,
     vacuum_catalog: 1,
     vacuum_full: 2.5,

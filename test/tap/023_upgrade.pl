@@ -29,12 +29,14 @@ $old->safe_psql('postgres', 'BEGIN;' . trade_sql(3) . 'ROLLBACK');
 my $digest = shop_is_right($old, 'the original');
 my $last_id = 'SELECT max(id) FROM flake.commit_catalog, unnest(statement_ids) id';
 my $old_id = $old->safe_psql('postgres', "INSERT INTO ours.unused VALUES (0); $last_id");
+my $time = $old->safe_psql('postgres', 'SELECT now()');
 $old->safe_psql(
 	'postgres', q{
 	CREATE TYPE mood AS ENUM ('low', 'high');
 	SELECT flake.clone_table('early', 'dropped');
 	ALTER TABLE dropped ADD mood mood DEFAULT 'high';
-	DROP TABLE dropped});
+	DROP TABLE dropped;
+	VACUUM FULL early});
 my $old_programs = $old->config_data('--bindir');
 $old->stop;
 
@@ -63,6 +65,9 @@ is( $node->safe_psql(
 		'postgres', "SELECT flake.undrop_table('dropped'); SELECT count(hash), max(mood) FROM dropped"),
 	"dropped\n1000|high",
 	'a dropped clone returns');
+is( $node->safe_psql('postgres', digest_sql("flake.at(NULL::early, '$time')")),
+	$node->safe_psql('postgres', digest_sql('early_heap')),
+	'a holder still has the past');
 cmp_ok(
 	$node->safe_psql(
 		'postgres', 'INSERT INTO ours.unused VALUES (0); SELECT flake.last_statement_id()'),

@@ -53,21 +53,23 @@ flake_may_clean_indexes(Relation relation)
 		   options->vacuum_index_cleanup != STDRD_OPTION_VACUUM_INDEX_CLEANUP_OFF;
 }
 
-void
+bool
 flake_await_horizon(TransactionId xid)
 {
 	/* Any relation of this database that is not a catalog has the same horizon. */
 	Relation sample;
+	int waited = 0;
 
 	StartTransactionCommand();
 	sample = relation_open(flake_own_relation_id("commit_catalog"), AccessShareLock);
 	InvalidateCatalogSnapshot();
-	for (int waited = 0; waited < HORIZON_MILLISECONDS &&
-						 !TransactionIdPrecedes(xid, GetOldestNonRemovableTransactionId(sample));
+	for (; waited < HORIZON_MILLISECONDS &&
+		   !TransactionIdPrecedes(xid, GetOldestNonRemovableTransactionId(sample));
 		 waited += HORIZON_POLL_MILLISECONDS)
 		flake_nap(HORIZON_POLL_MILLISECONDS);
 	relation_close(sample, AccessShareLock);
 	CommitTransactionCommand();
+	return waited < HORIZON_MILLISECONDS;
 }
 
 /* Sets "frees_pages" if the next round could give back what this one lets expire. */

@@ -28,7 +28,8 @@ extern Relation flake_open_for_upkeep(Oid relation_id);
 extern bool flake_may_truncate(Relation relation);
 extern bool flake_may_clean_indexes(Relation relation);
 
-/* Waits a moment for all snapshots to see a transaction. Call it outside of any transaction. */
-extern void flake_await_horizon(TransactionId xid);
+/* Waits a moment for all snapshots to see a transaction. False if they do not. Call it outside of
+ * any transaction. */
+extern bool flake_await_horizon(TransactionId xid);
 
 #endif

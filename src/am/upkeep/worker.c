@@ -41,9 +41,12 @@
 #define LEAST_PURGED_ROWS 1000
 #define LEAST_PURGED_SHARE 20
 
-/* A clusterer may be up before the transaction that started it has let go of the table. */
+/* A worker may be up before the transaction that started it has let go of the table. */
 #define LOCK_ATTEMPTS 20
 #define LOCK_ATTEMPT_MILLISECONDS 10
+
+/* How often it waits a moment for all snapshots to see the transaction that has asked for it. */
+#define HORIZON_ATTEMPTS 50
 
 typedef struct Task
 {
@@ -54,7 +57,8 @@ typedef struct Task
 	bool is_retry;
 	bool is_clusterer;
 	int pause_milliseconds;
-	uint64 store_to_cluster; /* for a clusterer to follow this worker; or 0 */
+	TransactionId awaited_xid; /* or invalid */
+	uint64 store_to_cluster;   /* for a clusterer to follow this worker; or 0 */
 
 	/* Only if VACUUM started it. */
 	PGPROC *leader;
@@ -90,6 +94,14 @@ void
 flake_worker_start(Oid relation_id, FlakePolicy policy)
 {
 	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true}, NULL);
+}
+
+void
+flake_worker_start_after_commit(Oid relation_id, FlakePolicy policy)
+{
+	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true,
+							.awaited_xid = GetTopTransactionIdIfAny()},
+					NULL);
 }
 
 void
@@ -198,6 +210,7 @@ static bool
 take_locks(const Task *task)
 {
 	LockRelId table = {task->relation_id, MyDatabaseId};
+	bool is_patient = task->is_clusterer || TransactionIdIsValid(task->awaited_xid);
 
 	if (!task->is_courteous)
 	{
@@ -210,7 +223,7 @@ take_locks(const Task *task)
 		return false;
 	for (int attempt = 1; !flake_courteous_lock(FLAKE_WATCHED_TABLE, task->relation_id); attempt++)
 	{
-		if (!task->is_clusterer || attempt == LOCK_ATTEMPTS)
+		if (!is_patient || attempt == LOCK_ATTEMPTS)
 			return false;
 		flake_nap(LOCK_ATTEMPT_MILLISECONDS);
 	}
@@ -344,6 +357,10 @@ run_task(Task *task, FlakeTally *tally)
 	if (!begin_task(task))
 		return;
 	flake_fault_step(FLAKE_STEP_COMPACTING);
+	for (int attempt = 0; TransactionIdIsValid(task->awaited_xid) && attempt < HORIZON_ATTEMPTS;
+		 attempt++)
+		if (flake_await_horizon(task->awaited_xid))
+			break;
 	flake_run_rounds(task->relation_id, task->policy, tally);
 	if (task->leader == NULL)
 		sweep_if_due(task->relation_id);
