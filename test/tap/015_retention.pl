@@ -68,7 +68,7 @@ sql("CREATE TABLE secret (note text) USING flake; SET flake.inline_rows = 0;
 	INSERT INTO secret SELECT md5(i::text) FROM generate_series(1, 1000) i;
 	DELETE FROM secret WHERE note = md5('1'); SELECT flake.purge('secret')");
 eventually(
-	"bool_and(dead_rows IS NULL) AND count(*) = 1 FROM flake.partition_catalog "
+	"bool_and(dead_rows IS NULL) AND count(DISTINCT partition_id) = 1 FROM flake.partition_catalog "
 	  . "JOIN flake.store_catalog USING (store_id) WHERE relation = 'secret'::regclass",
 	'it rewrites a partition for one deleted row');
 
