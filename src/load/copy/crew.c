@@ -11,6 +11,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/rel.h"
 
+#include "src/base/parallel.h"
 #include "src/load/copy/crew.h"
 #include "src/skew/trace.h"
 
@@ -83,7 +84,7 @@ launch_workers(FlakeCrew *crew, CopyFromState state, const char *statement, int 
 	shm_toc_estimate_chunk(&parallel->estimator, strlen(statement) + 1);
 	shm_toc_estimate_chunk(&parallel->estimator, strlen(query) + 1);
 	shm_toc_estimate_keys(&parallel->estimator, FLAKE_COPY_KEYS);
-	InitializeParallelDSM(parallel);
+	flake_initialize_parallel(parallel);
 	share_text(parallel, FLAKE_COPY_KEY_STATEMENT, statement);
 	share_text(parallel, FLAKE_COPY_KEY_QUERY_TEXT, query);
 

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "src/base/parallel.h"
 #include "src/am/table.h"
 #include "src/scan/engine.h"
 #include "src/scan/parallel/edge.h"
@@ -129,7 +130,7 @@ share_parts(ParallelContext *context, const Part *parts, int count)
 	for (int index = 0; index < count; index++)
 		shm_toc_estimate_chunk(&context->estimator, parts[index].bytes);
 	shm_toc_estimate_keys(&context->estimator, count);
-	InitializeParallelDSM(context);
+	flake_initialize_parallel(context);
 	for (int index = 0; index < count; index++)
 	{
 		void *space = shm_toc_allocate(context->toc, parts[index].bytes);

@@ -1,0 +1,16 @@
+-- Workers do not load the JIT provider just because their leader has.
+CREATE TABLE numbers USING flake AS SELECT generate_series(1, 20) AS n;
+CREATE FUNCTION libraries(n int, leader int) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+	maps text := pg_read_file('/proc/self/maps', 0, 1000000);
+BEGIN
+	RETURN CASE WHEN pg_backend_pid() <> leader THEN
+		concat_ws(', ', substring(maps, 'llvmjit'), substring(maps, 'flake(?=\.so)')) END;
+END $$;
+SELECT pg_jit_available() IS NOT NULL AS has_tried, pg_backend_pid() AS leader \gset
+SET flake.engine = force;
+SET parallel_setup_cost = 0;
+SET parallel_leader_participation = off;
+SELECT max(libraries(n, :leader)) FROM numbers;
+DROP TABLE numbers;
+DROP FUNCTION libraries;
