@@ -134,10 +134,9 @@ cut_with_notice(Relation table)
 }
 
 /* ALTER TABLE may have changed a column's type, with which the old rows cannot be read. */
-void
-flake_note_rewrite(Relation transient)
+static void
+note_replaced_file(Relation table, Relation transient)
 {
-	Relation table = relation_open(transient->rd_rel->relrewrite, NoLock);
 	Note note = {RelationGetRelid(table)};
 
 	if (flake_is_table(transient) && copying_into == RelationGetRelid(transient))
@@ -150,6 +149,16 @@ flake_note_rewrite(Relation transient)
 	copying_into = InvalidOid;
 	if (flake_is_table(transient))
 		note_loss(transient, note);
+}
+
+/* REFRESH CONCURRENTLY only compares the view with a temporary transient, and swaps no file. */
+void
+flake_note_rewrite(Relation transient)
+{
+	Relation table = relation_open(transient->rd_rel->relrewrite, NoLock);
+
+	if (RelationUsesLocalBuffers(transient) == RelationUsesLocalBuffers(table))
+		note_replaced_file(table, transient);
 	relation_close(table, NoLock);
 }
 
@@ -330,6 +339,10 @@ end_era(const Note *first, const Note *end, TimestampTz stamp)
 	else
 	{
 		era.store_id = take_last_store(all.relation_id, &history);
+
+		/* Expiry would remove the present rows. */
+		if (era.store_id != 0 && era.store_id == store_of(relation))
+			elog(ERROR, "relation %u still has the store that it gave up", all.relation_id);
 		flake_record_era(all.relation_id, era);
 		flake_alarm_set_at_commit(relation != NULL ? stamp + flake_table_retention(relation)
 												   : stamp);

@@ -40,6 +40,8 @@ CALL each($$DELETE FROM @ WHERE id <= 10; UPDATE @ SET word = 'new' WHERE id <= 
 CALL each('REFRESH MATERIALIZED VIEW CONCURRENTLY @_view');
 SELECT same_indexed('SELECT * FROM @_view WHERE id < 100'), same('TABLE @_view');
 SELECT count(*) AS kept FROM f_view JOIN old_tids ON f_view.ctid = tid WHERE word IS NOT NULL;
+SELECT flake.purge('f_view') >= 0 AS purged;
+SELECT same('TABLE @_view');
 CALL each('INSERT INTO @ VALUES (0)');
 SELECT outcome('REFRESH MATERIALIZED VIEW @_view');
 DROP MATERIALIZED VIEW f_view, h_view;
