@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "src/am/past/footprint.h"
+#include "src/am/past/holder.h"
 #include "src/am/past/succession.h"
 #include "src/am/upkeep/checkpoint.h"
 #include "src/am/upkeep/owner.h"
@@ -50,7 +51,7 @@ purge_table(Oid relation_id)
 	Relation relation = relation_open(relation_id, NoLock);
 	int64 bytes = 0;
 
-	if (RelationIsPermanent(relation))
+	if (RelationIsPermanent(relation) && !flake_is_holder(relation))
 	{
 		bytes = (int64) flake_past_bytes(relation_id, committed_manifest(relation));
 		if (flake_store_id(relation) != 0)

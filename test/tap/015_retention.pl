@@ -72,6 +72,16 @@ eventually(
 	  . "JOIN flake.store_catalog USING (store_id) WHERE relation = 'secret'::regclass",
 	'it rewrites a partition for one deleted row');
 
+# A rewrite takes along the deleted rows that an old snapshot sees.
+create_twins($node, 'sorted');
+insert_twins($node, 'sorted', 1, 1000);
+$reader = $node->background_psql('postgres');
+$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql(twins_sql('sorted', 'DELETE FROM TWIN WHERE id > 10') . 'CREATE INDEX by_id ON sorted (id)');
+sql("BEGIN; CLUSTER sorted USING by_id; SELECT flake.purge('sorted'); COMMIT");
+$reader->quit;
+same_as_heap($node, 'sorted', 'they stay deleted through a purge in the same transaction');
+
 # The past follows a partition that is moved to shrink the file.
 create_twins($node, 'moved');
 my $loader = $node->background_psql('postgres');

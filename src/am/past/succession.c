@@ -8,6 +8,7 @@
 #include "access/xact.h"
 #include "catalog/storage.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -309,8 +310,11 @@ begin_anew(Note all, Relation relation, FlakeEra era)
 	Oid relation_id = all.relation_id;
 
 	flake_forget_history(relation_id);
-	flake_record_store(relation_id, store_of(relation),
-					   relation != NULL && RelationUsesLocalBuffers(relation));
+
+	/* A purge replaces no store, and does not keep a first writer from making one meanwhile. */
+	if (relation == NULL || CheckRelationLockedByMe(relation, AccessExclusiveLock, false))
+		flake_record_store(relation_id, store_of(relation),
+						   relation != NULL && RelationUsesLocalBuffers(relation));
 	if (relation == NULL || !RelationIsPermanent(relation))
 		return;
 	era.ending = all.deeds & DEED_CREATED ? FLAKE_ENDING_BIRTH : FLAKE_ENDING_CUT;

@@ -84,11 +84,22 @@ choose_moves(Merge *merge)
 							  merge->policy, &merge->is_cut_short);
 }
 
+/*
+ * A store without catalog rows may be this transaction's rewrite, which at commit records other
+ * transactions' deletions. A checkpoint would cover those without having folded them in.
+ */
+static bool
+is_recorded(const FlakeState *state)
+{
+	return flake_state_checkpoint(state) != 0 || flake_state_stored_count(state) > 0 ||
+		   flake_state_commit_count(state) > 0;
+}
+
 static bool
 pays(Merge *merge, const FlakeSurvey *survey)
 {
 	if (merge->policy.erases)
-		return true;
+		return is_recorded(merge->state);
 	if (!merge->policy.only_to_shrink &&
 		(merge->group_count > 0 || survey->unfolded_rows > 0 ||
 		 merge->kept_count < flake_state_stored_count(merge->state) ||

@@ -21,6 +21,7 @@ CALL create_twins('a int, b text');
 CALL each('INSERT INTO @ SELECT i, md5(i::text) FROM generate_series(1, 1000) i');
 SELECT active_bytes AS loaded FROM flake.tables WHERE relation = 'f'::regclass \gset
 CALL each('TRUNCATE @');
+SELECT sum(flake.purge(oid)) AS from_holders FROM pg_class WHERE relname LIKE 'holder\_%';
 SELECT time_travel_bytes = :loaded AS is_kept FROM flake.tables WHERE relation = 'f'::regclass;
 SELECT flake.purge('f') = :loaded AS is_counted;
 TABLE past;
