@@ -9,7 +9,7 @@
 
 extern void flake_save_missing_values(Relation relation);
 
-/* At pre-commit. A hook does it before each later statement too. */
+/* At pre-commit, and before they are copied. A hook does it when a statement is analyzed too. */
 extern void flake_restore_missing_values(void);
 
 extern void flake_missing_abort_subtransaction(SubTransactionId subtransaction);

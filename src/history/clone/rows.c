@@ -15,6 +15,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "src/am/past/missing.h"
 #include "src/am/walk.h"
 #include "src/base/compat.h"
 #include "src/history/clone/rows.h"
@@ -75,6 +76,7 @@ flake_save_columns(Relation relation)
 {
 	StringInfoData saved;
 
+	flake_restore_missing_values();
 	initStringInfo(&saved);
 	appendStringInfoSpaces(&saved, VARHDRSZ);
 	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)

@@ -81,6 +81,16 @@ SELECT same_rows('old', 'h');
 COMMIT;
 SELECT same_rows('old', 'h'), count(*) FROM flake.at(NULL::old, flake.after(:loaded));
 
+-- CLUSTER clears an added column's value, and a cached DROP follows without being analyzed.
+DO $$ BEGIN
+	FOR i IN 1..2 LOOP
+		CLUSTER old USING old_pkey;
+		DROP TABLE old;
+		PERFORM flake.undrop_table('old');
+	END LOOP;
+END $$;
+SELECT same_rows('old', 'h');
+
 -- The committed rows return, which need not fit what the dropping transaction has added.
 BEGIN;
 DELETE FROM old WHERE id > 5;
