@@ -143,7 +143,7 @@ static void
 visit_holder(const void *argument)
 {
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (!flake_drop_holder_if_unused(*(const uint64 *) argument))
+	if (!flake_drop_holder_if_unused(*(const uint64 *) argument, &(int){1}))
 		look_again_at(GetCurrentTimestamp());
 	PopActiveSnapshot();
 }

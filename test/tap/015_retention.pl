@@ -146,6 +146,17 @@ sql('SELECT flake.purge(dropped_id => id) FROM flake.dropped_tables');
 is(sql($holders), 0, 'a purge drops them');
 are_gone('and their files', @files);
 
+# Dropping all of these at once would overflow the lock table.
+$node->append_conf('postgresql.conf', 'max_locks_per_transaction = 10');
+$node->restart;
+sql(q{
+	CREATE TABLE staging (id int) USING flake;
+	SET flake.inline_rows = 0;
+	DO $$ BEGIN FOR i IN 1..300 LOOP INSERT INTO staging VALUES (i); COMMIT; TRUNCATE staging; COMMIT; END LOOP; END $$});
+sql("SELECT flake.purge('staging'); VACUUM");
+eventually("($holders) = 0", 'many holders go in turn');
+$node->append_conf('postgresql.conf', 'max_locks_per_transaction = 64');
+
 for my $preloaded ('flake', '')
 {
 	my $table = "idle_$preloaded";

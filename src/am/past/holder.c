@@ -12,6 +12,7 @@
 #include "catalog/heap.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_type.h"
 #include "catalog/storage.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
@@ -19,6 +20,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -26,6 +28,12 @@
 #include "src/am/past/holder.h"
 #include "src/am/table.h"
 #include "src/catalog/records.h"
+
+/* The relation, its rule, its row type and that one's array type. */
+#define LOCKS_OF_DROP 4
+
+/* Dropping holders takes at most this part of the server's lock table. */
+#define LOCK_TABLE_SHARE 4
 
 bool
 flake_is_holder(Relation relation)
@@ -100,12 +108,14 @@ point_at_file(Oid holder_id, RelFileLocator file)
 static void
 unlock_new_relation(Oid relation_id)
 {
-	LOCKTAG tag;
+	LOCKTAG tags[2];
 
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation_id);
-	for (LOCKMODE mode = AccessShareLock; mode <= AccessExclusiveLock; mode++)
-		while (flake_lock_is_held(&tag, mode))
-			LockRelease(&tag, mode, false);
+	SET_LOCKTAG_RELATION(tags[0], MyDatabaseId, relation_id);
+	SET_LOCKTAG_OBJECT(tags[1], MyDatabaseId, TypeRelationId, get_rel_type_id(relation_id), 0);
+	for (Size i = 0; i < lengthof(tags); i++)
+		for (LOCKMODE mode = AccessShareLock; mode <= AccessExclusiveLock; mode++)
+			while (flake_lock_is_held(&tags[i], mode))
+				LockRelease(&tags[i], mode, false);
 }
 
 void
@@ -118,9 +128,15 @@ flake_hold_file(uint64 store_id, RelFileLocator file)
 	unlock_new_relation(holder_id);
 }
 
+int
+flake_droppable_holders(void)
+{
+	return max_locks_per_xact * MaxBackends / LOCK_TABLE_SHARE / LOCKS_OF_DROP;
+}
+
 /* Whoever reads a holder's partitions, or makes a clone of them, has it locked. */
 bool
-flake_drop_holder_if_unused(uint64 store_id)
+flake_drop_holder_if_unused(uint64 store_id, int *allowance)
 {
 	Snapshot snapshot = flake_own_snapshot();
 	FlakeHome home = flake_home_of_store(snapshot, store_id);
@@ -129,13 +145,14 @@ flake_drop_holder_if_unused(uint64 store_id)
 	UnregisterSnapshot(snapshot);
 	if (!home.is_held || flake_home_is_used(store_id))
 		return true;
-	if (!ConditionalLockRelationOid(home.relation_id, AccessExclusiveLock))
+	if (*allowance == 0 || !ConditionalLockRelationOid(home.relation_id, AccessExclusiveLock))
 		return false;
 	if (flake_home_is_used(store_id))
 	{
 		UnlockRelationOid(home.relation_id, AccessExclusiveLock);
 		return true;
 	}
+	(*allowance)--;
 	flake_forget_home(store_id);
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(home.relation_id)))
 		return true;

@@ -14,7 +14,13 @@ extern bool flake_is_holder(Relation relation);
 /* Only at pre-commit: saves a file that the transaction was going to delete. */
 extern void flake_hold_file(uint64 store_id, RelFileLocator file);
 
-/* Drops the store's holder, if it has one that nothing needs. False if somebody has that locked. */
-extern bool flake_drop_holder_if_unused(uint64 store_id);
+/* How many one transaction should drop at most, since their locks last to its end. */
+extern int flake_droppable_holders(void);
+
+/*
+ * Drops the store's holder, if it has one that nothing needs, and lowers "allowance". False if that
+ * is used up, or somebody has the holder locked.
+ */
+extern bool flake_drop_holder_if_unused(uint64 store_id, int *allowance);
 
 #endif

@@ -416,6 +416,7 @@ flake_publish_holders(void)
 {
 	uint64 *left;
 	int64 left_count = flake_left_homes(&left);
+	int allowance = flake_droppable_holders();
 
 	/* A clone may have been the last user of a table's pages, or have left with another at once. */
 	bool is_done = !flake_any_guest_left();
@@ -429,7 +430,7 @@ flake_publish_holders(void)
 			needs_holder(doomed[i].store_id))
 			flake_hold_file(doomed[i].store_id, doomed[i].file);
 	for (int64 i = 0; i < left_count; i++)
-		is_done &= flake_drop_holder_if_unused(left[i]);
+		is_done &= flake_drop_holder_if_unused(left[i], &allowance);
 	if (!is_done)
 		flake_alarm_set_at_commit(GetCurrentTimestamp());
 	PopActiveSnapshot();
