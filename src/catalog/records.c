@@ -12,6 +12,7 @@
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "src/anchor/instance.h"
@@ -228,10 +229,12 @@ flake_home_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 home_id)
 								 "partition_catalog_home_index", &key, 1);
 }
 
+/* A dirty scan finds uncommitted rows, but can miss both versions of one that is being updated. */
 bool
 flake_home_is_used(uint64 home_id)
 {
 	FlakeOwnScan scan;
+	Snapshot snapshot;
 	ScanKeyData key;
 	bool is_used;
 
@@ -240,6 +243,13 @@ flake_home_is_used(uint64 home_id)
 						 AccessShareLock, &key, 1);
 	is_used = flake_own_scan_next(&scan);
 	flake_own_scan_end(&scan);
+	if (is_used)
+		return true;
+	snapshot = flake_own_snapshot();
+	flake_home_scan_begin(&scan, snapshot, home_id);
+	is_used = flake_own_scan_next(&scan);
+	flake_own_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
 	return is_used;
 }
 
