@@ -42,6 +42,22 @@ check_may_read(Oid id)
 						errhint("Copy the rows that you may see with CREATE TABLE AS.")));
 }
 
+/* While it waits for one partition, that one's rows may move to another that is being attached. */
+static List *
+lock_partitions(Oid parent_id)
+{
+	List *locked = NIL;
+
+	for (;;)
+	{
+		List *ids = find_all_inheritors(parent_id, AccessShareLock, NULL);
+
+		if (equal(ids, locked))
+			return ids;
+		locked = ids;
+	}
+}
+
 void
 flake_clone_add(FlakeClone *clone, Oid relation_id)
 {
@@ -49,7 +65,7 @@ flake_clone_add(FlakeClone *clone, Oid relation_id)
 
 	check_may_read(relation_id);
 	foreach(cell, get_rel_relkind(relation_id) == RELKIND_PARTITIONED_TABLE
-					  ? find_all_inheritors(relation_id, AccessShareLock, NULL)
+					  ? lock_partitions(relation_id)
 					  : list_make1_oid(relation_id))
 	{
 		FlakeSource source = {lfirst_oid(cell), relation_id};

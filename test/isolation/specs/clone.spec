@@ -17,6 +17,8 @@ session first
 step begin1 { BEGIN; }
 step move1 { LOCK cloned.b; DELETE FROM cloned.a WHERE n > 50; DELETE FROM cloned.b WHERE n > 50; }
 step constrain1 { DELETE FROM cloned.a WHERE n > 50; ALTER TABLE cloned.a ADD CHECK (n <= 50); CREATE UNIQUE INDEX few ON cloned.a ((n % 50)); }
+step partition1 { CREATE TABLE cloned.whole (n int) PARTITION BY RANGE (n); ALTER TABLE cloned.whole ATTACH PARTITION cloned.a DEFAULT; }
+step split1 { DELETE FROM cloned.a WHERE n > 50; DELETE FROM cloned.b WHERE n <= 50; ALTER TABLE cloned.whole ATTACH PARTITION cloned.b FOR VALUES FROM (51) TO (101); }
 step drop1 { DROP TABLE cloned.a; }
 step undrop1 { SELECT flake.undrop_table('cloned.a'); }
 step purge1 { SELECT flake.purge(dropped_id => id) >= 0 AS purged FROM flake.dropped_tables WHERE schema_name = 'cloned'; }
@@ -27,6 +29,8 @@ session second
 step begin2 { BEGIN; }
 step repeatable2 { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1 AS snapshot; }
 step schema2 { SELECT * FROM flake.clone_schema('cloned', 'copied'); }
+step table2 { SELECT flake.clone_table('cloned.whole', 'cloned.twin'); }
+step twin2 { SELECT count(*) FROM cloned.twin; }
 step count2 { SELECT (SELECT count(*) FROM copied.a) AS a, (SELECT count(*) FROM copied.b) AS b; }
 step undrop2 { SELECT flake.undrop_table('cloned.a', rename_to => 'again'); }
 step again2 { SELECT count(*) FROM cloned.again; }
@@ -34,6 +38,9 @@ step commit2 { COMMIT; }
 
 # The point comes after the wait, for both tables.
 permutation begin1 move1 schema2 commit1 count2
+
+# A partition that is attached during the wait belongs to that point.
+permutation partition1 begin1 split1 table2 commit1 twin2
 
 # The snapshot's rows break a constraint that came later.
 permutation repeatable2 constrain1 schema2 count2 commit2
