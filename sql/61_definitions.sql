@@ -15,18 +15,36 @@ CREATE FUNCTION flake.outranks(author oid, runner oid) RETURNS boolean
 LANGUAGE sql STABLE RETURN pg_catalog.pg_has_role(author, runner, 'USAGE');
 
 -- Would evaluating this stored expression hand the runner's rights to someone who lacks them? Among
--- the built-in functions are some that run queries, or the checks of any domain.
+-- the built-in functions are some that run queries, or the checks of any domain. The expression is
+-- parsed anew, and then uses casts that are younger than it.
 CREATE FUNCTION flake.is_foreign_code(tree text, author oid, runner oid) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
 	IF tree IS NULL OR flake.outranks(author, runner) THEN
 		RETURN false;
 	END IF;
-	RETURN EXISTS (SELECT FROM regexp_matches(tree, ':(?:op)?funcid (\d+)', 'g') m, pg_proc p
-			WHERE p.oid = m[1]::oid AND (p.provolatile = 'v' OR p.proname ~ '_to_xml'
-				OR 'cstring'::regtype = ANY (p.proargtypes) OR NOT flake.outranks(p.proowner, runner)))
-		OR EXISTS (SELECT FROM regexp_matches(tree, ':resulttype (\d+)', 'g') m
+	RETURN EXISTS (
+			SELECT FROM (
+				SELECT m[1]::oid FROM regexp_matches(tree, ':(?:op)?funcid (\d+)', 'g') m
+				UNION ALL
+				SELECT c.castfunc
+				FROM (SELECT DISTINCT m[1]::oid FROM regexp_matches(tree, 'type(?:Id)? (\d{5,})', 'g') m) t (id),
+					flake.type_parts(t.id) p JOIN pg_cast c ON p.type IN (c.castsource, c.casttarget)
+				WHERE c.oid >= 16384
+			) f (id) JOIN pg_proc p ON p.oid = f.id
+			WHERE p.provolatile = 'v' OR p.proname ~ '_to_xml|^pg_input_'
+				OR 'cstring'::regtype = ANY (p.proargtypes) OR NOT flake.outranks(p.proowner, runner))
+		OR EXISTS (SELECT FROM regexp_matches(tree, '(?:resulttype|:consttype|:typid) (\d+)', 'g') m
 			WHERE flake.has_foreign_checks(m[1]::oid, runner));
+END
+$$;
+
+-- The same for one that is only parsed. Reading a constant runs the checks of the domains in it.
+CREATE FUNCTION flake.has_foreign_constants(tree text, author oid, runner oid) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+	RETURN NOT flake.outranks(author, runner) AND EXISTS (
+		SELECT FROM regexp_matches(tree, ':consttype (\d{5,})', 'g') m WHERE flake.has_foreign_checks(m[1]::oid, runner));
 END
 $$;
 
@@ -98,15 +116,12 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION flake.setval_clause(sequence text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-	state record;
-BEGIN
-	EXECUTE format('SELECT last_value, is_called FROM %s', sequence) INTO state;
-	RETURN format('; SELECT setval(%L::regclass, %L, %L)', sequence, state.last_value, state.is_called);
-END
-$$;
+CREATE FUNCTION flake.sequence_state(sequence regclass, OUT last_value bigint, OUT is_called boolean)
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'flake_sequence_state';
+
+-- Raises an error if the value breaks a constraint of a domain in its type.
+CREATE FUNCTION flake.check_domains(value anyelement) RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'flake_check_domains';
 
 -- Takes back what ALTER DEFAULT PRIVILEGES has granted on a new relation.
 CREATE FUNCTION flake.clear_grants(relation regclass) RETURNS void
@@ -188,7 +203,8 @@ BEGIN
 				WHERE (a.attrelid, a.attnum) = (r.whole, r.owner_column))
 			ELSE format('CREATE SEQUENCE %s AS %s %s', name,
 				(SELECT seqtypid::regtype FROM pg_sequence WHERE seqrelid = r.oid), flake.sequence_clause(r.oid))
-			END || flake.setval_clause(name) || flake.comment_clause('SEQUENCE ' || name, oid, 'pg_class'),
+			END || (SELECT format('; SELECT setval(%L::regclass, %L, %L)', name, last_value, is_called)
+				FROM flake.sequence_state(r.oid)) || flake.comment_clause('SEQUENCE ' || name, oid, 'pg_class'),
 			NULL, NULL, NULL, false
 		FROM r WHERE relkind = 'S'
 	UNION ALL
@@ -236,7 +252,8 @@ BEGIN
 				' WITH ' || flake.options_clause(reloptions), rtrim(pg_get_viewdef(oid), ';'),
 				CASE relkind WHEN 'm' THEN 'WITH NO DATA' END)
 				|| flake.comment_clause(noun || ' ' || name, oid, 'pg_class'),
-			NULL, NULL, NULL, false
+			NULL, NULL, NULL, flake.has_foreign_constants(
+				(SELECT ev_action::text FROM pg_rewrite WHERE ev_class = r.oid AND rulename = '_RETURN'), relowner, runner)
 		FROM r WHERE relkind IN ('v', 'm') AND NOT EXISTS (SELECT FROM stream s WHERE s.id = r.oid)
 	UNION ALL
 		SELECT 38, 'stream', id, schema, NULL, 'stream ' || name,
@@ -257,7 +274,8 @@ BEGIN
 	UNION ALL
 		SELECT 20, 'table', r.oid, schema, NULL, 'partition ' || name,
 			format('ALTER TABLE %I.%I ATTACH PARTITION %s %s', flake.schema_of(p.relnamespace), p.relname, name,
-				pg_get_expr(r.relpartbound, r.oid)), NULL, NULL, NULL, false
+				pg_get_expr(r.relpartbound, r.oid)), NULL, NULL, NULL,
+			flake.has_foreign_constants(r.relpartbound::text, p.relowner, runner)
 		FROM r JOIN pg_class p ON p.oid = r.parent
 	UNION ALL
 		-- From 18 on these are among the constraints.
@@ -273,7 +291,9 @@ BEGIN
 				WHERE (attrelid, attnum) = (conrelid, conkey[1])) ELSE format('constraint %I on %s', conname, name) END,
 			addition || remark, NULL, NULL,
 			CASE WHEN convalidated AND contype <> 'n' THEN addition || ' NOT VALID' || remark END,
-			flake.is_foreign_code(conbin::text, relowner, runner)
+			-- A foreign key may cast its columns.
+			flake.is_foreign_code(coalesce(conbin::text, (SELECT string_agg(':vartype ' || atttypid, ' ') FROM pg_attribute
+				WHERE contype = 'f' AND attrelid = conrelid AND attnum = ANY (conkey))), relowner, runner)
 		FROM con k, format('ALTER TABLE %s ADD CONSTRAINT %I %s', name, conname, definition) addition,
 			flake.comment_clause(format('CONSTRAINT %I ON %s', conname, name), k.oid, 'pg_constraint') remark
 		WHERE contype IN ('c', 'n', 'f') AND definition IS NOT NULL
@@ -285,13 +305,14 @@ BEGIN
 		FROM con WHERE definition IS NULL
 	UNION ALL
 		SELECT 30, 'domain', attrelid, schema, NULL, 'column ' || column_name,
-			format('SELECT count(%I::text::%s) FROM ONLY %s', attname, format_type(atttypid, atttypmod), name),
+			format('SELECT count(flake.check_domains(%I)) FROM ONLY %s', attname, name),
 			NULL, NULL, NULL, flake.has_foreign_checks(atttypid, runner)
 		FROM col WHERE relkind = 'r' AND atttypid >= 10000
 			AND EXISTS (SELECT FROM flake.type_parts(atttypid) p JOIN pg_type t ON t.oid = p.type WHERE typtype = 'd')
 	UNION ALL
 		SELECT 32, 'part', attrelid, schema, NULL, 'default of column ' || column_name,
-			alter_column || 'SET DEFAULT ' || pg_get_expr(adbin, adrelid), NULL, NULL, NULL, false
+			alter_column || 'SET DEFAULT ' || pg_get_expr(adbin, adrelid), NULL, NULL, NULL,
+			flake.has_foreign_constants(adbin::text, relowner, runner)
 		FROM col JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attgenerated = ''
 	UNION ALL
 		SELECT 33, 'part', indrelid, schema, NULL, 'index ' || index_name,
@@ -346,7 +367,9 @@ BEGIN
 			format('SECURITY LABEL FOR %I ON %s IS %L', provider, CASE objsubid WHEN 0 THEN noun || ' ' || name ELSE
 				(SELECT format('COLUMN %s.%I', name, attname) FROM pg_attribute WHERE (attrelid, attnum) = (r.oid, objsubid))
 				END, label),
-			NULL, NULL, NULL, provider = 'flake' AND label ~ '"cluster_by": \[[^]]*[^]\w", ]' AND NOT flake.outranks(relowner, runner)
+			NULL, NULL, NULL, NOT flake.outranks(relowner, runner) AND EXISTS (
+				SELECT FROM jsonb_array_elements_text((CASE provider WHEN 'flake' THEN label END)::jsonb -> 'cluster_by') key
+				WHERE key NOT IN (SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = r.oid))
 		FROM r JOIN pg_seclabel ON (objoid, classoid) = (r.oid, 'pg_class'::regclass)
 	UNION ALL
 		SELECT 38, 'part', oid, schema, NULL, 'rows of materialized view ' || name, 'REFRESH MATERIALIZED VIEW ' || name,
@@ -357,13 +380,13 @@ BEGIN
 			pg_get_triggerdef(t.oid) || coalesce(format('; ALTER TABLE %s ', name) || CASE tgenabled WHEN 'D' THEN 'DISABLE'
 					WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'A' THEN 'ENABLE ALWAYS' END || format(' TRIGGER %I', tgname), '')
 				|| flake.comment_clause(format('TRIGGER %I ON %s', tgname, name), t.oid, 'pg_trigger'),
-			NULL, NULL, NULL, false
+			NULL, NULL, NULL, flake.has_foreign_constants(tgqual::text, relowner, runner)
 		FROM r JOIN pg_trigger t ON tgrelid = r.oid WHERE NOT tgisinternal AND (parent IS NULL OR tgparentid = 0)
 	UNION ALL
 		SELECT 39, 'trigger', r.oid, schema, NULL, format('rule %I on %s', rulename, name),
 			pg_get_ruledef(w.oid) || coalesce(format('ALTER TABLE %s ', name) || CASE ev_enabled WHEN 'D' THEN 'DISABLE'
 				WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'A' THEN 'ENABLE ALWAYS' END || format(' RULE %I', rulename), ''),
-			NULL, NULL, NULL, false
+			NULL, NULL, NULL, flake.has_foreign_constants(concat(ev_qual, ev_action), relowner, runner)
 		FROM r JOIN pg_rewrite w ON ev_class = r.oid WHERE rulename <> '_RETURN'
 	UNION ALL
 		-- Leaving out a restrictive policy would show more rows.
@@ -371,7 +394,8 @@ BEGIN
 			concat(' USING (' || pg_get_expr(polqual, polrelid) || ')',
 				' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')',
 				flake.comment_clause(format('POLICY %I ON %s', polname, name), p.oid, 'pg_policy')),
-			head || CASE polcmd WHEN 'a' THEN 'PUBLIC WITH CHECK (false)' ELSE 'PUBLIC USING (false)' END, false
+			head || CASE polcmd WHEN 'a' THEN 'PUBLIC WITH CHECK (false)' ELSE 'PUBLIC USING (false)' END,
+			flake.has_foreign_constants(concat(polqual, polwithcheck), relowner, runner)
 		FROM r JOIN pg_policy p ON polrelid = r.oid, format('CREATE POLICY %I ON %s AS %s FOR %s TO ', polname, name,
 			CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
 			CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE'
@@ -458,7 +482,9 @@ BEGIN
 		FROM member m JOIN pg_proc p ON (p.tableoid, p.oid) = (m.classid, m.objid)
 		WHERE NOT in_extension AND p.prokind <> 'a'
 	), steps (rank, kind, id, schema, name, object, statement, tail, is_foreign) AS (
-		SELECT 1, 'user type', oid, schema, typname, object, definition, NULL, false FROM type
+		SELECT 1, 'user type', oid, schema, typname, object, definition, NULL,
+			flake.has_foreign_constants(typdefaultbin::text, typowner, runner)
+		FROM type
 	UNION ALL
 		SELECT CASE WHEN convalidated THEN 1 ELSE 31 END, 'part', k.oid, schema, NULL,
 			format('constraint %I on %s', conname, identity),
@@ -476,6 +502,7 @@ BEGIN
 				|| CASE WHEN has_function_privilege('public', oid, 'EXECUTE') THEN ''
 					ELSE format('; REVOKE ALL ON ROUTINE %s FROM PUBLIC', identity) END,
 			NULL, NOT is_trusted AND (prosecdef OR is_task)
+				OR flake.has_foreign_constants(concat(proargdefaults, prosqlbody), proowner, runner)
 		FROM routine
 	UNION ALL
 		-- It has a name if search_path could lead to it.

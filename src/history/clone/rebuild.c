@@ -77,6 +77,8 @@ attempt(const FlakeRebuild *rebuild, const FlakeStep *step, bool falls_back)
 	MemoryContextSwitchTo(scratch);
 	PG_TRY();
 	{
+		if (!falls_back)
+			flake_refuse_foreign_code(step);
 		run_as_role(rebuild, step, falls_back ? step->fallback : step_sql(step));
 		ReleaseCurrentSubTransaction();
 	}
@@ -211,9 +213,11 @@ prepare_step(FlakeRebuild *rebuild, FlakeStep *step)
 	}
 	if (!is_open(rebuild, step))
 		return;
+
+	/* A policy fails when it is tried, and falls back. */
 	if (is_required(step))
 		flake_refuse_foreign_code(step);
-	else if (step->is_foreign && !OidIsValid(step->role))
+	else if (step->is_foreign && !OidIsValid(step->role) && step->kind != FLAKE_STEP_POLICY)
 		step->problem = FOREIGN_CODE;
 }
 

@@ -12,6 +12,7 @@
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -129,11 +130,47 @@ may_create_in(Oid role, const char *schema)
 		   flake_may_use_schema(role, id, "USAGE");
 }
 
+/*
+ * A partition's owner may lack the rights of the table's. Its steps then get no role, so that the
+ * rules for other roles' code apply. What all partitions repeat from the table is not its code.
+ */
+static void
+distrust_partitions(List *steps, List *members)
+{
+	const FlakeDropped *table = linitial(members);
+	bool has_own_code = false;
+	List *distrusted = NIL;
+	ListCell *cell;
+
+	foreach(cell, members)
+		if (!has_privs_of_role(((const FlakeDropped *) lfirst(cell))->owner, table->owner))
+			distrusted =
+				lappend_oid(distrusted, ((const FlakeDropped *) lfirst(cell))->relation_id);
+	foreach(cell, steps)
+	{
+		const FlakeStep *step = lfirst(cell);
+
+		if (step->rank == FLAKE_RANK_TABLES && step->relation_id == table->relation_id)
+			has_own_code = step->is_foreign;
+	}
+	foreach(cell, steps)
+	{
+		FlakeStep *step = lfirst(cell);
+		bool repeats_table = step->rank == FLAKE_RANK_TABLES ? has_own_code
+															 : step->kind == FLAKE_STEP_TABLE ||
+																   step->kind == FLAKE_STEP_DOMAIN;
+
+		if (step->is_foreign && !repeats_table && list_member_oid(distrusted, step->relation_id))
+			step->role = InvalidOid;
+	}
+}
+
 void
 flake_revive_table(FlakeRevival *revival, List *members, FlakeName target)
 {
 	const FlakeDropped *table = linitial(members);
 	FlakeRenames *renames = revival->rebuild.renames;
+	int first_step = list_length(revival->rebuild.steps);
 	bool as_owner;
 	ListCell *cell;
 
@@ -157,6 +194,7 @@ flake_revive_table(FlakeRevival *revival, List *members, FlakeName target)
 	}
 	revival->members = list_concat(revival->members, members);
 	flake_revive_definition(revival, table->definition, as_owner ? table->owner : InvalidOid);
+	distrust_partitions(list_copy_tail(revival->rebuild.steps, first_step), members);
 }
 
 /* Does for a DROP of this transaction what its commit would have done. Returns the history's id. */

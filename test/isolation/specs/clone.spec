@@ -19,6 +19,8 @@ step move1 { LOCK cloned.b; DELETE FROM cloned.a WHERE n > 50; DELETE FROM clone
 step constrain1 { DELETE FROM cloned.a WHERE n > 50; ALTER TABLE cloned.a ADD CHECK (n <= 50); CREATE UNIQUE INDEX few ON cloned.a ((n % 50)); }
 step partition1 { CREATE TABLE cloned.whole (n int) PARTITION BY RANGE (n); ALTER TABLE cloned.whole ATTACH PARTITION cloned.a DEFAULT; }
 step split1 { DELETE FROM cloned.a WHERE n > 50; DELETE FROM cloned.b WHERE n <= 50; ALTER TABLE cloned.whole ATTACH PARTITION cloned.b FOR VALUES FROM (51) TO (101); }
+step serial1 { ALTER TABLE cloned.a ADD id serial; }
+step swap1 { ALTER SEQUENCE cloned.a_id_seq RENAME TO s; CREATE VIEW cloned.a_id_seq AS SELECT 7 AS last_value, true AS is_called; }
 step drop1 { DROP TABLE cloned.a; }
 step undrop1 { SELECT flake.undrop_table('cloned.a'); }
 step purge1 { SELECT flake.purge(dropped_id => id) >= 0 AS purged FROM flake.dropped_tables WHERE schema_name = 'cloned'; }
@@ -30,6 +32,8 @@ step begin2 { BEGIN; }
 step repeatable2 { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1 AS snapshot; }
 step schema2 { SELECT * FROM flake.clone_schema('cloned', 'copied'); }
 step table2 { SELECT flake.clone_table('cloned.whole', 'cloned.twin'); }
+step single2 { SELECT flake.clone_table('cloned.a', 'cloned.twin'); }
+step next2 { INSERT INTO cloned.twin DEFAULT VALUES RETURNING id; }
 step twin2 { SELECT count(*) FROM cloned.twin; }
 step count2 { SELECT (SELECT count(*) FROM copied.a) AS a, (SELECT count(*) FROM copied.b) AS b; }
 step undrop2 { SELECT flake.undrop_table('cloned.a', rename_to => 'again'); }
@@ -41,6 +45,9 @@ permutation begin1 move1 schema2 commit1 count2
 
 # A partition that is attached during the wait belongs to that point.
 permutation partition1 begin1 split1 table2 commit1 twin2
+
+# Sequences are read with a superuser's rights, so a view that takes one's name must not be.
+permutation serial1 begin1 swap1 single2 commit1 next2
 
 # The snapshot's rows break a constraint that came later.
 permutation repeatable2 constrain1 schema2 count2 commit2
