@@ -35,6 +35,7 @@
 static struct
 {
 	bool is_running;
+	bool has_visited_dropped;
 	int64 last_history;
 	uint64 last_holder;
 	TimestampTz next;
@@ -161,12 +162,32 @@ visit_next_holder(void)
 	return true;
 }
 
+/* One transaction forgets only some, so it takes visits until none is due. */
 static void
 visit_dropped(const void *argument)
 {
+	TimestampTz start = GetCurrentTimestamp();
+	TimestampTz next;
+
 	PushActiveSnapshot(GetTransactionSnapshot());
-	look_again_at(flake_expire_dropped_tables());
+	next = flake_expire_dropped_tables();
 	PopActiveSnapshot();
+	pass.has_visited_dropped = next > start;
+	if (pass.has_visited_dropped)
+		look_again_at(next);
+}
+
+static bool
+visit_next_dropped(void)
+{
+	if (pass.has_visited_dropped)
+		return false;
+	if (!flake_supervisor_try(visit_dropped, NULL))
+	{
+		pass.has_visited_dropped = true;
+		look_again_at(GetCurrentTimestamp());
+	}
+	return true;
 }
 
 static void
@@ -176,8 +197,6 @@ begin_pass(void)
 	pass.is_running = true;
 	pass.next = DT_NOEND;
 	flake_alarm_begin_pass();
-	if (!flake_supervisor_try(visit_dropped, NULL))
-		look_again_at(GetCurrentTimestamp());
 }
 
 /* Without preloading, the supervisor would stay until then. Commits and queries start it. */
@@ -200,7 +219,7 @@ flake_expire_pasts(void)
 		begin_pass();
 	for (int visits = 0; visits < MOST_VISITS; visits++)
 	{
-		if (!visit_next_table() && !visit_next_holder())
+		if (!visit_next_dropped() && !visit_next_table() && !visit_next_holder())
 		{
 			pass.is_running = false;
 			flake_alarm_end_pass(pass.next);

@@ -147,14 +147,17 @@ is(sql($holders), 0, 'a purge drops them');
 are_gone('and their files', @files);
 
 # Dropping all of these at once would overflow the lock table.
-$node->append_conf('postgresql.conf', 'max_locks_per_transaction = 10');
+$node->append_conf('postgresql.conf', "max_locks_per_transaction = 10\nautovacuum_naptime = 1h");
 $node->restart;
 sql(q{
 	CREATE TABLE staging (id int) USING flake;
 	SET flake.inline_rows = 0;
 	DO $$ BEGIN FOR i IN 1..300 LOOP INSERT INTO staging VALUES (i); COMMIT; TRUNCATE staging; COMMIT; END LOOP; END $$});
-sql("SELECT flake.purge('staging'); VACUUM");
+sql("SELECT flake.purge('staging'); SET flake.retention = '1 ms';"
+	  . 'CREATE TABLE brief () USING flake; DROP TABLE brief;' x 100);
+sql('VACUUM ' . sql('SELECT relation::regclass FROM flake.store_catalog WHERE is_held LIMIT 1'));
 eventually("($holders) = 0", 'many holders go in turn');
+is(sql('SELECT count(*) FROM flake.dropped_catalog'), 0, 'and many dropped tables in the same pass');
 $node->append_conf('postgresql.conf', 'max_locks_per_transaction = 64');
 
 for my $preloaded ('flake', '')
