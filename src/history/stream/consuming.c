@@ -24,8 +24,12 @@
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorRun_hook_type next_executor_run;
 static ExecutorFinish_hook_type next_executor_finish;
+static ProcessUtility_hook_type next_process_utility;
 
 static int running_writers;
+
+/* How many of those surround a CREATE TABLE AS EXECUTE, whose query starts like any SELECT. */
+static int writers_around_filling = -1;
 
 /* The statement in the middle of which the library was loaded. The hooks missed its beginning. */
 static struct
@@ -45,7 +49,7 @@ plan_writes(const PlannedStmt *plan)
 static bool
 writes(const QueryDesc *query)
 {
-	return plan_writes(query->plannedstmt) ||
+	return plan_writes(query->plannedstmt) || running_writers == writers_around_filling ||
 		   (query->dest != NULL &&
 			(query->dest->mydest == DestIntoRel || query->dest->mydest == DestTransientRel));
 }
@@ -109,7 +113,7 @@ lock_streams(QueryDesc *query, List *streams)
 static List *
 used_streams(const QueryDesc *query, int flags)
 {
-	return (flags & EXEC_FLAG_EXPLAIN_ONLY) || IsParallelWorker()
+	return (flags & (EXEC_FLAG_EXPLAIN_ONLY | EXEC_FLAG_WITH_NO_DATA)) || IsParallelWorker()
 			   ? NIL
 			   : flake_planned_streams(query->plannedstmt);
 }
@@ -169,6 +173,35 @@ finish_executor(QueryDesc *query)
 	PG_END_TRY();
 }
 
+static bool
+fills_from_prepared(const Node *command)
+{
+	return IsA(command, CreateTableAsStmt) &&
+		   castNode(Query, ((const CreateTableAsStmt *) command)->query)->commandType ==
+			   CMD_UTILITY;
+}
+
+static void
+process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *completion)
+{
+	int outer = writers_around_filling;
+
+	if (fills_from_prepared(statement->utilityStmt))
+		writers_around_filling = running_writers;
+	PG_TRY();
+	{
+		(next_process_utility != NULL ? next_process_utility : standard_ProcessUtility)(
+			statement, text, is_read_only, context, parameters, environment, receiver, completion);
+	}
+	PG_FINALLY();
+	{
+		writers_around_filling = outer;
+	}
+	PG_END_TRY();
+}
+
 static void
 forget_unseen_statement(void *unused)
 {
@@ -203,6 +236,8 @@ flake_streams_init(void)
 	ExecutorRun_hook = run_executor;
 	next_executor_finish = ExecutorFinish_hook;
 	ExecutorFinish_hook = finish_executor;
+	next_process_utility = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
 	if (ActivePortal != NULL)
 		note_unseen_statement();
 }

@@ -62,6 +62,7 @@ DROP INDEX t_k;
 CREATE FUNCTION count_s() RETURNS bigint LANGUAGE plpgsql STABLE AS 'BEGIN RETURN (SELECT count(*) FROM s); END';
 CREATE FUNCTION inlined() RETURNS SETOF int LANGUAGE sql STABLE AS 'SELECT k FROM s';
 PREPARE load AS INSERT INTO sink SELECT k FROM s;
+PREPARE fetching AS SELECT k FROM s;
 CREATE TABLE cases (n serial, command text, consumes boolean) USING heap;
 INSERT INTO cases (command) VALUES
 	('SELECT * FROM s'), ('SELECT count_s()'), ('SELECT * FROM inlined()'),
@@ -76,7 +77,10 @@ INSERT INTO cases (command) VALUES
 	('CREATE TEMP TABLE made ON COMMIT DROP AS TABLE s'), ('EXPLAIN ANALYZE INSERT INTO sink SELECT k FROM s'),
 	('CREATE TEMP TABLE made USING flake ON COMMIT DROP AS SELECT k FROM s'),
 	('EXECUTE load'), ('EXECUTE load'), ('INSERT INTO sink SELECT count_s()'),
-	('INSERT INTO sink SELECT * FROM inlined()'), ('INSERT INTO sink SELECT * FROM inlined() WHERE false');
+	('INSERT INTO sink SELECT * FROM inlined()'), ('INSERT INTO sink SELECT * FROM inlined() WHERE false'),
+	('EXECUTE fetching'), ('CREATE TEMP TABLE made ON COMMIT DROP AS EXECUTE fetching WITH NO DATA'),
+	('EXPLAIN ANALYZE CREATE TEMP TABLE made ON COMMIT DROP AS TABLE s WITH NO DATA'),
+	('CREATE TEMP TABLE made ON COMMIT DROP AS EXECUTE fetching');
 DO $$
 DECLARE
 	one record;
