@@ -32,6 +32,9 @@ function_id(const char *name, const Oid *types, int count)
 						   ObjectIdGetDatum(flake_extension_schema()));
 }
 
+/* The parser gives this format only to functions of pg_catalog. */
+#define INTERNAL_FORMAT COERCE_SQL_SYNTAX
+
 FuncExpr *
 flake_internal_call(const char *name, List *arguments)
 {
@@ -43,9 +46,19 @@ flake_internal_call(const char *name, List *arguments)
 	foreach(cell, arguments)
 		types[foreach_current_index(cell)] = exprType(lfirst(cell));
 	call = makeFuncExpr(function_id(name, types, list_length(arguments)), RECORDOID, arguments,
-						InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+						InvalidOid, InvalidOid, INTERNAL_FORMAT);
 	call->funcretset = true;
 	return call;
+}
+
+void
+flake_require_internal_call(const Node *call)
+{
+	if (call == NULL || !IsA(call, FuncExpr) ||
+		((const FuncExpr *) call)->funcformat != INTERNAL_FORMAT)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
+						errmsg("the functions that read a stream cannot be called from SQL"),
+						errhint("Select from the stream, or call flake.changes().")));
 }
 
 static Oid

@@ -36,4 +36,7 @@ extern FlakeStream flake_require_stream(Oid relation_id);
 /* A call of one of flake's functions that take a last argument of type internal, which it adds. */
 extern FuncExpr *flake_internal_call(const char *name, List *arguments);
 
+/* An error for any other call. Older minor releases let SQL pass NULL for that argument. */
+extern void flake_require_internal_call(const Node *call);
+
 #endif

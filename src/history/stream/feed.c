@@ -1,5 +1,5 @@
 /*
- * flake.feed_rows(). It checks no privilege, and SQL cannot supply its argument of type internal.
+ * flake.feed_rows(). It checks no privilege, and SQL cannot call it.
  */
 #include "postgres.h"
 
@@ -141,6 +141,7 @@ flake_feed_rows(PG_FUNCTION_ARGS)
 	const FlakeFeed *feed = (const FlakeFeed *) PG_GETARG_POINTER(0);
 	ListCell *cell;
 
+	flake_require_internal_call(fcinfo->flinfo->fn_expr);
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	foreach(cell, feed->portions)
 		feed_portion(feed, lfirst(cell), (ReturnSetInfo *) fcinfo->resultinfo);
@@ -158,6 +159,7 @@ flake_feed_support(PG_FUNCTION_ARGS)
 
 	if (!IsA(request, SupportRequestRows))
 		PG_RETURN_POINTER(NULL);
+	flake_require_internal_call(request->node);
 	address = linitial(((const FuncExpr *) request->node)->args);
 	request->rows = 0;
 	foreach(cell, ((const FlakeFeed *) DatumGetPointer(address->constvalue))->portions)

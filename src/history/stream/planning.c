@@ -197,8 +197,10 @@ estimate_rows(SupportRequestRows *request)
 	FlakeStream stream;
 	FlakeStreamStatus status;
 
-	if (!IsA(argument, Const) || argument->consttype != REGCLASSOID ||
-		!flake_find_stream(DatumGetObjectId(argument->constvalue), &stream))
+	if (exprType((const Node *) argument) != REGCLASSOID)
+		return NULL;
+	flake_require_internal_call(request->node);
+	if (!flake_find_stream(DatumGetObjectId(argument->constvalue), &stream))
 		return NULL;
 	status = flake_current_stream_status(&stream, PG_UINT64_MAX);
 

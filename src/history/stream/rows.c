@@ -74,12 +74,18 @@ FLAKE_SQL_FUNCTION(flake_read_stream);
 Datum
 flake_read_stream(PG_FUNCTION_ARGS)
 {
-	FlakeStream stream = flake_require_stream(PG_GETARG_OID(0));
-	FlakeStreamSource source = flake_require_source(stream.source_id);
-	ArrayType *columns = PG_GETARG_ARRAYTYPE_P(1);
-	FlakeSelection selection = {stream.source_id, stream.attributes};
-	Output output = begin_output(fcinfo, &selection);
+	FlakeStream stream;
+	FlakeStreamSource source;
+	ArrayType *columns;
+	FlakeSelection selection;
+	Output output;
 
+	flake_require_internal_call(fcinfo->flinfo->fn_expr);
+	stream = flake_require_stream(PG_GETARG_OID(0));
+	source = flake_require_source(stream.source_id);
+	columns = PG_GETARG_ARRAYTYPE_P(1);
+	selection = (FlakeSelection){stream.source_id, stream.attributes};
+	output = begin_output(fcinfo, &selection);
 	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(columns), ARR_DIMS(columns)); i++)
 		selection.wanted =
 			bms_add_member(selection.wanted, ((const int16 *) ARR_DATA_PTR(columns))[i]);

@@ -101,7 +101,13 @@ SELECT * FROM flake.read_stream('a', '{0}', false, NULL) AS x(k int);
 SELECT * FROM flake.feed_rows(0, NULL) AS x(k int);
 \set VERBOSITY default
 
+-- Also where PostgreSQL takes NULL for type internal, as its older minor releases do.
 RESET ROLE;
+CREATE FUNCTION feed(bigint, int) RETURNS SETOF record LANGUAGE c AS 'flake', 'flake_feed_rows';
+CREATE FUNCTION read(regclass, smallint[], boolean, int) RETURNS SETOF record LANGUAGE c AS 'flake', 'flake_read_stream';
+SELECT * FROM feed(1, NULL) AS x(k int);
+SELECT * FROM read('a', NULL, NULL, NULL) AS x(k int);
+
 SET client_min_messages = warning;
 DROP SCHEMA stream_privileges CASCADE;
 DROP ROLE regress_stream_owner, regress_stream_reader;
