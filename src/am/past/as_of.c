@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "commands/defrem.h"
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
@@ -30,6 +31,9 @@
 	"Give a time, an offset such as \"-5 min\", or \"before\" or \"after\" and a statement id."
 #define RESET_HINT "Run RESET flake.as_of first."
 
+/* A plan notes the setting among the items that it depends on. No system cache has this id. */
+#define POINT_ITEM (-0x666D)
+
 typedef struct Setting
 {
 	FlakePoint point; /* all zero for the present */
@@ -48,6 +52,7 @@ typedef enum TableKind
 static char *setting_text;
 static Setting setting;
 static bool is_defined;
+static bool has_been_set;
 static ExecutorStart_hook_type next_executor_start;
 
 /* A default is for clients, and not for upkeep, tasks or a subscription's workers. */
@@ -109,6 +114,7 @@ assign_setting(const char *text, void *extra)
 	Setting earlier = setting;
 
 	setting = *(const Setting *) extra;
+	has_been_set |= setting.point.kind != 0 || setting.is_invalid;
 	if (setting.point.kind != earlier.point.kind || setting.point.value != earlier.point.value ||
 		setting.is_invalid != earlier.is_invalid || setting.is_default != earlier.is_default)
 		ResetPlanCache();
@@ -269,17 +275,81 @@ warn_of_mixed_times(const PlannedStmt *statement, Oid method_id)
 				 errdetail("The query combines its present rows with other tables' past.")));
 }
 
+/* 0 for the present. */
+static uint32
+point_hash(void)
+{
+	return setting.point.kind != 0
+			   ? hash_bytes((const unsigned char *) &setting.point, sizeof(FlakePoint)) | 1
+			   : 0;
+}
+
+static uint32
+planned_point_hash(List *items)
+{
+	ListCell *cell;
+
+	foreach(cell, items)
+		if (lfirst_node(PlanInvalItem, cell)->cacheId == POINT_ITEM)
+			return lfirst_node(PlanInvalItem, cell)->hashValue;
+	return 0;
+}
+
+void
+flake_note_planned_point(List **items)
+{
+	PlanInvalItem *item;
+
+	if (setting.point.kind == 0 || planned_point_hash(*items) != 0)
+		return;
+	item = makeNode(PlanInvalItem);
+	item->cacheId = POINT_ITEM;
+	item->hashValue = point_hash();
+	*items = lappend(*items, item);
+}
+
+/* Before 18, an SQL function keeps its plans outside the plan cache, for all calls in a query. */
+static void
+refuse_outdated_plan(const PlannedStmt *statement, Oid method_id)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rellockmode < RowExclusiveLock && kind_of(entry, method_id) == TABLE_WITH_PAST)
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					 errmsg("flake.as_of has changed since this query of table \"%s\" was planned",
+							get_rel_name(entry->relid)),
+					 errdetail("An SQL function plans all its queries when it is first called."),
+					 errhint("Write the function in PL/pgSQL, or use flake.at().")));
+	}
+}
+
+static void
+check_plan(const PlannedStmt *statement)
+{
+	bool is_set = setting.point.kind != 0 || setting.is_invalid;
+	bool is_outdated = planned_point_hash(statement->invalItems) != point_hash();
+	Oid method_id;
+
+	if ((!is_set && !is_outdated) || !OidIsValid(flake_extension_schema()))
+		return;
+	method_id = get_table_am_oid("flake", false);
+	if (is_set)
+		refuse_changes(statement, method_id);
+	if (is_outdated)
+		refuse_outdated_plan(statement, method_id);
+	warn_of_mixed_times(statement, method_id);
+}
+
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	if ((setting.point.kind != 0 || setting.is_invalid) && !(flags & EXEC_FLAG_EXPLAIN_ONLY) &&
-		!IsParallelWorker() && OidIsValid(flake_extension_schema()))
-	{
-		Oid method_id = get_table_am_oid("flake", false);
-
-		refuse_changes(query->plannedstmt, method_id);
-		warn_of_mixed_times(query->plannedstmt, method_id);
-	}
+	if (has_been_set && !(flags & EXEC_FLAG_EXPLAIN_ONLY) && !IsParallelWorker())
+		check_plan(query->plannedstmt);
 	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
 }
 

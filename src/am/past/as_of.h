@@ -13,6 +13,9 @@ extern const FlakePoint *flake_as_of(void);
 /* For a scan that no plan has given the point: what it must read, or NULL for the present. */
 extern FlakeManifest *flake_as_of_manifest(Relation relation);
 
+/* Adds the setting to a plan's "invalItems", so that the plan cannot run under another. */
+extern void flake_note_planned_point(List **items);
+
 /* An error under the setting, unless the table is temporary or the copy that a rewrite fills. */
 extern void flake_refuse_write_in_past(Relation relation);
 

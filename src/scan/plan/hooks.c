@@ -15,6 +15,7 @@
 #include "optimizer/planner.h"
 #include "utils/guc.h"
 
+#include "src/am/past/as_of.h"
 #include "src/am/table.h"
 #include "src/scan/plan/cost.h"
 #include "src/scan/plan/leaf.h"
@@ -66,6 +67,8 @@ describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo
 {
 	Relation relation = table_open(relation_id, NoLock);
 
+	if (!flake_planning.will_finish)
+		flake_note_planned_point(&root->glob->invalItems);
 	flake_describe_past(root, rel, relation, is_parent);
 	if (!is_parent && flake_is_table(relation))
 	{
@@ -234,6 +237,7 @@ plan_and_finish(Query *query, const char *text, int cursor_options, ParamListInf
 	PlannedStmt *statement = flake_rewrite_and_plan(next_planner ? next_planner : standard_planner,
 													query, text, cursor_options, parameters);
 
+	flake_note_planned_point(&statement->invalItems);
 	if (flake_planning.has_table)
 		flake_finish_plan(statement);
 	if (flake_planning.setting_level != 0)

@@ -38,6 +38,20 @@ SELECT counted();
 ROLLBACK;
 SELECT counted();
 
+-- An SQL function's plans are outside the cache before 18. It gives the right rows or an error.
+CREATE FUNCTION count_at(point text) RETURNS bigint LANGUAGE sql AS
+	$$SELECT set_config('flake.as_of', point, true); SELECT count(*) FROM f$$;
+CREATE FUNCTION is_never_wrong(outer_point text, point text, expected bigint) RETURNS boolean
+LANGUAGE plpgsql SET flake.as_of = '' SET flake.engine = force AS $$
+BEGIN
+	PERFORM set_config('flake.as_of', outer_point, true);
+	RETURN count_at(point) = expected;
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+	RETURN outer_point <> point;
+END $$;
+SELECT is_never_wrong('', :'past', 3), is_never_wrong(:'past', '', 2),
+	is_never_wrong(:'past', '0 s', 2), is_never_wrong(:'past', :'past', 3);
+
 SET flake.as_of = :'past';
 TABLE v;
 COPY f TO stdout;
