@@ -14,6 +14,7 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/planner.h"
 #include "parser/parse_relation.h"
+#include "parser/parsetree.h"
 #include "utils/array.h"
 
 #include "src/base/compat.h"
@@ -21,6 +22,7 @@
 #include "src/history/stream/inlining.h"
 #include "src/history/stream/status.h"
 #include "src/history/stream/streams.h"
+#include "src/history/stream/usage.h"
 
 /*
  * A plan lists its streams among the items that it depends on, which survive caching. No system
@@ -37,6 +39,13 @@ typedef struct Use
 	RangeTblFunction *function;
 	Bitmapset *columns; /* their positions, from 0 */
 } Use;
+
+/* A walk over a statement. */
+typedef struct Binding
+{
+	const FlakeQueryLevel *level;
+	List **items;
+} Binding;
 
 static bool
 find_use(const Query *query, RangeTblEntry *entry, Use *use)
@@ -86,8 +95,10 @@ stream_item(Oid stream_id)
 }
 
 static void
-bind_entry(List **items, const Query *query, RangeTblEntry *entry)
+bind_entry(const Binding *binding, int range_index)
 {
+	const Query *query = binding->level->query;
+	RangeTblEntry *entry = rt_fetch(range_index, query->rtable);
 	Query *view = entry->subquery;
 	Query *inlined;
 	ListCell *call;
@@ -95,7 +106,12 @@ bind_entry(List **items, const Query *query, RangeTblEntry *entry)
 
 	if (!find_use(query, entry, &use))
 		return;
-	*items = lappend(*items, stream_item(use.stream.id));
+	*binding->items = lappend(*binding->items, stream_item(use.stream.id));
+
+	/* The last column is the row's id, which scans cannot give and which needs no privilege. */
+	if (bms_is_member(use.function->funccolcount - 1, use.columns) &&
+		!flake_column_is_used(binding->level, range_index, (AttrNumber) use.function->funccolcount))
+		use.columns = bms_del_member(use.columns, use.function->funccolcount - 1);
 	view->cteList = NIL;
 	inlined = flake_inlined_stream(&use.stream, use.columns);
 	use.function->funcexpr = (Node *) bound_call(&use, inlined != NULL);
@@ -110,21 +126,23 @@ bind_entry(List **items, const Query *query, RangeTblEntry *entry)
 
 /* Every statement comes here, so expressions are searched only if they have subqueries. */
 static bool
-bind_streams(Node *node, List **items)
+bind_streams(Node *node, Binding *outer)
 {
 	Query *query = (Query *) node;
+	FlakeQueryLevel level = {query, outer->level};
+	Binding binding = {&level, outer->items};
 	ListCell *cell;
 
 	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, bind_streams, items);
+		return expression_tree_walker(node, bind_streams, outer);
 	check_stack_depth();
-	foreach(cell, query->rtable)
-		bind_entry(items, query, lfirst(cell));
+	for (int index = 1; index <= list_length(query->rtable); index++)
+		bind_entry(&binding, index);
 	if (query->hasSubLinks)
-		return query_tree_walker(query, bind_streams, items, 0);
+		return query_tree_walker(query, bind_streams, &binding, 0);
 	foreach(cell, query->rtable)
-		bind_streams((Node *) lfirst_node(RangeTblEntry, cell)->subquery, items);
-	return bind_streams((Node *) query->cteList, items);
+		bind_streams((Node *) lfirst_node(RangeTblEntry, cell)->subquery, &binding);
+	return bind_streams((Node *) query->cteList, &binding);
 }
 
 static PlannedStmt *
@@ -133,7 +151,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	List *items = NIL;
 	PlannedStmt *plan;
 
-	bind_streams((Node *) query, &items);
+	bind_streams((Node *) query, &(Binding){NULL, &items});
 	plan = (next_planner != NULL ? next_planner : standard_planner)(query, text, cursor_options,
 																	parameters);
 

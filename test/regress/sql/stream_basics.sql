@@ -23,6 +23,33 @@ SELECT k, v, metadata$action, metadata$isupdate FROM initial ORDER BY 1;
 INSERT INTO sink SELECT k FROM initial;
 (TABLE initial EXCEPT ALL TABLE s) UNION ALL (TABLE s EXCEPT ALL TABLE initial);
 
+-- Scans read the rows unless the statement needs their ids.
+CREATE FUNCTION by_scan(query text) RETURNS TABLE (is_scanned boolean, result bigint) LANGUAGE plpgsql AS $$
+DECLARE
+	plan json;
+BEGIN
+	EXECUTE 'EXPLAIN (VERBOSE, FORMAT JSON) ' || query INTO plan;
+	EXECUTE query INTO result;
+	RETURN QUERY SELECT plan::text NOT LIKE '%read_stream%', result;
+END
+$$;
+CREATE VIEW all_added AS TABLE added;
+SELECT b.*, query FROM unnest(ARRAY[
+	'SELECT sum(k) FROM (TABLE all_added) x JOIN t USING (k)',
+	'WITH a AS MATERIALIZED (TABLE added), b AS (TABLE a) SELECT sum(k) FROM a JOIN b USING (k)',
+	'SELECT sum(k) FROM (TABLE added UNION ALL TABLE added) x',
+	'SELECT count(metadata$row_id) FROM (TABLE added UNION ALL TABLE added) x',
+	'SELECT count(*) FROM (SELECT metadata$row_id FROM added UNION SELECT NULL) x',
+	'SELECT count(*) FROM (SELECT DISTINCT metadata$row_id FROM all_added) x',
+	'SELECT count(*) FROM (TABLE added) x WHERE x IS NOT NULL',
+	'SELECT count(*) FROM (all_added CROSS JOIN (SELECT 1) o) j WHERE j IS NOT NULL',
+	'SELECT count(*) FROM all_added a NATURAL FULL JOIN all_added b',
+	'SELECT count((SELECT metadata$row_id)) FROM all_added',
+	'SELECT count(id) FROM all_added, LATERAL (SELECT metadata$row_id AS id) l',
+	'WITH a AS (TABLE added) SELECT (SELECT count(metadata$row_id) FROM (TABLE a) x) FROM a']) query,
+	by_scan(query) b;
+DROP VIEW all_added;
+
 -- Maintenance does not show, and TRUNCATE does.
 CREATE TEMP TABLE saved AS SELECT * FROM flake.changes(NULL::t, (SELECT offset_at FROM flake.streams WHERE stream = 's'::regclass));
 SELECT flake.compact('t') >= 0 AS compacted;
