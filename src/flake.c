@@ -49,6 +49,7 @@ static void
 before_commit(void)
 {
 	flake_cursors_before_commit();
+	flake_purged_streams_before_commit();
 	flake_publish_write_buffers();
 	flake_runner_before_commit();
 	flake_anchor_check();
@@ -67,6 +68,7 @@ end_transaction(bool aborted)
 	flake_missing_end_transaction();
 	flake_homes_end_transaction();
 	flake_cursors_end_transaction();
+	flake_purged_streams_end_transaction();
 	flake_alarm_end_transaction(aborted);
 	flake_anchor_end_transaction(aborted);
 	flake_claims_end_transaction();
@@ -119,6 +121,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 	flake_succession_abort_subtransaction(subtransaction);
 	flake_missing_abort_subtransaction(subtransaction);
 	flake_cursors_abort_subtransaction(subtransaction);
+	flake_purged_streams_abort_subtransaction(subtransaction);
 	flake_upkeep_abort_subtransaction(subtransaction);
 	flake_capture_abort_subtransaction(subtransaction);
 	flake_anchor_abort_subtransaction(subtransaction);

@@ -15,6 +15,7 @@
 #include "src/am/upkeep/rounds.h"
 #include "src/catalog/cache.h"
 #include "src/catalog/history.h"
+#include "src/history/stream/streams.h"
 #include "src/history/undrop/dropped.h"
 
 static const FlakeManifest *
@@ -56,6 +57,7 @@ purge_table(Oid relation_id)
 		bytes = (int64) flake_past_bytes(relation_id, committed_manifest(relation));
 		if (flake_store_id(relation) != 0)
 			bytes += erase_deleted_rows(relation);
+		flake_streams_before_purge(relation_id);
 		flake_cut_history(relation_id);
 	}
 	relation_close(relation, NoLock);

@@ -281,13 +281,29 @@ flake_consume_stream(Oid stream_id)
 	cursor->consumed_in = GetCurrentSubTransactionId();
 }
 
-void
-flake_forget_window(Oid stream_id)
+static void
+forget_window(Oid stream_id)
 {
 	Cursor *cursor = find_cursor(stream_id);
 
 	if (cursor != NULL)
 		cursor->forgotten_in = GetCurrentSubTransactionId();
+}
+
+void
+flake_set_offset(FlakeOffset offset, const FlakeStreamSource *source)
+{
+	ListCell *cell;
+
+	offset.source_id = source->id;
+	offset.moved_by = U64FromFullTransactionId(GetTopFullTransactionId());
+	forget_window(offset.stream_id);
+	CommandCounterIncrement();
+	flake_remove_offset(offset.stream_id);
+	flake_write_offset(&offset);
+	foreach(cell, source->tables)
+		flake_add_membership((FlakeMembership){offset.stream_id, lfirst_oid(cell)});
+	CommandCounterIncrement();
 }
 
 void

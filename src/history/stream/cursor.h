@@ -5,6 +5,7 @@
 #define FLAKE_STREAM_CURSOR_H
 
 #include "src/history/stream/delta.h"
+#include "src/history/stream/source.h"
 
 /* A stale stream is an error. Valid until the transaction ends. */
 extern const FlakeStreamWindow *flake_stream_window(Oid stream_id);
@@ -24,8 +25,8 @@ extern void flake_lock_offset(Oid stream_id);
 /* Moves the offset to the window's end. The caller has locked it. */
 extern void flake_consume_stream(Oid stream_id);
 
-/* For a stream whose offset is being set anew. */
-extern void flake_forget_window(Oid stream_id);
+/* Sets the offset anew, for the tables that the source has now. The caller has locked it. */
+extern void flake_set_offset(FlakeOffset offset, const FlakeStreamSource *source);
 
 /* What the transaction sees as finished if it asks now. In the current memory context. */
 extern FlakeInstant flake_present_instant(void);

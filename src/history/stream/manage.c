@@ -92,22 +92,6 @@ find_start(const FlakeStreamSource *source, FunctionCallInfo fcinfo, int argumen
 	return start;
 }
 
-static void
-set_offset(FlakeOffset offset, const FlakeStreamSource *source)
-{
-	ListCell *cell;
-
-	offset.source_id = source->id;
-	offset.moved_by = U64FromFullTransactionId(GetTopFullTransactionId());
-	flake_forget_window(offset.stream_id);
-	CommandCounterIncrement();
-	flake_remove_offset(offset.stream_id);
-	flake_write_offset(&offset);
-	foreach(cell, source->tables)
-		flake_add_membership((FlakeMembership){offset.stream_id, lfirst_oid(cell)});
-	CommandCounterIncrement();
-}
-
 FLAKE_SQL_FUNCTION(flake_create_stream);
 
 Datum
@@ -127,7 +111,7 @@ flake_create_stream(PG_FUNCTION_ARGS)
 						   .instant = find_start(&source, fcinfo, 4)};
 	offset.stream_id = flake_create_stream_view(text_to_cstring(PG_GETARG_TEXT_PP(0)), source.id,
 												offset.is_append_only);
-	set_offset(offset, &source);
+	flake_set_offset(offset, &source);
 	PG_RETURN_OID(offset.stream_id);
 }
 
@@ -144,9 +128,9 @@ flake_reset_stream(PG_FUNCTION_ARGS)
 	stream = flake_require_stream(PG_GETARG_OID(0));
 	flake_lock_offset(stream.id);
 	source = claim_source(owner_of(stream.id), stream.source_id);
-	set_offset((FlakeOffset){stream.id, .is_append_only = stream.is_append_only,
-							 .instant = find_start(&source, fcinfo, 1)},
-			   &source);
+	flake_set_offset((FlakeOffset){stream.id, .is_append_only = stream.is_append_only,
+								   .instant = find_start(&source, fcinfo, 1)},
+					 &source);
 	PG_RETURN_VOID();
 }
 

@@ -39,6 +39,7 @@ step snapshot2 { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM sin
 step read2 { SELECT k, flake.stream_has_data('s') FROM s ORDER BY k; }
 step consume2 { INSERT INTO sink SELECT k + 10 * (SELECT count(*) FROM sink) FROM s; }
 step create2 { SELECT flake.create_stream('s_new', 't'); }
+step purge2 { DO 'BEGIN PERFORM flake.purge(''t''); END'; }
 step new2 { SELECT k, metadata$action FROM s_new; }
 step commit2 { COMMIT; }
 
@@ -61,3 +62,7 @@ permutation snapshot2 write consume2 commit2 show
 
 # Upkeep gives up no history that a new stream needs.
 permutation begin2 create2 delete compact commit2 compact new2
+
+# A purge waits for a consumer, and spares the stream unless changes commit before it does.
+permutation begin_early begin1 consume1 purge2 commit1 commit_early show
+permutation consume1 begin2 purge2 write commit2 show

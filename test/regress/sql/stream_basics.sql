@@ -207,6 +207,36 @@ SELECT k FROM kept;
 SELECT flake.reset_stream('kept');
 RESET flake.retention;
 
+-- A purge spares a stream with nothing to show, unless its transaction has changes of its own.
+CREATE TABLE erased (k int) PARTITION BY LIST ((k % 2));
+CREATE TABLE erased_0 PARTITION OF erased FOR VALUES IN (0) USING flake;
+CREATE TABLE erased_1 PARTITION OF erased FOR VALUES IN (1) USING flake;
+SELECT flake.create_stream('spared', 'erased');
+DO $$
+DECLARE
+	command text;
+BEGIN
+	FOREACH command IN ARRAY '{SELECT, "SELECT flake.purge(''erased'')", "SELECT flake.compact(''erased'')",
+		INSERT INTO erased VALUES (1), DELETE FROM erased, TRUNCATE erased_1}'::text[] LOOP
+		TRUNCATE erased;
+		INSERT INTO erased SELECT generate_series(1, 1000);
+		COMMIT;
+		PERFORM flake.reset_stream('spared');
+		DELETE FROM erased WHERE k > 900;
+		COMMIT;
+		INSERT INTO sink SELECT k FROM spared WHERE false;
+		PERFORM flake.purge('erased_0');
+		EXECUTE command;
+		COMMIT;
+		UPDATE erased SET k = k + 2000 WHERE k <= 2;
+		COMMIT;
+		RAISE NOTICE '%: %', command, (SELECT stale FROM flake.streams WHERE stream = 'spared'::regclass);
+		CONTINUE WHEN command NOT LIKE 'SELECT%';
+		RAISE NOTICE '%', array(SELECT k FROM spared WHERE metadata$isupdate ORDER BY k);
+	END LOOP;
+END
+$$;
+
 -- Bad input.
 CREATE UNLOGGED TABLE unlogged (k int) USING flake;
 SELECT flake.create_stream('x', 'sink');
