@@ -66,6 +66,7 @@ static FlakeStreamSource
 claim_source(Oid role, Oid source_id)
 {
 	FlakeStreamSource source;
+	List *locked = NIL;
 	ListCell *cell;
 
 	if (!may_pin(role, source_id))
@@ -74,8 +75,15 @@ claim_source(Oid role, Oid source_id)
 	foreach(cell, source.named)
 		if (!may_pin(role, lfirst_oid(cell)) && !may_pin(owner_of(source_id), lfirst_oid(cell)))
 			refuse_pinning(role, lfirst_oid(cell));
-	foreach(cell, source.tables)
-		LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
+
+	/* A partition may be attached until its parent is locked. */
+	while (list_difference_oid(source.tables, locked) != NIL)
+	{
+		locked = source.tables;
+		foreach(cell, locked)
+			LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
+		source = flake_require_source(source_id);
+	}
 	return source;
 }
 

@@ -3,11 +3,15 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/stratnum.h"
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -93,7 +97,28 @@ join_streams(Snapshot snapshot, List *streams, Oid table_id)
 	}
 }
 
-/* The hook is called for a link that is removed too, and then the child has its rows already. */
+/* The hook is called for a link that is removed too, before the command's end makes that visible.
+ */
+static bool
+is_linked(Oid child_id, Oid parent_id)
+{
+	Relation links = relation_open(InheritsRelationId, AccessShareLock);
+	bool found = false;
+	SysScanDesc scan;
+	ScanKeyData key;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(child_id));
+	scan = systable_beginscan(links, InheritsRelidSeqnoIndexId, true, SnapshotSelf, 1, &key);
+	while (!found && HeapTupleIsValid(row = systable_getnext(scan)))
+		found = ((Form_pg_inherits) GETSTRUCT(row))->inhparent == parent_id;
+	systable_endscan(scan);
+	relation_close(links, AccessShareLock);
+	return found;
+}
+
+/* A stream may have let go of a partition between the two steps of DETACH CONCURRENTLY. */
 static void
 inheritance_changed(Oid child_id, Oid parent_id)
 {
@@ -105,7 +130,7 @@ inheritance_changed(Oid child_id, Oid parent_id)
 		return;
 	snapshot = flake_own_snapshot();
 	streams = flake_streams_of_table(snapshot, parent_id);
-	if (streams != NIL)
+	if (streams != NIL && is_linked(child_id, parent_id))
 		foreach(cell, find_all_inheritors(child_id, AccessExclusiveLock, NULL))
 			join_streams(snapshot, streams, lfirst_oid(cell));
 	UnregisterSnapshot(snapshot);
