@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -22,6 +23,7 @@ typedef struct Cached
 	MemoryContext context;
 	FlakePast past; /* without its sets and lists */
 	FlakeState *state;
+	FlakeLookup lookup; /* the last that found it, or all zero */
 } Cached;
 
 /* The most recent first. */
@@ -88,6 +90,7 @@ find_base(Snapshot snapshot, FlakeInstant instant, const char *table_name, Flake
 		if (past->base.xid == 0 && !flake_instant_includes(instant, listed.xid, listed.stamp))
 		{
 			is_lost = listed.is_floor;
+			past->next_stamp = Min(past->next_stamp, listed.stamp);
 			if (instant.seen == NULL)
 				*xid_end = listed.next_xid;
 			continue;
@@ -123,7 +126,7 @@ flake_find_past(Snapshot snapshot, uint64 store_id, FlakeInstant instant, const 
 	int64 capacity = 0;
 	FlakeOwnScan scan;
 
-	*past = (FlakePast){store_id};
+	*past = (FlakePast){store_id, .next_stamp = DT_NOEND};
 	if (store_id == 0)
 		return true;
 	if (!find_base(snapshot, instant, table_name, past, &xids.end))
@@ -134,9 +137,13 @@ flake_find_past(Snapshot snapshot, uint64 store_id, FlakeInstant instant, const 
 	{
 		FlakeCommit commit = flake_commit_scan_read(&scan);
 
-		if (!follows_base(past, &commit) ||
-			!flake_instant_includes(instant, commit.xid, commit.stamp))
+		if (!follows_base(past, &commit))
 			continue;
+		if (!flake_instant_includes(instant, commit.xid, commit.stamp))
+		{
+			past->next_stamp = Min(past->next_stamp, commit.stamp);
+			continue;
+		}
 		past->xids = flake_array_grow(CurrentMemoryContext, past->xids, past->xid_count, &capacity,
 									  sizeof(uint64));
 		past->xids[past->xid_count++] = commit.xid;
@@ -296,6 +303,15 @@ trim_cache(void)
 		MemoryContextDelete(cache[--cached_count].context);
 }
 
+static FlakeManifest *
+use_cached(Cached found, int index)
+{
+	memmove(&cache[1], &cache[0], index * sizeof(Cached));
+	cache[0] = found;
+	trim_cache();
+	return flake_manifest_lend(flake_state_manifest(found.state, &everyone));
+}
+
 FlakeManifest *
 flake_past_manifest(Snapshot snapshot, const FlakePast *past, const char *table_name)
 {
@@ -308,10 +324,42 @@ flake_past_manifest(Snapshot snapshot, const FlakePast *past, const char *table_
 		index++;
 	found = index < cached_count ? cache[index] : load(snapshot, past, table_name);
 	cached_count = Max(cached_count, index + 1);
-	memmove(&cache[1], &cache[0], index * sizeof(Cached));
-	cache[0] = found;
-	trim_cache();
-	return flake_manifest_lend(flake_state_manifest(found.state, &everyone));
+	return use_cached(found, index);
+}
+
+/* The rollback of a subtransaction that has written counts as a completion too. */
+FlakeCatalogVersion
+flake_catalog_version(void)
+{
+	uint64 own_xid = flake_own_xid();
+
+	return (FlakeCatalogVersion){flake_moment_now().completions, own_xid,
+								 own_xid != 0 ? GetCurrentCommandId(false) : InvalidCommandId};
+}
+
+void
+flake_remember_lookup(const FlakePast *past, FlakeLookup lookup)
+{
+	if (past->store_id == 0)
+		return;
+	Assert(is_same(&cache[0].past, past));
+	cache[0].lookup = lookup;
+}
+
+FlakeManifest *
+flake_recall_past(Oid relation_id, FlakeCatalogVersion version, TimestampTz time)
+{
+	for (int index = 0; index < cached_count; index++)
+	{
+		const FlakeLookup *lookup = &cache[index].lookup;
+
+		if (lookup->relation_id == relation_id && time >= lookup->first && time < lookup->end &&
+			lookup->version.completions == version.completions &&
+			lookup->version.own_xid == version.own_xid &&
+			lookup->version.command == version.command)
+			return use_cached(cache[index], index);
+	}
+	return NULL;
 }
 
 /* A partition ends before the next begins, so choosing some needs none of their headers. */

@@ -35,6 +35,10 @@ typedef struct FlakePast
 
 	/* The store's last checkpoint that was purged, which may have changed where partitions are. */
 	uint64 purged_xid;
+
+	/* Later stamps that are before this one have the same past, among the commits that were seen.
+	 */
+	TimestampTz next_stamp;
 } FlakePast;
 
 /* The index of the era that an instant is in: 0 before the history, "count" if it has not ended. */
@@ -55,8 +59,33 @@ extern TimestampTz flake_store_floor(Snapshot snapshot, uint64 store_id);
 extern FlakeManifest *flake_past_manifest(Snapshot snapshot, const FlakePast *past,
 										  const char *table_name);
 
-/* The same without the cache, and with only the partitions that may have rows of normalized ranges.
- */
+/* What the catalog is like for a connection: the same for as long as all of this is. */
+typedef struct FlakeCatalogVersion
+{
+	uint64 completions;
+	uint64 own_xid;
+	CommandId command;
+} FlakeCatalogVersion;
+
+/* The times at which a table has one past, by a snapshot that was taken after "version". */
+typedef struct FlakeLookup
+{
+	Oid relation_id;
+	FlakeCatalogVersion version;
+	TimestampTz first;
+	TimestampTz end;
+} FlakeLookup;
+
+extern FlakeCatalogVersion flake_catalog_version(void);
+
+/* Notes how the past that flake_past_manifest() has just given was found, if it has a store. */
+extern void flake_remember_lookup(const FlakePast *past, FlakeLookup lookup);
+
+/* What that lookup gave, without reading the catalog; or NULL. Valid as long as the other. */
+extern FlakeManifest *flake_recall_past(Oid relation_id, FlakeCatalogVersion version,
+										TimestampTz time);
+
+/* A past's manifest without the cache, and with only the partitions around normalized ranges. */
 extern FlakeManifest *flake_past_manifest_around(Snapshot snapshot, const FlakePast *past,
 												 const FlakeRange *ranges, int64 range_count,
 												 const char *table_name);

@@ -108,9 +108,8 @@ flake_lock_homes(Relation relation, const FlakeManifest *manifest)
 	}
 }
 
-/* Sets "manifest" unless the time is before the table's beginning. False if it is lost. */
 static bool
-read_table(Relation relation, TimestampTz time, FlakeManifest **manifest)
+look_up(Relation relation, FlakeCatalogVersion version, TimestampTz time, FlakeManifest **manifest)
 {
 	const char *name = RelationGetRelationName(relation);
 	MemoryContext caller = MemoryContextSwitchTo(
@@ -128,7 +127,13 @@ read_table(Relation relation, TimestampTz time, FlakeManifest **manifest)
 			(FlakeInstant){time}, name, &past);
 	scratch = MemoryContextSwitchTo(caller);
 	if (exists && era > 0)
+	{
+		TimestampTz era_end = era < history.count ? history.eras[era].stamp : DT_NOEND;
+
 		*manifest = flake_past_manifest(snapshot, &past, name);
+		flake_remember_lookup(&past, (FlakeLookup){RelationGetRelid(relation), version, time,
+												   Min(past.next_stamp, era_end)});
+	}
 
 	/* A history that has been cut or has expired does not begin with the table. */
 	if (exists && era == 0)
@@ -136,6 +141,16 @@ read_table(Relation relation, TimestampTz time, FlakeManifest **manifest)
 	UnregisterSnapshot(snapshot);
 	MemoryContextDelete(scratch);
 	return exists;
+}
+
+/* Sets "manifest" unless the time is before the table's beginning. False if it is lost. */
+static bool
+read_table(Relation relation, TimestampTz time, FlakeManifest **manifest)
+{
+	FlakeCatalogVersion version = flake_catalog_version();
+
+	*manifest = flake_recall_past(RelationGetRelid(relation), version, time);
+	return *manifest != NULL || look_up(relation, version, time, manifest);
 }
 
 FlakeManifest *
