@@ -38,6 +38,7 @@ typedef struct Use
 	FlakeStream stream;
 	RangeTblFunction *function;
 	Bitmapset *columns; /* their positions, from 0 */
+	bool is_only_read;
 } Use;
 
 /* A walk over a statement. */
@@ -58,6 +59,7 @@ find_use(const Query *query, RangeTblEntry *entry, Use *use)
 		!flake_find_stream(access->relid, &use->stream))
 		return false;
 	use->columns = NULL;
+	use->is_only_read = access->requiredPerms == ACL_SELECT;
 	for (int i = 0; i < use->function->funccolcount; i++)
 		if (bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, access->selectedCols) ||
 			bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, access->selectedCols))
@@ -94,6 +96,23 @@ stream_item(Oid stream_id)
 	return item;
 }
 
+/*
+ * Privileges leave out the columns that a rule or a trigger on the stream takes. And they may name
+ * the row's id, which scans cannot give, although nothing uses it.
+ */
+static void
+correct_columns(Use *use, const FlakeQueryLevel *level, int range_index)
+{
+	int id = use->function->funccolcount - 1;
+
+	for (int position = 0; !use->is_only_read && position <= id; position++)
+		if (flake_column_is_used(level, range_index, (AttrNumber) (position + 1)))
+			use->columns = bms_add_member(use->columns, position);
+	if (bms_is_member(id, use->columns) &&
+		!flake_column_is_used(level, range_index, (AttrNumber) (id + 1)))
+		use->columns = bms_del_member(use->columns, id);
+}
+
 static void
 bind_entry(const Binding *binding, int range_index)
 {
@@ -107,11 +126,7 @@ bind_entry(const Binding *binding, int range_index)
 	if (!find_use(query, entry, &use))
 		return;
 	*binding->items = lappend(*binding->items, stream_item(use.stream.id));
-
-	/* The last column is the row's id, which scans cannot give and which needs no privilege. */
-	if (bms_is_member(use.function->funccolcount - 1, use.columns) &&
-		!flake_column_is_used(binding->level, range_index, (AttrNumber) use.function->funccolcount))
-		use.columns = bms_del_member(use.columns, use.function->funccolcount - 1);
+	correct_columns(&use, binding->level, range_index);
 	view->cteList = NIL;
 	inlined = flake_inlined_stream(&use.stream, use.columns);
 	use.function->funcexpr = (Node *) bound_call(&use, inlined != NULL);

@@ -50,6 +50,15 @@ SELECT b.*, query FROM unnest(ARRAY[
 	by_scan(query) b;
 DROP VIEW all_added;
 
+-- A trigger or a rule on a stream gets its rows.
+BEGIN;
+CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE NOTICE ''%'', OLD.v; RETURN NULL; END';
+CREATE TRIGGER tell INSTEAD OF DELETE ON added FOR EACH ROW EXECUTE FUNCTION tell();
+DELETE FROM added WHERE k = 4;
+CREATE RULE tell AS ON DELETE TO added DO INSTEAD SELECT OLD.v;
+DELETE FROM added WHERE k = 5;
+ROLLBACK;
+
 -- Maintenance does not show, and TRUNCATE does.
 CREATE TEMP TABLE saved AS SELECT * FROM flake.changes(NULL::t, (SELECT offset_at FROM flake.streams WHERE stream = 's'::regclass));
 SELECT flake.compact('t') >= 0 AS compacted;
