@@ -18,7 +18,7 @@ struct FlakeNetting
 {
 	TupleDesc descriptor; /* a row's, and then whether it is inserted */
 	int id_index;
-	bool has_repeats;
+	FlakeRepeats repeats;
 	Tuplesortstate *sort;
 	TupleTableSlot *input;
 
@@ -29,7 +29,7 @@ struct FlakeNetting
 };
 
 FlakeNetting *
-flake_netting_begin(TupleDesc descriptor, bool has_repeats)
+flake_netting_begin(TupleDesc descriptor, FlakeRepeats repeats)
 {
 	FlakeNetting *netting = palloc0(sizeof(FlakeNetting));
 	AttrNumber id = (AttrNumber) descriptor->natts;
@@ -39,7 +39,7 @@ flake_netting_begin(TupleDesc descriptor, bool has_repeats)
 		TupleDescCopyEntry(netting->descriptor, number, descriptor, number);
 	TupleDescInitEntry(netting->descriptor, (AttrNumber) (id + 1), NULL, BOOLOID, -1, 0);
 	netting->id_index = id - 1;
-	netting->has_repeats = has_repeats;
+	netting->repeats = repeats;
 	netting->sort = tuplesort_begin_heap(netting->descriptor, 1, &id, &(Oid){TextLessOperator},
 										 &(Oid){C_COLLATION_OID}, &(bool){false}, work_mem, NULL,
 										 TUPLESORT_NONE);
@@ -119,6 +119,19 @@ finish_id(FlakeNetting *netting, FlakeEmitChange emit, void *argument)
 	netting->inserted = NIL;
 }
 
+/* Two rows can have one id, if a table is in a tree with its clone. */
+static bool
+is_repeat(const FlakeNetting *netting, List *versions, const TupleTableSlot *version)
+{
+	ListCell *cell;
+
+	foreach(cell, netting->repeats != FLAKE_NO_REPEATS ? versions : NIL)
+		if (netting->repeats == FLAKE_REPEATED_IDS ||
+			have_same_values(netting, lfirst(cell), version))
+			return true;
+	return false;
+}
+
 /* NULL at the end. */
 static TupleTableSlot *
 next_version(FlakeNetting *netting)
@@ -152,7 +165,7 @@ flake_netting_finish(FlakeNetting *netting, FlakeEmitChange emit, void *argument
 			finish_id(netting, emit, argument);
 			first = version;
 		}
-		if (netting->has_repeats && *side != NIL)
+		if (is_repeat(netting, *side, version))
 			side = &netting->spare;
 		*side = lappend(*side, version);
 	}

@@ -12,11 +12,15 @@ typedef void (*FlakeEmitChange)(void *argument, const TupleTableSlot *row, bool 
 
 typedef struct FlakeNetting FlakeNetting;
 
-/*
- * If it "has_repeats", a version may be added several times. Of those with one id and action, only
- * one then counts.
- */
-extern FlakeNetting *flake_netting_begin(TupleDesc descriptor, bool has_repeats);
+/* Which of the versions with one id and action count as one. */
+typedef enum FlakeRepeats
+{
+	FLAKE_NO_REPEATS,
+	FLAKE_REPEATED_VERSIONS, /* those with the same values */
+	FLAKE_REPEATED_IDS		 /* all */
+} FlakeRepeats;
+
+extern FlakeNetting *flake_netting_begin(TupleDesc descriptor, FlakeRepeats repeats);
 extern void flake_netting_add(FlakeNetting *netting, const TupleTableSlot *row, bool is_insert);
 
 /* Gives the changes by id, each deletion before its insertion. */

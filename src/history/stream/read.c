@@ -163,6 +163,7 @@ flake_read_changes(const FlakeStreamSource *source, const FlakeSelection *select
 {
 	bool runs_each_feed = source->has_joins && !window.is_initial;
 	Reading reading = {*None_Receiver, &window, .emit = emit, .argument = argument};
+	FlakeRepeats repeats = window.is_append_only ? FLAKE_REPEATED_IDS : FLAKE_REPEATED_VERSIONS;
 	List *sides[2];
 	bool nets;
 
@@ -179,8 +180,8 @@ flake_read_changes(const FlakeStreamSource *source, const FlakeSelection *select
 	reading.feeds = flake_feed_query(reading.query, nets || selection->wants_ids);
 	reading.receiver.receiveSlot = receive_row;
 	if (nets)
-		reading.netting =
-			flake_netting_begin(ExecTypeFromTL(reading.query->targetList), runs_each_feed);
+		reading.netting = flake_netting_begin(ExecTypeFromTL(reading.query->targetList),
+											  runs_each_feed ? repeats : FLAKE_NO_REPEATS);
 	for (size_t side = 0; side < lengthof(sides); side++)
 	{
 		reading.is_insert = side;

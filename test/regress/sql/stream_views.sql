@@ -170,6 +170,15 @@ INSERT INTO parent VALUES (1);
 INSERT INTO child VALUES (2, 2);
 SELECT (SELECT sum(k) FROM a_parent) AS both, (SELECT sum(k) FROM a_only) AS one;
 
+-- A table and its clone have the same ids, which a join must not take for one row.
+SELECT flake.clone_table('child', 'sibling');
+UPDATE sibling SET k = 3;
+ALTER TABLE sibling INHERIT parent;
+CREATE VIEW family AS SELECT k FROM parent, (SELECT FROM ONLY parent) one;
+SELECT flake.create_stream('s_family', 'family');
+DELETE FROM parent WHERE k > 1;
+SELECT k, metadata$action FROM s_family ORDER BY 1;
+
 -- A refresh replaces all rows.
 CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM orders;
 SELECT flake.create_stream('s_totals', 'totals'), flake.create_stream('a_totals', 'totals', true);
