@@ -27,7 +27,6 @@ typedef struct Replay
 	MemoryContext scratch;
 	Xids writers;  /* of partitions */
 	uint64 opener; /* who gave the store rows that it did not have before, or 0 */
-	bool opener_updates;
 
 	/* If the transaction that rewrote the table also changed rows: those in frozen partitions. */
 	FlakeRowSet born;
@@ -71,8 +70,6 @@ add_commit(Replay *replay, FlakeOwnScan *scan, const FlakeCommit *commit)
 	flake_state_apply_inserts(replay->state, commit->xid, &changes);
 	if (commit->flags & FLAKE_COMMIT_PARTITIONS)
 		add_xid(&replay->writers, commit->xid);
-	if (commit->xid == replay->opener)
-		replay->opener_updates = (commit->flags & (FLAKE_COMMIT_UPDATES | FLAKE_COMMIT_MOVES)) != 0;
 	if (changes.born.count > 0)
 		replay->born = *flake_rowset_copy(&changes.born);
 }
@@ -157,7 +154,7 @@ is_later_version(const Replay *replay, FlakeWalk *walk, uint64 number, uint64 xi
 {
 	if (xid == FrozenTransactionId && !flake_rowset_contains(&replay->born, number))
 		return replay->opener == 0;
-	return (xid != replay->opener || replay->opener_updates) && flake_walk_has_own_lineage(walk);
+	return flake_walk_has_own_lineage(walk);
 }
 
 /* Leaves out the partitions of plain inserts, which are all that a landing table has. */

@@ -179,6 +179,24 @@ SELECT flake.create_stream('s_family', 'family');
 DELETE FROM parent WHERE k > 1;
 SELECT k, metadata$action FROM s_family ORDER BY 1;
 
+-- Rows that are moved or restored into a new store are not new.
+CREATE TABLE split (k int) PARTITION BY LIST (k);
+CREATE TABLE split1 PARTITION OF split FOR VALUES IN (1);
+CREATE TABLE split2 PARTITION OF split FOR VALUES IN (2);
+SELECT flake.create_stream('a_split', 'split', true);
+INSERT INTO split VALUES (1);
+SELECT clock_timestamp() AS loaded \gset
+TRUNCATE split2 \; UPDATE split SET k = 2;
+CREATE TABLE split3 PARTITION OF split FOR VALUES IN (3) \; UPDATE split SET k = 3;
+TRUNCATE split \; SELECT flake.restore_table('split', :'loaded');
+SELECT k FROM a_split;
+
+-- A clone's rows are, although they have their source's ids.
+CREATE TABLE original AS VALUES (4);
+ALTER TABLE original RENAME column1 TO k;
+SELECT flake.clone_table('original', 'split4') \; ALTER TABLE split ATTACH PARTITION split4 FOR VALUES IN (4);
+SELECT k FROM a_split ORDER BY 1;
+
 -- A refresh replaces all rows.
 CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM orders;
 SELECT flake.create_stream('s_totals', 'totals'), flake.create_stream('a_totals', 'totals', true);
