@@ -97,3 +97,8 @@ DROP ROLE regress_flake_user;
 DROP VIEW commits;
 DROP SEQUENCE mine;
 DROP TABLE t, u;
+
+-- The clock catches up, so that later tests' points in time find their commits.
+DO $$ BEGIN
+	PERFORM setval('flake.stamp_counter', (extract(epoch FROM clock_timestamp() - '2000-01-01 00:00+00') * 1000000)::bigint);
+END $$;

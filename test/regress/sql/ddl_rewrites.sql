@@ -64,6 +64,7 @@ SELECT agree(), stray_catalog_rows();
 -- Other rewrites, and a move, between changes.
 SET allow_in_place_tablespaces = on;
 CREATE TABLESPACE regress_flake_rewrites LOCATION '';
+SET flake.retention = 0;
 CREATE FUNCTION between_changes(command text) RETURNS int[] LANGUAGE plpgsql AS $$
 BEGIN
 	CALL each('UPDATE @ SET word = word WHERE id % 300 = 0');
@@ -90,6 +91,7 @@ CLUSTER f USING f_pkey;
 SELECT agree();
 CALL create_twins('');
 DROP TABLESPACE regress_flake_rewrites;
+RESET flake.retention;
 CALL each('INSERT INTO @ SELECT FROM generate_series(1, 3000)');
 CALL each('DELETE FROM @ WHERE ctid IN (SELECT ctid FROM @ LIMIT 100)');
 VACUUM FULL f;
