@@ -329,6 +329,19 @@ random_unit(Generator *generator)
 }
 
 static void
+append_encoding(Generator *generator, StringInfo bytes)
+{
+	static const char *const others[] = {"utf-8", "latin1", "sql_ascii", "none", ""};
+	NameData name = {0};
+
+	strlcpy(NameStr(name),
+			wants_extreme(generator) ? random_element(generator, others)
+									 : GetDatabaseEncodingName(),
+			NAMEDATALEN);
+	appendBinaryStringInfo(bytes, NameStr(name), NAMEDATALEN);
+}
+
+static void
 append_value(Generator *generator, StringInfo bytes, const FlakeType *type, Role role, int bits,
 			 const FlakeString *other)
 {
@@ -352,6 +365,8 @@ append_value(Generator *generator, StringInfo bytes, const FlakeType *type, Role
 		appendStringInfoString(bytes, random_regex_flags(generator));
 	else if (role == ROLE_FORMAT)
 		appendStringInfoString(bytes, wants_extreme(generator) ? "base64" : "Hex");
+	else if (role == ROLE_ENCODING)
+		append_encoding(generator, bytes);
 	else if (role == ROLE_INTERVAL_UNIT)
 		appendStringInfoString(bytes, wants_extreme(generator) ? random_unit(generator) : "epoch");
 	else if (role == ROLE_CHARACTER_SET)

@@ -20,6 +20,7 @@ typedef enum Role
 	ROLE_REPLACEMENT,
 	ROLE_REGEX_FLAGS,
 	ROLE_FORMAT,
+	ROLE_ENCODING,
 	ROLE_INTERVAL_UNIT,
 	ROLE_DURATION, /* an interval, but ordinarily without months */
 	ROLE_CHARACTER_SET,

@@ -253,9 +253,24 @@ compile_repeating(FlakeProgram *program, Expr *source)
 				return NULL;
 			return compile_parent(program, source, list_make1(((CoerceViaIO *) source)->arg),
 								  flake_init_text_cast);
+		case T_SubscriptingRef:
+			if (!flake_element_supported((SubscriptingRef *) source))
+				return NULL;
+			return compile_parent(program, source, ((SubscriptingRef *) source)->refupperindexpr,
+								  flake_init_element);
 		default:
 			return NULL;
 	}
+}
+
+static FlakeExpr *
+compile_function(FlakeProgram *program, FuncExpr *source)
+{
+	List *parts = flake_concat_args(source);
+
+	if (parts != NIL && !flake_may_be_volatile((Node *) source))
+		return compile_parent(program, &source->xpr, parts, flake_init_concat);
+	return compile_call(program, &source->xpr, source->args, source->funcid, source->inputcollid);
 }
 
 static bool
@@ -285,8 +300,7 @@ compile_vectorized(FlakeProgram *program, Expr *source)
 	switch (nodeTag(source))
 	{
 		case T_FuncExpr:
-			return compile_call(program, source, ((FuncExpr *) source)->args,
-								((FuncExpr *) source)->funcid, ((FuncExpr *) source)->inputcollid);
+			return compile_function(program, (FuncExpr *) source);
 		case T_OpExpr:
 			return compile_call(program, source, ((OpExpr *) source)->args,
 								((OpExpr *) source)->opfuncid, ((OpExpr *) source)->inputcollid);

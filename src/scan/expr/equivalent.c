@@ -10,7 +10,6 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
 #include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -82,52 +81,6 @@ first_group(const SubscriptingRef *source)
 								 call->inputcollid, COERCE_EXPLICIT_CALL);
 }
 
-/* What the type's output function gives, or NULL for a type that has no kernel for that. */
-static Expr *
-printed(Expr *value)
-{
-	Oid type = exprType((Node *) value);
-	CoerceViaIO *cast = makeNode(CoerceViaIO);
-
-	if (type == UNKNOWNOID && IsA(value, Const) && !((Const *) value)->constisnull)
-		return (Expr *) makeConst(
-			TEXTOID, -1, InvalidOid, -1,
-			CStringGetTextDatum(DatumGetCString(((Const *) value)->constvalue)), false, false);
-	if (type == TEXTOID || type == VARCHAROID || type == BPCHAROID)
-		return (Expr *) makeRelabelType(value, TEXTOID, -1, InvalidOid, COERCE_IMPLICIT_CAST);
-	cast->arg = value;
-	cast->resulttype = TEXTOID;
-	return flake_text_cast_supported(cast) ? (Expr *) cast : NULL;
-}
-
-/* concat(a, b) is coalesce(a, '') || coalesce(b, ''). */
-static Expr *
-spell_out_concat(const FuncExpr *source)
-{
-	Expr *result = NULL;
-	ListCell *cell;
-
-	if (source->funcid != F_CONCAT || source->funcvariadic ||
-		list_length(source->args) > MOST_ELEMENTS || !may_execute_both(F_CONCAT, F_TEXTCAT))
-		return NULL;
-	foreach(cell, source->args)
-	{
-		CoalesceExpr *part = makeNode(CoalesceExpr);
-
-		part->coalescetype = TEXTOID;
-		part->args =
-			list_make2(printed(lfirst(cell)), makeConst(TEXTOID, -1, InvalidOid, -1,
-														CStringGetTextDatum(""), false, false));
-		if (linitial(part->args) == NULL)
-			return NULL;
-		result = result == NULL
-					 ? (Expr *) part
-					 : (Expr *) makeFuncExpr(F_TEXTCAT, TEXTOID, list_make2(result, part),
-											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	}
-	return result;
-}
-
 Expr *
 flake_equivalent(const Expr *source)
 {
@@ -137,8 +90,6 @@ flake_equivalent(const Expr *source)
 			return spell_out_array((const ScalarArrayOpExpr *) source);
 		case T_SubscriptingRef:
 			return first_group((const SubscriptingRef *) source);
-		case T_FuncExpr:
-			return spell_out_concat((const FuncExpr *) source);
 		default:
 			return NULL;
 	}

@@ -29,6 +29,18 @@ extern void flake_init_extreme(FlakeExpr *expr);
 extern bool flake_text_cast_supported(const CoerceViaIO *source);
 extern void flake_init_text_cast(FlakeExpr *expr);
 
+/* concat and concat_ws. args: the separator and the parts as text; NIL if it is not supported. */
+extern List *flake_concat_args(const FuncExpr *source);
+extern void flake_init_concat(FlakeExpr *expr);
+
+/* One element of a literal array. args: the subscript. */
+extern bool flake_element_supported(const SubscriptingRef *source);
+extern void flake_init_element(FlakeExpr *expr);
+
+/* For a node that leaves some batches to PostgreSQL's interpreter. This takes its "state". */
+extern void flake_init_fallback(FlakeExpr *expr);
+extern bool flake_fall_back(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result);
+
 /* args: the value, the array. False if the operator is not a plain equality. */
 extern bool flake_in_list_supported(const ScalarArrayOpExpr *source);
 extern void flake_init_in_list(FlakeExpr *expr);

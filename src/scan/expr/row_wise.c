@@ -160,3 +160,20 @@ flake_init_row_wise(FlakeExpr *expr)
 	expr->evaluate = evaluate_row_wise;
 	expr->no_kernel = psprintf("%s has no kernel", describe(expr->source));
 }
+
+void
+flake_init_fallback(FlakeExpr *expr)
+{
+	FlakeExpr *row_wise = palloc(sizeof(FlakeExpr));
+
+	*row_wise = *expr;
+	row_wise->args = flake_compile_columns(expr->program, (Node *) expr->source);
+	flake_init_row_wise(row_wise);
+	expr->state = row_wise;
+}
+
+bool
+flake_fall_back(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
+{
+	return evaluate_row_wise(expr->state, batch, result);
+}

@@ -197,7 +197,7 @@ used_columns(const WindowAgg *node)
 	return flake_collect_vars(NIL, (Node *) exprs, OUTER_VAR);
 }
 
-/* Each process gets whole partitions and maybe a piece of others, and sorts them. */
+/* Each process gets whole partitions and maybe a piece of others, and sorts them. All are read. */
 static FlakePlan *
 plan_shared_input(FlakeFuser *fuser, const Plan *node, FlakeEqualColumns keys, List **columns)
 {
@@ -206,6 +206,7 @@ plan_shared_input(FlakeFuser *fuser, const Plan *node, FlakeEqualColumns keys, L
 	int clustered = 0;
 
 	*columns = flake_sorted_columns(node, keys, (Node *) *columns);
+	*columns = list_concat(*columns, flake_shared_arguments((const WindowAgg *) node));
 	order = flake_child_order(node, *columns);
 	while (clustered < list_length(order) && flake_sorts_by_key(list_nth(order, clustered), keys))
 		clustered++;

@@ -3,7 +3,8 @@
  *
  * PostgreSQL evaluates the argument of lag() and its kin only on the row that it finds. So the
  * stage fetches plain columns, and lag(f(x), n, d) becomes CASE WHEN lag(true, n) THEN f(lag(x, n))
- * WHEN n IS NOT NULL THEN d END, which raises the same errors and no others.
+ * WHEN n IS NOT NULL THEN d END, which raises the same errors and no others. If f(x) is evaluated
+ * for every row anyway, it can be a column itself.
  */
 #include "postgres.h"
 
@@ -13,6 +14,7 @@
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
+#include "src/scan/expr/function.h"
 #include "src/scan/fuse/window_calls.h"
 #include "src/scan/window/plan.h"
 
@@ -48,6 +50,29 @@ List *
 flake_run_conditions(const WindowAgg *node)
 {
 	return (List *) expand_results((Node *) node->runCondition, node->plan.targetlist);
+}
+
+/* Only values of a fixed length, since they go through the sort. */
+List *
+flake_shared_arguments(const WindowAgg *node)
+{
+	List *targets = get_tlist_exprs(node->plan.targetlist, true);
+	List *shared = NIL;
+	ListCell *cell;
+
+	if (node->runCondition != NIL || node->plan.qual != NIL)
+		return NIL;
+	foreach(cell, flake_window_calls(&node->plan))
+	{
+		const WindowFunc *call = lfirst(cell);
+		Node *value =
+			flake_window_family(call) == FLAKE_WINDOW_NAVIGATION ? linitial(call->args) : NULL;
+
+		if (value != NULL && !flake_is_plain(value) && list_member(targets, value) &&
+			get_typlen(exprType(value)) > 0 && !flake_may_be_volatile(value))
+			shared = list_append_unique(shared, value);
+	}
+	return shared;
 }
 
 /* The same call, for a plain column or constant and without a default. */
@@ -111,14 +136,15 @@ fetch_then_evaluate(WindowFunc *call)
 }
 
 static Node *
-simplify_calls(Node *expr, void *unused)
+simplify_calls(Node *expr, List *columns)
 {
 	WindowFunc *call = (WindowFunc *) expr;
 
 	if (expr == NULL || !IsA(expr, WindowFunc))
-		return expression_tree_mutator(expr, simplify_calls, NULL);
+		return expression_tree_mutator(expr, simplify_calls, columns);
 	if (flake_window_family(call) != FLAKE_WINDOW_NAVIGATION ||
-		(IsA(linitial(call->args), Var) && list_length(call->args) <= DEFAULT_ARGUMENT))
+		((IsA(linitial(call->args), Var) || list_member(columns, linitial(call->args))) &&
+		 list_length(call->args) <= DEFAULT_ARGUMENT))
 		return expr;
 	return fetch_then_evaluate(call);
 }
@@ -167,7 +193,7 @@ copy_frame(FlakeWindowPlan *plan, const WindowAgg *node)
 FlakePlan *
 flake_plan_window(const WindowAgg *node, FlakePlan *input, List *columns)
 {
-	Node *targets = simplify_calls((Node *) get_tlist_exprs(node->plan.targetlist, true), NULL);
+	Node *targets = simplify_calls((Node *) get_tlist_exprs(node->plan.targetlist, true), columns);
 	List *calls = NIL;
 	FlakeWindowPlan *plan;
 	ListCell *cell;

@@ -15,4 +15,7 @@ extern List *flake_run_conditions(const WindowAgg *node);
 /* The plan for one node, over an input whose targets are "columns", Vars of the node's child. */
 extern FlakePlan *flake_plan_window(const WindowAgg *node, FlakePlan *input, List *columns);
 
+/* The expressions that are both a result of the node and the argument of lag() or its kin. */
+extern List *flake_shared_arguments(const WindowAgg *node);
+
 #endif

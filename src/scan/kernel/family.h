@@ -39,6 +39,10 @@ extern const FlakeKernelFamily flake_ilike_kernels;
 extern const FlakeKernelFamily flake_regex_kernels;
 extern const FlakeKernelFamily flake_interval_kernels;
 extern const FlakeKernelFamily flake_hex_kernels;
+extern const FlakeKernelFamily flake_md5_kernels;
+extern const FlakeKernelFamily flake_sha_kernels;
+extern const FlakeKernelFamily flake_conversion_kernels;
+extern const FlakeKernelFamily flake_padding_kernels;
 
 /* Runs a kernel again with the number 1 in the lanes of NULL rows. False if there are none. */
 extern bool flake_kernel_retry(FlakeKernelCall *call, FlakeKernel kernel);

@@ -25,17 +25,13 @@ write_digits(char *to, const char *from)
 	memcpy(to, &digits, sizeof(digits));
 }
 
-static bool
-encode(FlakeKernelCall *call)
+bool
+flake_result_in_hex(FlakeKernelCall *call, const FlakeString *strings)
 {
-	const FlakeString *strings = call->args[0].strings;
-	FlakeString format = call->args[1].strings[0];
 	FlakeString *result = flake_result_strings(call);
-	char *next;
+	char *next = flake_result_bytes(call, 2 * flake_total_length(strings, call->count));
 
-	if (!call->args[1].constant || format.length != strlen(FORMAT) ||
-		pg_strncasecmp(format.data, FORMAT, format.length) != 0 ||
-		(next = flake_result_bytes(call, 2 * flake_total_length(strings, call->count))) == NULL)
+	if (next == NULL)
 		return false;
 	for (int row = 0; row < call->count; row++)
 	{
@@ -45,6 +41,16 @@ encode(FlakeKernelCall *call)
 		next += result[row].length;
 	}
 	return true;
+}
+
+static bool
+encode(FlakeKernelCall *call)
+{
+	FlakeString format = call->args[1].strings[0];
+
+	return call->args[1].constant && format.length == strlen(FORMAT) &&
+		   pg_strncasecmp(format.data, FORMAT, format.length) == 0 &&
+		   flake_result_in_hex(call, call->args[0].strings);
 }
 
 static const FlakeKernelEntry entries[] = {{F_ENCODE, encode}};

@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "src/scan/kernel/family.h"
 #include "src/scan/kernel/lanes.h"
 
@@ -123,6 +125,24 @@ FLAKE_KERNEL(absolute, has_opposite(call) && map(call, ABSOLUTE, 1))
 FLAKE_KERNEL(to_boolean, map(call, IS_NOT_ZERO, 1))
 FLAKE_KERNEL(narrow, fits_result(call) && flake_kernel_identity(call))
 
+/* Equal values of all three types hash alike. The forms that give 64 bits take a seed. */
+static bool
+hash(FlakeKernelCall *call)
+{
+	int64 *result = flake_result_ints(call);
+
+	for (int row = 0; row < call->count; row++)
+	{
+		int64 value = call->args[0].ints[row];
+		uint32 folded = (uint32) (value ^ value >> 32 ^ value >> 63);
+
+		result[row] = call->variant == 64
+						  ? (int64) hash_bytes_uint32_extended(folded, call->args[1].ints[row])
+						  : (int32) hash_bytes_uint32(folded);
+	}
+	return true;
+}
+
 static const FlakeKernelEntry entries[] = {
 	{F_INT2PL, add, 16},
 	{F_INT24PL, add, 32},
@@ -198,6 +218,13 @@ static const FlakeKernelEntry entries[] = {
 	{F_INT2NOT, bit_not},
 	{F_INT4NOT, bit_not},
 	{F_INT8NOT, bit_not},
+
+	{F_HASHINT2, hash, 32},
+	{F_HASHINT4, hash, 32},
+	{F_HASHINT8, hash, 32},
+	{F_HASHINT2EXTENDED, hash, 64},
+	{F_HASHINT4EXTENDED, hash, 64},
+	{F_HASHINT8EXTENDED, hash, 64},
 
 	/* A cast is named for its result and then its argument. */
 	{F_INT2_INT4, narrow, 16},

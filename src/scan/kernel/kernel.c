@@ -27,6 +27,10 @@ const FlakeKernelFamily *const flake_kernel_families[] = {
 	&flake_regex_kernels,
 	&flake_interval_kernels,
 	&flake_hex_kernels,
+	&flake_md5_kernels,
+	&flake_sha_kernels,
+	&flake_conversion_kernels,
+	&flake_padding_kernels,
 	NULL,
 };
 

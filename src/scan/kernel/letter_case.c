@@ -1,5 +1,5 @@
 /*
- * lower and upper. ASCII is converted here. What becomes of another character is asked of
+ * lower, upper and initcap. ASCII is converted here. What becomes of another character is asked of
  * PostgreSQL once and remembered, unless it may depend on its neighbours; then PostgreSQL gets the
  * string.
  */
@@ -30,11 +30,10 @@ typedef struct Conversions
 
 /* The caller frees the result. */
 static text *
-call_postgres(FlakeString string, bool to_upper, Oid collation)
+call_postgres(FlakeString string, PGFunction function, Oid collation)
 {
 	text *argument = cstring_to_text_with_len(string.data, (int) string.length);
-	Datum result =
-		DirectFunctionCall1Coll(to_upper ? upper : lower, collation, PointerGetDatum(argument));
+	Datum result = DirectFunctionCall1Coll(function, collation, PointerGetDatum(argument));
 
 	pfree(argument);
 	return DatumGetTextPP(result);
@@ -65,22 +64,27 @@ convert_ascii(FlakeString string, bool to_upper, char *to)
 }
 
 static bool
+postgres_agrees(FlakeString string, PGFunction function, Oid collation, const char *ours)
+{
+	text *theirs = call_postgres(string, function, collation);
+	bool agrees = VARSIZE_ANY_EXHDR(theirs) == string.length &&
+				  memcmp(VARDATA_ANY(theirs), ours, string.length) == 0;
+
+	pfree(theirs);
+	return agrees;
+}
+
+static bool
 agrees_on_ascii(Oid collation, bool to_upper)
 {
 	char all[ASCII_CHARACTERS + FLAKE_PADDING] = {0};
 	char ours[ASCII_CHARACTERS];
 	FlakeString string = {all, ASCII_CHARACTERS - 1};
-	text *theirs;
-	bool agrees;
 
 	for (uint32 index = 0; index < string.length; index++)
 		all[index] = (char) (index + 1);
 	convert_ascii(string, to_upper, ours);
-	theirs = call_postgres(string, to_upper, collation);
-	agrees = flake_string_equal((FlakeString){ours, string.length},
-								(FlakeString){VARDATA_ANY(theirs), VARSIZE_ANY_EXHDR(theirs)});
-	pfree(theirs);
-	return agrees;
+	return postgres_agrees(string, to_upper ? upper : lower, collation, ours);
 }
 
 /* The rules that look at a letter's neighbours all involve a character outside ASCII. */
@@ -92,9 +96,9 @@ flake_has_ascii_case(Oid collation)
 }
 
 static pg_noinline FlakeString
-convert_other(FlakeKernelCall *call, FlakeString string, bool to_upper)
+convert_other(FlakeKernelCall *call, FlakeString string, PGFunction function)
 {
-	text *converted = call_postgres(string, to_upper, call->collation);
+	text *converted = call_postgres(string, function, call->collation);
 
 	string = (FlakeString){VARDATA_ANY(converted), VARSIZE_ANY_EXHDR(converted)};
 	string = flake_string_copy(string, call->arena);
@@ -134,7 +138,7 @@ conversion_of(FlakeKernelCall *call, FlakeString character, bool to_upper)
 	conversion = &(*page)[code % PAGE_CHARACTERS];
 	if (!conversion->is_known && stands_alone(code))
 	{
-		FlakeString converted = convert_other(call, character, to_upper);
+		FlakeString converted = convert_other(call, character, to_upper ? upper : lower);
 
 		if (converted.length == character.length)
 			memcpy(conversion->bytes, converted.data, converted.length);
@@ -199,7 +203,7 @@ convert_strings(FlakeKernelCall *call, const FlakeString *strings, const bool *n
 		else if (nulls != NULL && nulls[row])
 			result[row] = flake_empty_string;
 		else
-			result[row] = convert_other(call, string, to_upper);
+			result[row] = convert_other(call, string, to_upper ? upper : lower);
 	}
 	return result;
 }
@@ -219,7 +223,77 @@ change_case(FlakeKernelCall *call)
 	return call->result.strings != NULL;
 }
 
+/* A word is a run of letters and digits. */
+static inline void
+capitalize_ascii(FlakeString string, char *to)
+{
+	bool is_in_word = false;
+
+	for (uint32 index = 0; index < string.length; index++)
+	{
+		int byte = (uint8) string.data[index];
+		bool is_letter = (uint8) ((byte | CASE_BIT) - 'a') < LETTERS;
+
+		if (is_letter)
+			byte = is_in_word ? byte | CASE_BIT : byte & ~CASE_BIT;
+		to[index] = (char) byte;
+		is_in_word = is_letter || (byte >= '0' && byte <= '9');
+	}
+}
+
+/* ICU's words go on after an apostrophe, for one. This tries each character inside a word. */
+static bool
+has_plain_words(Oid collation)
+{
+	char all[3 * ASCII_CHARACTERS];
+	char ours[sizeof(all)];
+	FlakeString string = {all, 0};
+
+	for (int byte = 1; byte < ASCII_CHARACTERS; byte++)
+	{
+		all[string.length++] = (char) byte;
+		all[string.length++] = 'i';
+		all[string.length++] = 'J';
+	}
+	capitalize_ascii(string, ours);
+	return postgres_agrees(string, initcap, collation, ours);
+}
+
+/* The state says whether the collation has plain words. */
+static bool
+capitalize(FlakeKernelCall *call)
+{
+	const FlakeString *strings = call->args[0].strings;
+	FlakeString *result = flake_result_strings(call);
+	char *next = flake_result_bytes(call, flake_total_length(strings, call->count));
+
+	if (next == NULL)
+		return false;
+	if (call->state == NULL)
+	{
+		bool is_plain = has_plain_words(call->collation);
+
+		call->state =
+			memcpy(MemoryContextAlloc(call->context, sizeof(bool)), &is_plain, sizeof(bool));
+	}
+	for (int row = 0; row < call->count; row++)
+	{
+		if (flake_vector_is_null(&call->result, row))
+			result[row] = flake_empty_string;
+		else if (!*(bool *) call->state || !flake_is_ascii(strings[row]))
+			result[row] = convert_other(call, strings[row], initcap);
+		else
+		{
+			capitalize_ascii(strings[row], next);
+			result[row] = (FlakeString){next, strings[row].length};
+			next += strings[row].length;
+		}
+	}
+	return true;
+}
+
 static const FlakeKernelEntry entries[] = {
+	{F_INITCAP, capitalize},
 	{F_LOWER_TEXT, change_case, false},
 	{F_UPPER_TEXT, change_case, true},
 };

@@ -80,10 +80,9 @@ drop_characters(FlakeString string, int64 characters, bool utf8)
 
 /* Places before the first character count towards the length. */
 static FLAKE_INLINE bool
-substring_body(FlakeKernelCall *call, bool has_length)
+substring_body(FlakeKernelCall *call, bool has_length, bool utf8)
 {
 	int count = call->count;
-	bool utf8 = flake_is_utf8();
 	const FlakeString *strings = call->args[0].strings;
 	const int64 *starts = call->args[1].ints;
 	const int64 *lengths = call->args[2].ints;
@@ -127,8 +126,10 @@ end_body(FlakeKernelCall *call, bool leading)
 	return true;
 }
 
-FLAKE_KERNEL(substring, substring_body(call, true))
-FLAKE_KERNEL(substring_to_end, substring_body(call, false))
+FLAKE_KERNEL(substring, substring_body(call, true, flake_is_utf8()))
+FLAKE_KERNEL(substring_to_end, substring_body(call, false, flake_is_utf8()))
+FLAKE_KERNEL(slice, substring_body(call, true, false))
+FLAKE_KERNEL(slice_to_end, substring_body(call, false, false))
 FLAKE_KERNEL(left_end, end_body(call, true))
 FLAKE_KERNEL(right_end, end_body(call, false))
 
@@ -297,6 +298,10 @@ static const FlakeKernelEntry byte_entries[] = {
 	{F_LENGTH_BYTEA, byte_length},
 	{F_TEXTCAT, concatenate},
 	{F_BYTEACAT, concatenate},
+	{F_SUBSTR_BYTEA_INT4_INT4, slice},
+	{F_SUBSTRING_BYTEA_INT4_INT4, slice},
+	{F_SUBSTR_BYTEA_INT4, slice_to_end},
+	{F_SUBSTRING_BYTEA_INT4, slice_to_end},
 	{F_TEXT_BPCHAR, trim_blanks, TRAILING},
 	{F_LTRIM_TEXT, trim_blanks, LEADING},
 	{F_RTRIM_TEXT, trim_blanks, TRAILING},

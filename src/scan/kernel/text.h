@@ -168,6 +168,17 @@ flake_starts_with_ascii(FlakeString string, Size bytes)
 	return (flake_chunk_mask(flake_load_chunk(string.data)) & flake_first_bytes(bytes)) == 0;
 }
 
+static FLAKE_INLINE bool
+flake_is_ascii(FlakeString string)
+{
+	uint32 high_bits = 0;
+
+	for (Size offset = 0; offset < string.length; offset += FLAKE_CHUNK_BYTES)
+		high_bits |= flake_chunk_mask(flake_load_chunk(string.data + offset)) &
+					 flake_first_bytes(string.length - offset);
+	return high_bits == 0;
+}
+
 /* The bytes in a string's first "characters", a number that may be negative or too large. */
 static FLAKE_INLINE uint32
 flake_prefix_length(FlakeString string, int64 characters, bool utf8)
@@ -197,6 +208,9 @@ flake_prefix_length(FlakeString string, int64 characters, bool utf8)
 
 /* The first place from "start" on where all of "needle", not empty, lies before "end", or NULL. */
 extern const char *flake_find_bytes(const char *start, const char *end, FlakeString needle);
+
+/* Makes the strings' hexadecimal digits the result. False if that is too much. */
+extern bool flake_result_in_hex(FlakeKernelCall *call, const FlakeString *strings);
 
 /* Does the collation change the case of ASCII letters as C does? Turkish, for one, does not. */
 extern bool flake_has_ascii_case(Oid collation);

@@ -3,11 +3,14 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/geqo.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
@@ -62,6 +65,43 @@ widen_join_search(void)
 		from_collapse_limit = WIDE_COLLAPSE_LIMIT;
 }
 
+/* RETURNING has no target of its own for what a row mark has already. */
+static bool
+returns_whole_row(const Query *query, Index entry)
+{
+	Bitmapset *attributes = NULL;
+
+	pull_varattnos((Node *) query->returningList, entry, &attributes);
+	return bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, attributes);
+}
+
+/*
+ * UPDATE, DELETE and MERGE carry each row of a subquery along as a whole, to join it again if the
+ * target's row has changed. A flake row never has, and a whole row would stop fusing.
+ */
+static void
+drop_row_copies(PlannerInfo *root)
+{
+	ListCell *mark_cell;
+	ListCell *cell;
+
+	foreach(mark_cell, root->rowMarks)
+	{
+		const PlanRowMark *mark = lfirst(mark_cell);
+		const char *name = psprintf("wholerow%u", mark->rowmarkId);
+
+		if (mark->markType != ROW_MARK_COPY || returns_whole_row(root->parse, mark->rti))
+			continue;
+		foreach(cell, root->processed_tlist)
+		{
+			TargetEntry *target = lfirst(cell);
+
+			if (target->resjunk && target->resname != NULL && strcmp(target->resname, name) == 0)
+				target->expr = (Expr *) makeBoolConst(false, true);
+		}
+	}
+}
+
 static void
 describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo *rel)
 {
@@ -79,6 +119,8 @@ describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo
 								   !(rel->amflags & FLAKE_REL_AS_HEAP);
 		if (flake_planning.may_fuse && !root->hasLateralRTEs)
 			widen_join_search();
+		if (flake_planning.may_fuse && (int) rel->relid == root->parse->resultRelation)
+			drop_row_copies(root);
 	}
 	table_close(relation, NoLock);
 	if (next_get_relation_info != NULL)

@@ -34,6 +34,10 @@ SAFE = {
         "(j ->> 'w')",
         "regexp_replace({text}, '[0-9]', '', 'g')",
         "concat({text}, {int})",
+        "concat_ws({text}, {numeric}, {text})",
+        "md5({text})::uuid::text",
+        "initcap(lpad({text}, 9, {text}))",
+        "(ARRAY['a', NULL, 'c'])[{int} % 5]",
     ],
     "bool": [
         "({bool} AND {bool})",

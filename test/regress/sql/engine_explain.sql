@@ -7,7 +7,7 @@ CREATE TABLE f (id int, k int, m numeric(9,2), s text) USING flake WITH (autovac
 SET flake.partition_rows = 10000;
 INSERT INTO f SELECT g, g % 3, g / 4.0, 'w' || g % 10 FROM generate_series(1, 40000) g;
 
-EXPLAIN (COSTS OFF) SELECT id, m * 2 FROM f WHERE id <= 15000 AND md5(s) > 'a';
+EXPLAIN (COSTS OFF) SELECT id, m * 2 FROM f WHERE id <= 15000 AND quote_ident(s) > 'a';
 EXPLAIN (COSTS OFF, VERBOSE)
 SELECT k, sum(m) FILTER (WHERE s <> 'w1') + 1, stddev(m) FROM f
 WHERE id > 100 GROUP BY k HAVING count(*) > 1 ORDER BY 2 DESC NULLS LAST LIMIT 2;

@@ -57,7 +57,7 @@ EXPLAIN (COSTS OFF) SELECT twice(k) FROM f WHERE twice(id) > 6 AND id < 9000 AND
 SELECT query, edges(query) FROM unnest(ARRAY[
 	'SELECT sum(twice(id)) FROM @',
 	'SELECT twice_volatile(id) FROM @ WHERE k > 7',
-	'SELECT md5(s) FROM @',
+	'SELECT quote_ident(s) FROM @',
 	'SELECT total(id) FROM @',
 	'SELECT sum(v) FROM @ JOIN @_hot USING (k)',
 	'SELECT sum(twice(v)) FROM @ LEFT JOIN @_hot USING (k)',
@@ -135,8 +135,8 @@ SELECT query, node(query) IS NOT NULL AS in_engine FROM unnest(ARRAY[
 	'SELECT twice(rank() OVER (ORDER BY id)::int) FROM @_few',
 	'SELECT twice(id) FROM @_few UNION ALL SELECT v FROM @_hot',
 	'DELETE FROM @_few WHERE twice(id) < 0',
-	'SELECT md5(id::text) FROM @_few ORDER BY 1 LIMIT 5',
-	'SELECT md5(id::text) FROM @_few LIMIT 5'
+	'SELECT to_hex(id) FROM @_few ORDER BY 1 LIMIT 5',
+	'SELECT to_hex(id) FROM @_few LIMIT 5'
 ]) query;
 CREATE VIEW helped AS SELECT id, in_worker(id) FROM f_few WHERE id % 3 > 0 OFFSET 0;
 SELECT bool_or(in_worker), array_agg(id) = array(SELECT id FROM h_few WHERE id % 3 > 0) AS in_order FROM helped;

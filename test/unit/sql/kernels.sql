@@ -32,7 +32,7 @@ FROM kernels, pg_collation c
 WHERE has_text AND NOT has_time
   AND (collname = 'default' OR collnamespace = pg_my_temp_schema())
   AND pg_temp.check_kernel(kernels.oid, c.oid, 150) = CASE collname
-          WHEN 'turkish' THEN proname ~ 'lower|upper|ic(n?)like'
+          WHEN 'turkish' THEN proname ~ 'lower|upper|initcap|ic(n?)like'
           WHEN 'caseless' THEN proname ~ 'like|strpos|position|starts_with|split_part|replace|regex'
               OR kernels.oid = 'pg_catalog.substring(text, text)'::regprocedure
           ELSE false END;
