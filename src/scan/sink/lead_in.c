@@ -4,6 +4,8 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 
 #include "src/base/settings.h"
 #include "src/scan/node.h"
@@ -11,13 +13,27 @@
 #include "src/scan/sink/lead_in.h"
 #include "src/scan/sink/sink.h"
 
+/* From so many operators on, kernels gain more than the engine costs once these rows have passed.
+ */
+#define LONG_PROJECTION 8
+#define ROWS_BEFORE_KERNELS 1000
+
 typedef struct LeadIn
 {
 	FlakeNode node;
 	uint64 rows_left;
 } LeadIn;
 
-/* Whole partitions, since the workers' rows start a new one. */
+static bool
+has_long_projection(const CustomScan *scan)
+{
+	QualCost cost;
+
+	cost_qual_eval_node(&cost, (Node *) scan->scan.plan.targetlist, NULL);
+	return cost.per_tuple >= LONG_PROJECTION * cpu_operator_cost;
+}
+
+/* Mostly whole partitions, since the workers' rows start a new one. */
 static uint64
 rows_to_hand_on(const CustomScan *scan)
 {
@@ -28,6 +44,8 @@ rows_to_hand_on(const CustomScan *scan)
 		return PG_UINT64_MAX;
 	if (flake_skew_handling == FLAKE_SKEW_FORCE || plan->base.rows > (double) threshold)
 		return 0;
+	if (threshold > ROWS_BEFORE_KERNELS && has_long_projection(scan))
+		return ROWS_BEFORE_KERNELS;
 	return (threshold + flake_partition_rows - 1) / flake_partition_rows * flake_partition_rows;
 }
 

@@ -1,17 +1,21 @@
 /*
  * The Load stage, which only the leader runs. It decides whether workers are to write the table,
- * and afterwards makes their rows the statement's.
+ * and afterwards makes their rows the statement's. Without them, it may append batches itself.
  */
 #include "postgres.h"
 
 #include <math.h>
 
 #include "access/tableam.h"
+#include "access/xact.h"
+#include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "pgstat.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
 
+#include "src/am/write.h"
 #include "src/base/settings.h"
 #include "src/scan/explain.h"
 #include "src/scan/node.h"
@@ -27,6 +31,10 @@
 
 /* In FlakeCounters.own. */
 #define ROWS_LOADED 0
+#define ROWS_APPENDED 1
+
+/* PostgreSQL inserts a smaller batch about as fast. */
+#define FEWEST_APPENDED_ROWS 32
 
 /* As for a scan, a worker pays from this many times parallel_setup_cost. */
 #define SETUP_COSTS_PER_WORKER 4
@@ -37,8 +45,9 @@
 typedef struct Loading
 {
 	FlakeRelay relay;
-	FlakeParallelWrite *write; /* NULL if PostgreSQL inserts the rows */
-	Relation table;
+	FlakeTarget target;
+	FlakeParallelWrite *write; /* NULL without workers */
+	bool appends;
 	bool has_yielded;
 } Loading;
 
@@ -74,6 +83,12 @@ static FlakeStage *
 encode_of(const Loading *load)
 {
 	return linitial(gather_of(load)->inputs);
+}
+
+static const FlakeRowRules *
+rules_of(const Loading *load)
+{
+	return &((const FlakeEncodePlan *) encode_of(load)->plan)->rules;
 }
 
 /* Once there are more rows than one process should encode, nothing says how many more. */
@@ -137,6 +152,18 @@ choose_workers(const Loading *load)
 	return Max(for_query, flake_load_workers(expected_rows(load, path), 0, most));
 }
 
+/* Has PostgreSQL nothing to do for a row but to look for NULLs? A Load above may want workers. */
+static bool
+may_append(const Loading *load)
+{
+	Relation table = load->target.relation;
+	const TupleConstr *constraints = RelationGetDescr(table)->constr;
+
+	return (constraints == NULL ||
+			(constraints->num_check == 0 && !constraints->has_generated_stored)) &&
+		   !table->rd_rel->relhasindex && load->relay.base.consumers == NIL;
+}
+
 static void
 begin_writing(Loading *load)
 {
@@ -144,10 +171,14 @@ begin_writing(Loading *load)
 	FlakeTarget target = flake_find_target(stage->engine->parent->state, plan_of(load)->table);
 	int workers;
 
-	if (target.relation == NULL || flake_parallel_write_obstacle(target.relation) != NULL ||
-		(workers = choose_workers(load)) == 0)
+	if (target.relation == NULL || flake_parallel_write_obstacle(target.relation) != NULL)
 		return;
-	load->table = target.relation;
+	load->target = target;
+	if ((workers = choose_workers(load)) == 0)
+	{
+		load->appends = may_append(load);
+		return;
+	}
 	load->write = flake_parallel_write_begin(target.relation, target.command, target.frozen);
 	flake_gather_set_workers(gather_of(load), workers);
 	flake_encode_set_table(encode_of(load), RelationGetRelid(target.relation), load->write);
@@ -159,6 +190,7 @@ open_load(FlakeStage *stage)
 	Loading *load = (Loading *) stage;
 
 	load->write = NULL;
+	load->appends = false;
 	load->has_yielded = false;
 	if (!stage->may_stop && flake_skew_handling != FLAKE_SKEW_OFF)
 		begin_writing(load);
@@ -166,20 +198,57 @@ open_load(FlakeStage *stage)
 }
 
 static void
-finish_writing(Loading *load)
+count_rows(Loading *load, int counter, uint64 rows)
 {
 	FlakeStage *stage = &load->relay.base;
-	uint64 rows;
 
+	stage->counters.own[counter] += rows;
+	if (plan_of(load)->sets_tag)
+		stage->engine->parent->state->es_processed += rows;
+}
+
+static void
+finish_writing(Loading *load)
+{
 	if (load->has_yielded && gather_of(load)->counters.own[FLAKE_WORKERS_LAUNCHED] > 0)
 		ereport(ERROR, (errcode(ERRCODE_CHECK_VIOLATION),
 						errmsg("a constraint of table \"%s\" gave two results for one row",
-							   RelationGetRelationName(load->table)),
+							   RelationGetRelationName(load->target.relation)),
 						errhint("A function in it is declared IMMUTABLE, but is not.")));
-	rows = flake_parallel_write_finish(load->write, NULL);
-	stage->counters.own[ROWS_LOADED] += rows;
-	if (plan_of(load)->sets_tag)
-		stage->engine->parent->state->es_processed += rows;
+	count_rows(load, ROWS_LOADED, flake_parallel_write_finish(load->write, NULL));
+}
+
+/* False leaves the current batch to PostgreSQL, which also reports a NULL. */
+static bool
+append_batch(Loading *load, int count)
+{
+	FlakeStage *input = gather_of(load);
+	FlakeTarget target = load->target;
+	const FlakeVector *columns;
+	FlakePending *pending;
+	ListCell *cell;
+
+	if (count < FEWEST_APPENDED_ROWS || IsInParallelMode())
+		return false;
+	columns = flake_stage_targets(input, load->relay.batch, 0, input->target_count);
+	foreach(cell, rules_of(load)->not_null)
+	{
+		const bool *nulls = columns[lfirst_int(cell)].nulls;
+
+		if (nulls != NULL && memchr(nulls, true, count) != NULL)
+			return false;
+	}
+	pending = flake_write_begin(target.relation, target.command, CMD_INSERT, count);
+	for (int done = 0; done < count;)
+	{
+		FlakeRange numbers = flake_write_append_vectors(pending, target.relation, columns, done,
+														count - done, target.frozen);
+
+		done += (int) (numbers.end - numbers.first);
+	}
+	pgstat_count_heap_insert(target.relation, count);
+	count_rows(load, ROWS_APPENDED, count);
+	return true;
 }
 
 static int
@@ -188,6 +257,11 @@ advance_load(FlakeStage *stage)
 	Loading *load = (Loading *) stage;
 	int count = flake_relay_advance(stage);
 
+	while (load->appends && append_batch(load, count))
+	{
+		CHECK_FOR_INTERRUPTS();
+		count = flake_relay_advance(stage);
+	}
 	load->has_yielded |= count > 0;
 	if (count == 0 && load->write != NULL)
 		finish_writing(load);
@@ -202,9 +276,11 @@ explain_load(FlakeExplain *explain, FlakeStage *stage)
 	FlakeMeter meter = {stage->counters.own[ROWS_LOADED],
 						stage->counters.source.nanoseconds + encode->counters.source.nanoseconds};
 
-	if (plan_of(load)->is_reserve && meter.rows == 0)
+	if (plan_of(load)->is_reserve && meter.rows + stage->counters.own[ROWS_APPENDED] == 0)
 		return;
 	flake_explain_operator(explain, "Parallel Load", &meter);
+	flake_explain_unless_zero(explain, "Rows Appended by Leader",
+							  stage->counters.own[ROWS_APPENDED]);
 	if (meter.rows == 0)
 		return;
 	flake_explain_count(explain, "Rows Encoded by Workers",

@@ -7,7 +7,7 @@
  *
  * Number gives each row an ordinal, its place in the source. Encode writes partitions in every
  * process, in the order of the ordinals, and Load adopts them. Without workers all of these just
- * hand their rows on, and PostgreSQL inserts them.
+ * hand their rows on, and Load appends them to the table or else PostgreSQL inserts them.
  */
 #ifndef FLAKE_SINK_H
 #define FLAKE_SINK_H
