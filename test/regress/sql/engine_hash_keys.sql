@@ -32,8 +32,9 @@ SELECT spelling, outcome(format('SELECT count((%s)::uuid) FROM @', spelling)) FR
 ]) spelling;
 
 -- A result that is also an argument of lag() is computed once.
-CREATE FUNCTION window_functions(query text) RETURNS jsonb LANGUAGE sql AS $$
-	SELECT jsonb_path_query_first(node(query), 'strict $.**.Functions', silent => true)
+CREATE FUNCTION window_functions(query text) RETURNS text LANGUAGE sql AS $$
+	SELECT regexp_replace(jsonb_path_query_first(node(query), 'strict $.**.Functions', silent => true)::text,
+		' OVER [^"]*', '', 'g')
 $$;
 SELECT same(query), window_functions(query) FROM unnest(ARRAY[
 	'id + z, lag(id + z) OVER w', 'id + z, lead(id + z, 2, id) OVER w', 'id - z, lag(id + z) OVER w'
