@@ -120,7 +120,7 @@ finish($other);
 create_twins($node, 't');
 insert_twins($node, 't', 1, 20000);
 sql(twins_sql('t', 'DELETE FROM TWIN WHERE id > 100'));
-$node->append_conf('postgresql.conf', "autovacuum = on\nautovacuum_naptime = 1h");
+$node->append_conf('postgresql.conf', "autovacuum = on\nautovacuum_naptime = 1h\nflake.retention = 0");
 $node->reload;
 await("current_setting('autovacuum')::boolean");
 my $compaction = "FROM flake.anchors WHERE kind = 'compaction' AND relation = 't'::regclass";

@@ -14,14 +14,17 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "src/am/options.h"
 #include "src/am/past/alarm.h"
 #include "src/am/past/holder.h"
 #include "src/am/past/retention.h"
 #include "src/am/past/succession.h"
+#include "src/am/past/travel.h"
 #include "src/am/publish.h"
 #include "src/am/table.h"
 #include "src/base/settings.h"
 #include "src/catalog/cache.h"
+#include "src/catalog/offsets.h"
 #include "src/catalog/records.h"
 #include "src/catalog/stores.h"
 
@@ -119,19 +122,34 @@ flake_cut_history(Oid relation_id)
 	add_note((Note){relation_id});
 }
 
+/* Who never asked for a history gets the messages that a heap table gives, and no more. */
+static bool
+history_is_wanted(Snapshot snapshot, Oid relation_id)
+{
+	int64 option = flake_table_options(relation_id).retention;
+
+	if (flake_streams_of_table(snapshot, relation_id) != NIL)
+		return true;
+	if (option != FLAKE_DEFAULT_RETENTION)
+		return option > 0;
+	return flake_retention > 0 && (flake_retention != USECS_PER_DAY || flake_has_travelled());
+}
+
 static void
 cut_with_notice(Relation table)
 {
-	FlakeHistory history = flake_current_history(RelationGetRelid(table));
+	Oid relation_id = RelationGetRelid(table);
+	FlakeHistory history = flake_current_history(relation_id);
 	Snapshot snapshot = flake_own_snapshot();
-	bool had_rows = history.count > 1 ||
-					flake_home_of_relation(snapshot, RelationGetRelid(table)).store_id != 0;
+	bool had_rows =
+		history.count > 1 || flake_home_of_relation(snapshot, relation_id).store_id != 0;
 
+	if (had_rows && flake_history_is_readable(&history))
+		ereport(
+			history_is_wanted(snapshot, relation_id) ? NOTICE : LOG,
+			(errmsg("rewriting table \"%s\" ends its history", RelationGetRelationName(table))));
 	UnregisterSnapshot(snapshot);
-	if (had_rows && flake_history_is_readable(&history) && flake_retention > 0)
-		ereport(NOTICE, (errmsg("rewriting table \"%s\" ends its history",
-								RelationGetRelationName(table))));
-	flake_cut_history(RelationGetRelid(table));
+	flake_cut_history(relation_id);
 }
 
 /* ALTER TABLE may have changed a column's type, with which the old rows cannot be read. */

@@ -15,6 +15,14 @@
 #include "src/catalog/unseen.h"
 #include "src/store/home.h"
 
+static bool has_travelled;
+
+bool
+flake_has_travelled(void)
+{
+	return has_travelled;
+}
+
 /* From the transaction's start, as offsets are, so that "-1 day" is within a day's retention. */
 static TimestampTz
 retention_start(Relation relation)
@@ -183,6 +191,7 @@ flake_table_at(Relation relation, TimestampTz time, bool may_be_unborn)
 {
 	FlakeManifest *manifest = NULL;
 
+	has_travelled = true;
 	if (!RelationIsPermanent(relation) || time < retention_start(relation) || is_in_future(time))
 		flake_report_out_of_range(relation, time);
 	if (flake_store_id(relation) != 0)

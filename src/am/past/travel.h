@@ -19,6 +19,9 @@ extern FlakeManifest *flake_table_estimate_at(Relation relation, TimestampTz tim
 /* The rows that it had before its last TRUNCATE, or 0 if that is not kept. */
 extern uint64 flake_rows_before_emptying(Relation relation);
 
+/* Has this connection called that? */
+extern bool flake_has_travelled(void);
+
 /* The earliest time that it accepts, or DT_NOEND if there is none yet. */
 extern TimestampTz flake_table_earliest(Relation relation);
 

@@ -71,10 +71,16 @@ open_table(const Expr *row)
 {
 	Oid relation_id = IsA(row, Const) ? get_typ_typrelid(((const Const *) row)->consttype) : 0;
 	char kind = OidIsValid(relation_id) ? get_rel_relkind(relation_id) : '\0';
+	Relation relation;
 
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_MATVIEW)
 		return NULL;
-	return relation_open(relation_id, AccessShareLock);
+	relation = try_relation_open(relation_id, AccessShareLock);
+	if (relation == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("table with OID %u was dropped concurrently", relation_id),
+						errhint("flake.undrop_table() brings it back with its history.")));
+	return relation;
 }
 
 /* The parser read the table's columns before it was locked. */
