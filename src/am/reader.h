@@ -138,6 +138,9 @@ extern int flake_block_visible_rows(uint32 partition_rows, const uint64 *hidden,
 /* What it stores, in pages or inline. */
 extern uint64 flake_partition_bytes(const FlakePartition *partition);
 
+/* Those of a partition's "blocks" that have a visible row. A stream's may be few. */
+extern uint64 flake_visible_blocks(const FlakePartition *partition, uint64 blocks);
+
 /* Sets the numbers of the rows at "positions" of a block. */
 extern void flake_block_row_numbers(const FlakePartition *partition, int block,
 									const FlakePosition *positions, int count, uint64 *numbers);

@@ -42,6 +42,31 @@ list_visible(const uint8 *hidden, int rows, FlakePosition *visible)
 	return (int) count;
 }
 
+static bool
+has_visible_row(const FlakePartition *partition, int block)
+{
+	uint32 end = Min(partition->ref.rows, (uint32) (block + 1) * FLAKE_BATCH_ROWS);
+
+	for (uint32 row = block * FLAKE_BATCH_ROWS; row < end; row += 64)
+	{
+		uint64 rows = end - row < 64 ? flake_row_bit(end) - 1 : PG_UINT64_MAX;
+
+		if ((rows & ~partition->hidden[row / 64]) != 0)
+			return true;
+	}
+	return false;
+}
+
+uint64
+flake_visible_blocks(const FlakePartition *partition, uint64 blocks)
+{
+	blocks &= flake_all_blocks(partition->ref.rows);
+	for (uint64 left = partition->hidden != NULL ? blocks : 0; left != 0; left &= left - 1)
+		if (!has_visible_row(partition, pg_rightmost_one_pos64(left)))
+			blocks &= ~(UINT64CONST(1) << pg_rightmost_one_pos64(left));
+	return blocks;
+}
+
 int
 flake_block_visible_rows(uint32 partition_rows, const uint64 *hidden, int block, FlakeArena *arena,
 						 const FlakePosition **positions)

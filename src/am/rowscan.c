@@ -184,7 +184,8 @@ next_partition(FlakeRowScan *scan, int step)
 	if (next < 0 || next >= count)
 		return false;
 	scan->group.partition = &scan->manifest->partitions[next];
-	scan->group.blocks = blocks_in_range(scan, scan->group.partition);
+	scan->group.blocks =
+		flake_visible_blocks(scan->group.partition, blocks_in_range(scan, scan->group.partition));
 	scan->group.block = step > 0 ? 0 : flake_block_count(scan->group.partition->ref.rows) - 1;
 	return true;
 }

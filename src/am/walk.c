@@ -183,7 +183,8 @@ open_partition(FlakeWalk *walk)
 	if (partition->inlined != NULL)
 		flake_reader_open_inline(walk->reader, &partition->ref, partition->inlined);
 	else
-		flake_reader_open(walk->reader, &partition->ref, PG_UINT64_MAX << walk->block);
+		flake_reader_open(walk->reader, &partition->ref,
+						  flake_visible_blocks(partition, PG_UINT64_MAX << walk->block));
 	flake_reader_prefetch(walk->reader, walk->attributes);
 	walk->is_open = true;
 }

@@ -305,6 +305,8 @@ claim(Lane *lane, bool prefetches)
 	lane->pruned = false;
 	if (!lane->claimed)
 		return;
+	lane->morsel.blocks = flake_visible_blocks(lane->morsel.item->partition, lane->morsel.blocks);
+	flake_reader_narrow(lane->reader, lane->morsel.blocks);
 	if (lane->walk->blocks_get_pruned)
 		prune_blocks(lane);
 	if (prefetches && lane->morsel.blocks != 0)
