@@ -73,14 +73,24 @@ add_note(Note note)
 	notes[note_count++] = note;
 }
 
-/* ON COMMIT DROP and ON COMMIT DELETE ROWS act after the pre-commit callbacks. */
+/*
+ * ON COMMIT DROP and ON COMMIT DELETE ROWS act after the pre-commit callbacks. The former cascades,
+ * and it is then too late to keep a permanent table's file for its clones.
+ */
 static void
 note_loss(Relation had_file, Note note)
 {
-	if (flake_is_published() && !RelationIsPermanent(had_file))
-		flake_record_store(note.relation_id, 0, true);
+	if (flake_is_published() && RelationIsPermanent(had_file))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+						errmsg("cannot drop or empty flake table \"%s\" while committing",
+							   RelationGetRelationName(had_file)),
+						errhint("If it depends on a temporary table with ON COMMIT DROP, drop "
+								"that one before the commit.")));
 	if (flake_is_published())
+	{
+		flake_record_store(note.relation_id, 0, true);
 		return;
+	}
 	flake_note_loose_file(had_file);
 	add_note(note);
 }
