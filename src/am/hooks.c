@@ -5,12 +5,16 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/storage.h"
+#include "commands/defrem.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -21,6 +25,7 @@
 #include "src/am/past/succession.h"
 #include "src/am/table.h"
 #include "src/am/write.h"
+#include "src/base/tables.h"
 
 static object_access_hook_type next_object_access_hook;
 static ExecutorStart_hook_type next_executor_start;
@@ -43,6 +48,52 @@ relation_dropped(Oid relation_id)
 	relation_close(relation, NoLock);
 }
 
+static bool
+is_being_moved(Relation relation)
+{
+	RelFileLocator *files;
+	int count = smgrGetPendingDeletes(true, &files);
+	bool found = false;
+
+	for (int i = 0; !found && i < count; i++)
+		found = RelFileLocatorEquals(files[i], relation->rd_locator);
+	if (count > 0)
+		pfree(files);
+	return found;
+}
+
+/*
+ * SET TABLESPACE gives a heap a new file, but not its indexes. After a rollback, their entries for
+ * rows added meanwhile would lead to whichever rows come next, so the catalog's get new files too.
+ */
+static void
+relation_altered(Oid relation_id)
+{
+	Relation relation;
+
+	if (get_rel_relkind(relation_id) != RELKIND_MATVIEW ||
+		get_rel_namespace(relation_id) != flake_extension_schema())
+		return;
+	relation = relation_open(relation_id, AccessShareLock);
+	if (relation->rd_rel->relhasindex && !flake_is_table(relation) && is_being_moved(relation))
+	{
+		ReindexStmt *statement = makeNode(ReindexStmt);
+
+		/* PostgreSQL says so only after this hook, and reading the rows may change their pages. */
+#if PG_VERSION_NUM >= 160000
+		RelationAssumeNewRelfilelocator(relation);
+#else
+		RelationAssumeNewRelfilenode(relation);
+#endif
+		statement->kind = REINDEX_OBJECT_TABLE;
+		statement->relation = makeRangeVar(get_namespace_name(RelationGetNamespace(relation)),
+										   pstrdup(RelationGetRelationName(relation)), -1);
+		CommandCounterIncrement();
+		ExecReindex(make_parsestate(NULL), statement, false);
+	}
+	relation_close(relation, NoLock);
+}
+
 static void
 access_object(ObjectAccessType access, Oid class_id, Oid object_id, int column, void *argument)
 {
@@ -51,6 +102,8 @@ access_object(ObjectAccessType access, Oid class_id, Oid object_id, int column, 
 
 	if (access == OAT_DROP && class_id == RelationRelationId && column == 0)
 		relation_dropped(object_id);
+	else if (access == OAT_POST_ALTER && class_id == RelationRelationId && column == 0)
+		relation_altered(object_id);
 }
 
 static void

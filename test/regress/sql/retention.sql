@@ -58,6 +58,32 @@ TABLE past;
 SELECT flake.purge('parent') > 0 AS frees_bytes;
 TABLE past;
 
+-- ON COMMIT DROP would take a table along too late for its clone to keep the file.
+CREATE TABLE source USING flake AS SELECT generate_series(1, 5000) AS a;
+SELECT flake.clone_table('source', 'twins.sharer');
+BEGIN;
+CREATE TEMP TABLE brief (a int) ON COMMIT DROP;
+CREATE TABLE dependent (a int) PARTITION BY LIST ((ROW(a)::brief IS NULL));
+ALTER TABLE dependent ATTACH PARTITION source DEFAULT;
+COMMIT;
+SELECT sum(a) FROM sharer;
+DROP TABLE source, sharer;
+
+-- A move of the catalog that is rolled back leaves no entries in its indexes.
+SET allow_in_place_tablespaces = on;
+CREATE TABLESPACE regress_flake_catalog LOCATION '';
+CREATE TABLE lost USING flake AS SELECT 1 AS a;
+CREATE TABLE outlived USING flake AS SELECT 2 AS a;
+BEGIN;
+ALTER MATERIALIZED VIEW flake.dropped_catalog SET TABLESPACE regress_flake_catalog;
+DROP TABLE outlived;
+ROLLBACK;
+DROP TABLE lost;
+SELECT flake.undrop_table('outlived');
+DROP TABLESPACE regress_flake_catalog;
+SELECT count(flake.purge(dropped_id => id)) FROM flake.dropped_tables
+WHERE schema_name = 'twins' AND table_name IN ('source', 'sharer', 'lost') \g /dev/null
+
 \set VERBOSITY sqlstate
 SELECT flake.purge();
 SELECT flake.purge('f', 1);
