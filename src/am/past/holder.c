@@ -85,6 +85,21 @@ create_holder(uint64 store_id, Oid tablespace)
 	return holder.objectId;
 }
 
+/* Since PostgreSQL 17, pg_upgrade makes a relation's types members too. */
+static void
+leave_extension(Oid holder_id)
+{
+	Oid row_type = get_rel_type_id(holder_id);
+	const ObjectAddress members[] = {{RelationRelationId, holder_id},
+									 {TypeRelationId, row_type},
+									 {TypeRelationId, get_array_type(row_type)}};
+
+	for (Size index = 0; index < lengthof(members); index++)
+		deleteDependencyRecordsForClass(members[index].classId, members[index].objectId,
+										ExtensionRelationId, DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+}
+
 static void
 point_at_file(Oid holder_id, RelFileLocator file)
 {
@@ -156,9 +171,7 @@ flake_drop_holder_if_unused(uint64 store_id, int *allowance)
 	flake_forget_home(store_id);
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(home.relation_id)))
 		return true;
-	deleteDependencyRecordsForClass(RelationRelationId, home.relation_id, ExtensionRelationId,
-									DEPENDENCY_EXTENSION);
-	CommandCounterIncrement();
+	leave_extension(home.relation_id);
 	performDeletion(&holder, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 	return true;
