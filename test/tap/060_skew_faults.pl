@@ -72,6 +72,9 @@ restart_with_fault($node, FAULT_FORK => $no_forks);
 
 my $control = $node->background_psql('postgres');
 my ($session, $leader, $holdings);
+
+# Since PostgreSQL 17, what the server's first cursor sets up is a segment that stays.
+$control->query_safe('BEGIN; DECLARE c CURSOR FOR TABLE small; COMMIT');
 my $all_rows = $control->query_safe(
 	q{SELECT md5(string_agg(md5(i::text), '' ORDER BY i)) FROM generate_series(9001, 10000) i});
 
