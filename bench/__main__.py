@@ -12,8 +12,10 @@ from bench.options import Options, parse_options
 from bench.report import Report
 from bench.sections import (
     anchors,
+    bandwidth,
     catalog,
     changes,
+    clickhouse,
     cold,
     documents,
     encryption,
@@ -48,7 +50,8 @@ SCALED_SECTIONS = {
     "memory": memory.run,
 }
 
-# These choose their own data. The last two turn autovacuum on for a while.
+# These choose their own data. "pgbench" and "soak" turn autovacuum on for a while, and
+# "clickhouse" leaves its library in this process.
 SINGLE_SECTIONS = {
     "tpch": whole.run_tpch,
     "spill": resources.run_spill,
@@ -56,6 +59,7 @@ SINGLE_SECTIONS = {
     "tpcds": whole.run_tpcds,
     "weblog": whole.run_weblog,
     "vault": whole.run_vault,
+    "bandwidth": bandwidth.run,
     "skew": skew.run,
     "pruning": pruning.run,
     "json": documents.run,
@@ -74,6 +78,7 @@ SINGLE_SECTIONS = {
     "changes": changes.run,
     "pgbench": pgbench.run,
     "soak": soak.run,
+    "clickhouse": clickhouse.run,
 }
 
 

@@ -11,9 +11,16 @@ VAULT_SECTIONS = ["vault_load", "vault_streams", "vault_current"]
 HEAP_SECTIONS = [*VAULT_SECTIONS, "json", "inserts", "lookup", "changes", "pgbench", "soak"]
 ONE_TABLE_SECTIONS = ["load", "size", "hot", "cold", "memory"]
 WHOLE_QUERY_SECTIONS = ["tpch", "spill", "parallel", "tpcds", "weblog", "vault"]
+YARDSTICK_SECTIONS = ["clickhouse", "bandwidth"]
 STORAGE_SECTIONS = ["s3", "encryption", "shards", "catalog"]
 OWN_DATA_SECTIONS = ["skew", "pruning", "parquet", *STORAGE_SECTIONS, "anchors", "history"]
-SECTIONS = [*ONE_TABLE_SECTIONS, *WHOLE_QUERY_SECTIONS, *OWN_DATA_SECTIONS, *HEAP_SECTIONS]
+SECTIONS = [
+    *ONE_TABLE_SECTIONS,
+    *WHOLE_QUERY_SECTIONS,
+    *YARDSTICK_SECTIONS,
+    *OWN_DATA_SECTIONS,
+    *HEAP_SECTIONS,
+]
 
 
 @dataclass(frozen=True)

@@ -76,5 +76,5 @@ def run(datasets: list[Dataset], options: Options, report: Report) -> None:
     ratios = {name: flake / duck for name, (flake, duck, *_) in times.items()}
     worst = max(ratios, key=ratios.__getitem__)
     prefix = f"SF{scale:g} hot time against DuckDB"
-    report.ratio_bar(f"{prefix}, mean of {len(ratios)}", geometric_mean(ratios.values()), 1)
+    report.ratio_bar(f"{prefix}, mean of {len(ratios)}", geometric_mean(ratios.values()), 0.6)
     report.ratio_bar(f"{prefix}, worst ({worst})", ratios[worst], 2)

@@ -15,7 +15,7 @@ def run(datasets: list[Dataset], options: Options, report: Report) -> None:
         ratio = sizes[0] / parquet
         rows.append([dataset.title, *map(as_mib, [*sizes, parquet]), as_ratio(ratio)])
         if dataset.workload.has_size_bar:
-            report.ratio_bar(f"{dataset.title} size against zstd Parquet", ratio, 1)
+            report.ratio_bar(f"{dataset.title} size against zstd Parquet", ratio, 0.9)
 
     names = [engine.name for engine in datasets[0].engines]
     print_table("Size in MiB", ["tables", *names, "zstd Parquet", "flake / Parquet"], rows)

@@ -156,25 +156,31 @@ def run(
     return results
 
 
+def judge_worst(title: str, results: dict[str, Result], limit: float, report: Report) -> None:
+    worst = max(results, key=lambda name: results[name].ratio)
+    report.ratio_bar(f"{title} against DuckDB, worst ({worst})", results[worst].ratio, limit)
+
+
 def run_tpch(options: Options, report: Report) -> None:
     for scale in options.scales:
-        if results := run(TPCH, scale, 1.25, replace(options, heap=False), report):
+        mean_limit, worst_limit = (0.8, 1.5) if scale >= 10 else (1.25, 3)
+        if results := run(TPCH, scale, mean_limit, replace(options, heap=False), report):
             title = f"tpch SF{scale:g}"
-            worst = max(results, key=lambda name: results[name].ratio)
-            report.ratio_bar(f"{title} against DuckDB, worst ({worst})", results[worst].ratio, 3)
+            judge_worst(title, results, worst_limit, report)
             outside = [name for name, result in results.items() if not result.is_in_engine]
             report.count_bar(f"{title} under flake.engine = require", len(results), outside)
 
 
 def run_tpcds(options: Options, report: Report) -> None:
-    results = run(TPCDS, options.scales[0], 2, options, report)
+    results = run(TPCDS, options.scales[0], 1.25, options, report)
     if results and options.heap:
         slower = [name for name, r in results.items() if r.heap is not None and r.flake > r.heap]
         report.count_bar(f"tpcds SF{options.scales[0]:g} no slower than heap", len(results), slower)
 
 
 def run_weblog(options: Options, report: Report) -> None:
-    run(WEBLOG, options.scales[0], 1.25, replace(options, heap=False), report)
+    if results := run(WEBLOG, options.scales[0], 0.8, replace(options, heap=False), report):
+        judge_worst(f"weblog SF{options.scales[0]:g}", results, 1.5, report)
 
 
 def run_vault(options: Options, report: Report) -> None:
