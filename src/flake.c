@@ -12,6 +12,7 @@
 #include "src/am/crypt/leaks.h"
 #include "src/am/index/index.h"
 #include "src/am/lock.h"
+#include "src/am/lookup_cache.h"
 #include "src/am/object/cleaner.h"
 #include "src/am/object/stage_ddl.h"
 #include "src/am/object/storage.h"
@@ -164,6 +165,7 @@ _PG_init(void)
 	flake_disk_cache_init();
 	flake_warehouse_setting_init();
 	flake_profile_init();
+	flake_lookup_cache_init();
 	flake_settings_init();
 	flake_cache_init();
 	flake_copy_init(flake_load_history_init(flake_am_init()));

@@ -6,17 +6,23 @@
  * small pages it would spend most of its time translating those addresses. So blocks are laid end
  * to end in segments that grow large enough for huge pages, and the oldest segment is evicted
  * whole. A block that is much used is then read again, once for each turn of the cache.
+ *
+ * A small table that keeps changing would in time fill all of the cache with what is gone. So it
+ * also starts afresh when most of its blocks are idle, which costs no more than reading those did.
  */
 #include "postgres.h"
 
+#include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "src/am/lookup_cache.h"
 #include "src/base/settings.h"
 
 #define LEAST_SEGMENT_BYTES ((Size) 32 * 1024)
 #define LEAST_SEGMENTS 8
+#define DEFAULT_IDLE_MS 60000
 
 typedef struct Segment
 {
@@ -36,6 +42,19 @@ static Size segment_bytes = 0;
 static dlist_head segments = DLIST_STATIC_INIT(segments);
 static dlist_head blocks = DLIST_STATIC_INIT(blocks);
 static uint64 last_serial = 0;
+
+static int idle_ms = DEFAULT_IDLE_MS;
+static bool has_new_partition = false;
+static TimestampTz last_review = 0;
+
+void
+flake_lookup_cache_init(void)
+{
+	DefineCustomIntVariable("flake.lookup_cache_idle_time",
+							"Sets how long the lookup cache keeps partitions that are not used.",
+							"0 keeps them until the cache is full.", &idle_ms, DEFAULT_IDLE_MS, 0,
+							PG_INT32_MAX, PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
+}
 
 Size
 flake_lookup_cache_limit(void)
@@ -74,7 +93,10 @@ flake_lookup_cache_find(FlakeCacheKey key, int block)
 	FlakeCachedPartition *partition =
 		partitions != NULL ? hash_search(partitions, &key, HASH_FIND, NULL) : NULL;
 
-	return partition != NULL ? partition->blocks[block] : NULL;
+	if (partition == NULL)
+		return NULL;
+	partition->is_in_use = true;
+	return partition->blocks[block];
 }
 
 static Segment *
@@ -128,11 +150,12 @@ enter_partition(FlakeCacheKey key)
 	context =
 		AllocSetContextCreate(CurrentMemoryContext, "flake cached partition", ALLOCSET_SMALL_SIZES);
 	partition = hash_search(partitions, &key, HASH_ENTER, NULL);
-	*partition = (FlakeCachedPartition){.key = key, .context = context};
+	*partition = (FlakeCachedPartition){.key = key, .is_in_use = true, .context = context};
 	partition->identity =
 		(FlakeIdentity){key.store_id, key.partition_id, NameStr(partition->table_name)};
 	MemoryContextSetParent(context, cache_context);
 	flake_lookup_cache_recount(partition);
+	has_new_partition = true;
 	return partition;
 }
 
@@ -196,10 +219,47 @@ evict_segment(Segment *segment)
 	segment_bytes = cache_context->mem_allocated;
 }
 
+static void
+evict_down_to(Size limit)
+{
+	while (segment_bytes + partition_bytes > limit && !dlist_is_empty(&segments))
+		evict_segment(dlist_head_element(Segment, link, &segments));
+}
+
+/* Are half of the blocks in partitions that nothing has used since the last call? */
+static bool
+is_mostly_idle(void)
+{
+	FlakeCachedPartition *partition;
+	HASH_SEQ_STATUS scan;
+	int64 surplus = 0;
+
+	hash_seq_init(&scan, partitions);
+	while ((partition = hash_seq_search(&scan)) != NULL)
+	{
+		surplus += partition->is_in_use ? -partition->block_count : partition->block_count;
+		partition->is_in_use = false;
+	}
+	return surplus >= 0;
+}
+
+static pg_noinline void
+review(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	has_new_partition = false;
+	if (idle_ms == 0 || !TimestampDifferenceExceeds(last_review, now, idle_ms))
+		return;
+	last_review = now;
+	if (is_mostly_idle())
+		evict_down_to(0);
+}
+
 void
 flake_lookup_cache_trim(void)
 {
-	while (segment_bytes + partition_bytes > flake_lookup_cache_limit() &&
-		   !dlist_is_empty(&segments))
-		evict_segment(dlist_head_element(Segment, link, &segments));
+	if (unlikely(has_new_partition))
+		review();
+	evict_down_to(flake_lookup_cache_limit());
 }

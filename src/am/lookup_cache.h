@@ -21,6 +21,7 @@ typedef struct FlakeCacheKey
 typedef struct FlakeCachedPartition
 {
 	FlakeCacheKey key;
+	bool is_in_use;		   /* since the cache last looked for idle ones */
 	MemoryContext context; /* for what follows; recount it after use */
 	Size counted;
 	FlakeIdentity identity;
@@ -46,6 +47,7 @@ typedef struct FlakeCachedBlock
 	FlakeIndexedBlock columns[FLEXIBLE_ARRAY_MEMBER]; /* by attribute */
 } FlakeCachedBlock;
 
+extern void flake_lookup_cache_init(void);
 extern Size flake_lookup_cache_limit(void);
 
 /* NULL if it is not there. */
@@ -59,7 +61,7 @@ extern void *flake_lookup_cache_allocate(Size size);
 
 extern void flake_lookup_cache_recount(FlakeCachedPartition *partition);
 
-/* Evicts until the cache is within its limit. Nothing else does. */
+/* Evicts until the cache is within its limit, and not mostly idle. Nothing else does. */
 extern void flake_lookup_cache_trim(void);
 
 #endif

@@ -3,6 +3,7 @@
 \i test/regress/twins.psql
 \set ECHO all
 SET flake.engine = off;
+SET flake.lookup_cache_idle_time = 0;
 SET jit = off;
 SET enable_hashjoin = off;
 SET enable_mergejoin = off;
@@ -60,6 +61,25 @@ SET flake.lookup_cache = 0;
 SELECT looked_up(scattered(50));
 SELECT partitions, kb < 16 AS empty FROM cache;
 RESET flake.lookup_cache;
+
+-- What is replaced again and again does not pile up in it, unless idle blocks are to be kept.
+CREATE TABLE replaced (id int PRIMARY KEY, negated int) USING flake;
+CREATE PROCEDURE replace_often() LANGUAGE plpgsql AS $$
+BEGIN
+	FOR round IN 1..12 LOOP
+		TRUNCATE replaced;
+		INSERT INTO replaced SELECT i, -i FROM generate_series(1, 500) i;
+		COMMIT;
+		PERFORM pg_sleep(0.002);
+		ASSERT (SELECT negated FROM replaced WHERE id = round) = -round;
+	END LOOP;
+END $$;
+CALL replace_often();
+SELECT partitions FROM cache;
+SET flake.lookup_cache_idle_time = '1ms';
+CALL replace_often();
+SELECT partitions <= 2 AS few FROM cache;
+SET flake.lookup_cache_idle_time = 0;
 
 -- A row outlives its block in the cache.
 CREATE FUNCTION evict() RETURNS int LANGUAGE plpgsql SET flake.lookup_cache = 0 AS $$
