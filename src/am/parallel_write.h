@@ -97,9 +97,6 @@ extern void flake_writer_append_row(FlakeWriter *writer, const Datum *values, co
  */
 extern void flake_writer_append_vectors(FlakeWriter *writer, const FlakeVector *columns, int count);
 
-/* For a caller that shares flake.write_memory among several writers: it closes the largest. */
-extern Size flake_writer_memory(const FlakeWriter *writer);
-
 /* Flushes and frees it. */
 extern void flake_writer_close(FlakeWriter *writer);
 

@@ -443,9 +443,9 @@ ready_builder(FlakePending *pending, Relation relation, uint32 wanted, bool froz
 	return pending->buffer->builder;
 }
 
-void
-flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **slots, int count,
-				   bool frozen)
+static void
+append_slots(FlakePending *pending, Relation relation, TupleTableSlot **slots, int count,
+			 bool frozen)
 {
 	for (int i = 0; i < count; i++)
 	{
@@ -508,8 +508,8 @@ void
 flake_write_rows(Relation relation, TupleTableSlot **slots, int count, CommandId command,
 				 bool frozen)
 {
-	flake_write_append(flake_write_begin(relation, command, CMD_INSERT, count), relation, slots,
-					   count, frozen);
+	append_slots(flake_write_begin(relation, command, CMD_INSERT, count), relation, slots, count,
+				 frozen);
 }
 
 void

@@ -47,11 +47,7 @@ extern FlakePending *flake_write_begin(Relation relation, CommandId command, Cmd
 /* Sets numbers aside for so many rows, so that no other inserter cuts their partitions short. */
 extern void flake_write_reserve(FlakePending *pending, Relation relation, uint64 rows);
 
-/* Adds rows to the span that flake_write_begin() has just opened. */
-extern void flake_write_append(FlakePending *pending, Relation relation, TupleTableSlot **slots,
-							   int count, bool frozen);
-
-/* The same for one row that continues another. */
+/* Adds a row that continues another to the span that flake_write_begin() has just opened. */
 extern void flake_write_append_with_lineage(FlakePending *pending, Relation relation,
 											TupleTableSlot *slot, bool frozen, uint64 lineage);
 

@@ -122,7 +122,7 @@ send_if_full(FlakeWriter *writer)
 {
 	if (flake_partition_is_full(writer->builder))
 		send_rows(writer, true);
-	if (flake_writer_memory(writer) > (Size) flake_write_memory_kb * 1024)
+	if (flake_builder_memory(writer->builder) > (Size) flake_write_memory_kb * 1024)
 	{
 		if (flake_builder_rows(writer->builder) > 0)
 			send_rows(writer, true);
@@ -149,12 +149,6 @@ flake_writer_append_vectors(FlakeWriter *writer, const FlakeVector *columns, int
 											 flake_partition_room(writer->builder, count - done));
 		send_if_full(writer);
 	}
-}
-
-Size
-flake_writer_memory(const FlakeWriter *writer)
-{
-	return flake_builder_memory(writer->builder);
 }
 
 void

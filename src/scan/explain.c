@@ -57,8 +57,8 @@ flake_explain_column(FlakeExplain *explain, const FlakePlan *plan, int column)
 	return deparse(explain, plan, list_nth(plan->columns, column));
 }
 
-char *
-flake_explain_target(FlakeExplain *explain, const FlakePlan *plan, int target)
+static char *
+explain_target(FlakeExplain *explain, const FlakePlan *plan, int target)
 {
 	return flake_explain_expr(explain, plan, list_nth(plan->targets, target));
 }
@@ -184,7 +184,7 @@ show_project(FlakeExplain *explain, FlakeStage *stage)
 			list_member_ptr(exprs, stage->targets[index]))
 			continue;
 		exprs = lappend(exprs, stage->targets[index]);
-		strings = lappend(strings, flake_explain_target(explain, stage->plan, index));
+		strings = lappend(strings, explain_target(explain, stage->plan, index));
 	}
 	if (exprs == NIL)
 		return;

@@ -33,7 +33,6 @@ extern void flake_explain_operator(FlakeExplain *explain, const char *name,
 /* An expression over the plan's columns. */
 extern char *flake_explain_expr(FlakeExplain *explain, const FlakePlan *plan, Node *expr);
 extern char *flake_explain_column(FlakeExplain *explain, const FlakePlan *plan, int column);
-extern char *flake_explain_target(FlakeExplain *explain, const FlakePlan *plan, int target);
 
 /* These show nothing for an empty list. */
 extern void flake_explain_list(FlakeExplain *explain, const char *label, List *strings);

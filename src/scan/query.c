@@ -154,16 +154,6 @@ flake_plan_column(const FlakePlan *plan, int column)
 							exprCollation(expr), 0);
 }
 
-int
-flake_target_column(const FlakePlan *plan, int target)
-{
-	const Expr *expr = list_nth(plan->targets, target);
-
-	while (IsA(expr, RelabelType))
-		expr = ((const RelabelType *) expr)->arg;
-	return IsA(expr, Var) ? Max(((const Var *) expr)->varattno, 0) - 1 : -1;
-}
-
 static Node *
 restore_columns(Node *node, List *columns)
 {

@@ -150,9 +150,6 @@ extern void *flake_plan_over(const FlakePlanKind *kind, FlakePlan *input);
 /* The Var for a column, from 0. */
 extern Expr *flake_plan_column(const FlakePlan *plan, int column);
 
-/* The column that a target just returns, or -1. */
-extern int flake_target_column(const FlakePlan *plan, int target);
-
 /* An expression over the plan's columns, as one in the context of its origin. */
 extern Node *flake_plan_original(const FlakePlan *plan, Node *expr);
 

@@ -83,10 +83,4 @@ extern const FlakeVector *flake_evaluate(FlakeExpr *expr, FlakeBatch *batch);
 /* The rows for which a boolean is true: returns how many, or -1 if the batch is declined. */
 extern int flake_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition **positions);
 
-/*
- * Puts one row of these columns into program->row and makes that the econtext's scan tuple. Frees
- * the memory of the row before.
- */
-extern void flake_load_row(FlakeProgram *program, List *columns, FlakeBatch *batch, int row);
-
 #endif

@@ -58,8 +58,12 @@ flake_collector_end(FlakeCollector *collector)
 	return vector;
 }
 
-void
-flake_load_row(FlakeProgram *program, List *columns, FlakeBatch *batch, int row)
+/*
+ * Puts one row of these columns into program->row and makes that the econtext's scan tuple. Frees
+ * the memory of the row before.
+ */
+static void
+load_row(FlakeProgram *program, List *columns, FlakeBatch *batch, int row)
 {
 	TupleTableSlot *slot = program->row;
 	ListCell *cell;
@@ -103,7 +107,7 @@ evaluate_row_wise(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 		bool is_null;
 		Datum value;
 
-		flake_load_row(expr->program, expr->args, batch, row);
+		load_row(expr->program, expr->args, batch, row);
 		caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 		value = ExecEvalExpr(expr->state, econtext, &is_null);
 		fits = flake_collector_put(&collector, row, value, is_null);

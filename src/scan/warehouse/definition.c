@@ -193,12 +193,6 @@ read_cached(int cache, Datum key, FlakeWarehouse *warehouse)
 }
 
 bool
-flake_warehouse_read(Oid id, FlakeWarehouse *warehouse)
-{
-	return read_cached(FOREIGNSERVEROID, ObjectIdGetDatum(id), warehouse);
-}
-
-bool
 flake_warehouse_find(const char *name, FlakeWarehouse *warehouse)
 {
 	return strlen(name) < NAMEDATALEN &&

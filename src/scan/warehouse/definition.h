@@ -29,7 +29,6 @@ typedef struct FlakeWarehouse
 extern Oid flake_warehouse_wrapper(void);
 
 /* As this transaction sees it. False if there is none. */
-extern bool flake_warehouse_read(Oid id, FlakeWarehouse *warehouse);
 extern bool flake_warehouse_find(const char *name, FlakeWarehouse *warehouse);
 
 /* These raise an error if there is none; the second also unless the current user may use it. */

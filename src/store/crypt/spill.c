@@ -187,9 +187,3 @@ flake_read_spill_at(FlakeTempFile *file, uint64 *offset, uint64 id, uint64 messa
 {
 	read_message((Medium){NULL, file, offset}, id, message, bytes, length);
 }
-
-Size
-flake_spill_size(uint64 id, Size length)
-{
-	return id == 0 ? length : length + (length + PIECE_BYTES - 1) / PIECE_BYTES * FLAKE_SPILL_BYTES;
-}

@@ -44,7 +44,4 @@ extern void flake_append_spill(FlakeTempFile *file, uint64 id, uint64 message, c
 extern void flake_read_spill_at(FlakeTempFile *file, uint64 *offset, uint64 id, uint64 message,
 								void *bytes, Size length);
 
-/* The bytes that such a message takes in the file. */
-extern Size flake_spill_size(uint64 id, Size length);
-
 #endif

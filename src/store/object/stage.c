@@ -85,8 +85,9 @@ next_of_server(FlakeOwnScan *scan, const char *server_name)
 	return false;
 }
 
-char *
-flake_stage_name(uint32 stage)
+/* The name of a stage's server, or NULL if it has been dropped. */
+static char *
+name_of_stage(uint32 stage)
 {
 	FlakeOwnScan scan;
 	char *name;
@@ -101,7 +102,7 @@ flake_stage_name(uint32 stage)
 Oid
 flake_stage_server(uint32 stage)
 {
-	char *name = flake_stage_name(stage);
+	char *name = name_of_stage(stage);
 
 	for (;;)
 	{
@@ -114,7 +115,7 @@ flake_stage_server(uint32 stage)
 							errhint("Run the transaction again.")));
 		AcceptInvalidationMessages();
 		server = get_foreign_server_oid(name, true);
-		name = flake_stage_name(stage);
+		name = name_of_stage(stage);
 		if (name == NULL || strcmp(name, tried) != 0)
 			continue;
 		if (!OidIsValid(server))
@@ -248,7 +249,7 @@ flake_is_own_folder(const FlakeFolder *folder)
 bool
 flake_folder_has_server(const FlakeFolder *folder)
 {
-	const char *name = flake_stage_name(folder->stage);
+	const char *name = name_of_stage(folder->stage);
 
 	return name != NULL && flake_is_s3_stage(get_foreign_server_oid(name, true));
 }
@@ -301,7 +302,7 @@ register_stage(const char *server_name)
 
 	do
 		stage = (uint32) (flake_random_id() % PG_INT32_MAX) + 1;
-	while (flake_stage_name(stage) != NULL);
+	while (name_of_stage(stage) != NULL);
 	insert_for_good("stage_catalog",
 					(Datum[]){UInt64GetDatum(stage), UInt64GetDatum(flake_random_id()),
 							  CStringGetTextDatum(server_name)});

@@ -44,9 +44,6 @@ extern FlakeDestination flake_enter_stage(const char *server_name);
 /* Takes the same lock. Returns the server. */
 extern Oid flake_lock_stage(uint32 stage);
 
-/* The name of its server, or NULL if it has been dropped. */
-extern char *flake_stage_name(uint32 stage);
-
 /* The stages of a server, as integers. There are several only after unusual orders of DDL. */
 extern List *flake_stages_of_server(const char *server_name);
 

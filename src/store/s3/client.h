@@ -35,16 +35,6 @@ typedef struct FlakeS3Object
 	char etag[FLAKE_S3_ETAG_BYTES];
 } FlakeS3Object;
 
-/* Of this process, since it started. */
-typedef struct FlakeS3Counters
-{
-	uint64 requests; /* retries included */
-	uint64 retries;
-	uint64 bytes_received;
-	uint64 bytes_sent;
-} FlakeS3Counters;
-
-extern FlakeS3Counters flake_s3_counters;
 extern int flake_s3_connections;
 
 extern void flake_s3_init(void);

@@ -21,7 +21,6 @@
 #define LONGEST_WAIT_MS 500
 #define BRIEF_RUN_MS 2000
 
-FlakeS3Counters flake_s3_counters;
 int flake_s3_connections = 64;
 
 static int max_retries = 10;
@@ -107,8 +106,7 @@ start_attempt(FlakeS3Request *request)
 	free(request->reply.body);
 	request->reply = (FlakeS3Reply){0};
 	has_started = flake_s3_transfer_start(request);
-	flake_s3_counters.requests++;
-	flake_s3_counters.retries += request->attempts++ > 0;
+	request->attempts++;
 	request->state = FLAKE_S3_RUNNING;
 	request->has_progressed = true;
 	if (!has_started)

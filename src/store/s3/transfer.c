@@ -84,7 +84,6 @@ send_body(char *buffer, size_t size, size_t count, void *argument)
 		}
 	}
 	request->has_progressed = true;
-	flake_s3_counters.bytes_sent += filled;
 	return filled;
 }
 
@@ -139,7 +138,6 @@ receive_body(char *bytes, size_t size, size_t count, void *argument)
 		request->call.operation == FLAKE_S3_GET && status_of(request->transfer) / 100 == 2;
 
 	request->has_progressed = true;
-	flake_s3_counters.bytes_received += count;
 	if (count == 0 || (is_range ? receive_range : receive_document)(request, bytes, count))
 		return count;
 	break_reply(&request->reply, FLAKE_S3_MALFORMED, "the reply is longer than it can be");
