@@ -19,6 +19,7 @@
 #include "src/am/reader.h"
 #include "src/am/upkeep/check.h"
 #include "src/am/upkeep/owner.h"
+#include "src/base/attempt.h"
 #include "src/format/bloom.h"
 #include "src/format/chunk.h"
 #include "src/store/cache/directory.h"
@@ -46,32 +47,29 @@ is_damage(int code)
 		   code == ERRCODE_UNDEFINED_FILE || code == ERRCODE_FEATURE_NOT_SUPPORTED;
 }
 
+typedef struct GuardedStep
+{
+	FlakeCheck *check;
+	FlakeCheckStep step;
+	const void *argument;
+} GuardedStep;
+
+static void
+run_step(void *argument)
+{
+	const GuardedStep *guarded = argument;
+
+	guarded->step(guarded->check, guarded->argument);
+}
+
 void
 flake_check_guarded(FlakeCheck *check, uint64 partition_id, FlakeCheckStep step,
 					const void *argument)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	MemoryContext scratch = AllocSetContextCreate(caller, "flake check", ALLOCSET_DEFAULT_SIZES);
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(scratch);
-	PG_TRY();
-	{
-		step(check, argument);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(scratch);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(scratch);
-	CurrentResourceOwner = owner;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "flake check", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	ErrorData *error = flake_attempt(run_step, &(GuardedStep){check, step, argument});
 
 	if (error != NULL && !is_damage(error->sqlerrcode))
 		ReThrowError(error);

@@ -10,8 +10,8 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
+#include "src/base/attempt.h"
 #include "src/history/clone/rebuild.h"
 #include "src/history/clone/repoint.h"
 
@@ -22,6 +22,14 @@ typedef struct Waiting
 	FlakeStep *step;
 	ErrorData *error; /* of its last attempt */
 } Waiting;
+
+typedef struct Attempt
+{
+	const FlakeRebuild *rebuild;
+	const FlakeStep *step;
+	bool falls_back;
+	MemoryContext scratch;
+} Attempt;
 
 static bool
 is_required(const FlakeStep *step)
@@ -64,35 +72,27 @@ run_as_role(const FlakeRebuild *rebuild, const FlakeStep *step, const char *sql)
 	SetUserIdAndSecContext(user, security);
 }
 
+static void
+run_step(void *argument)
+{
+	const Attempt *tried = argument;
+	const FlakeStep *step = tried->step;
+
+	MemoryContextSwitchTo(tried->scratch);
+	if (!tried->falls_back)
+		flake_refuse_foreign_code(step);
+	run_as_role(tried->rebuild, step, tried->falls_back ? step->fallback : step_sql(step));
+}
+
 /* Returns the error, or NULL. */
 static ErrorData *
 attempt(const FlakeRebuild *rebuild, const FlakeStep *step, bool falls_back)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(caller, "flake step", ALLOCSET_DEFAULT_SIZES);
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "flake step", ALLOCSET_DEFAULT_SIZES);
+	ErrorData *error = flake_attempt(run_step, &(Attempt){rebuild, step, falls_back, scratch});
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(scratch);
-	PG_TRY();
-	{
-		if (!falls_back)
-			flake_refuse_foreign_code(step);
-		run_as_role(rebuild, step, falls_back ? step->fallback : step_sql(step));
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
-	CurrentResourceOwner = owner;
 	return error;
 }
 

@@ -17,8 +17,8 @@
 #include "storage/lock.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
+#include "src/base/attempt.h"
 #include "src/base/compat.h"
 #include "src/base/tables.h"
 #include "src/history/clone/arguments.h"
@@ -150,39 +150,34 @@ are_locked(List *tables)
 	return true;
 }
 
+typedef struct Doomed
+{
+	List *tables;
+	List *schemas;
+} Doomed;
+
+static void
+keep(void *argument)
+{
+	const Doomed *doomed = argument;
+
+	flake_keep_tables(doomed->tables, doomed->schemas);
+}
+
 /* A table that cannot be described must still be droppable. */
 static void
 try_to_keep(List *tables, List *schemas)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error = flake_attempt(keep, &(Doomed){tables, schemas});
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		flake_keep_tables(tables, schemas);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		CurrentResourceOwner = owner;
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-			ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK)
-			ReThrowError(error);
-		ereport(WARNING, (errcode(error->sqlerrcode),
-						  errmsg("the dropped tables cannot be undropped: %s", error->message)));
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	if (error == NULL)
+		return;
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+		error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK)
+		ReThrowError(error);
+	ereport(WARNING, (errcode(error->sqlerrcode),
+					  errmsg("the dropped tables cannot be undropped: %s", error->message)));
 }
 
 /* False if the removal is not the statement's, but that of an event trigger which runs before. */

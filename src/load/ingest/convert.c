@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "src/base/attempt.h"
 #include "src/base/datum.h"
 #include "src/load/ingest/convert.h"
 #include "src/load/ingest/fit.h"

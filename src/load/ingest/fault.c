@@ -3,9 +3,7 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "lib/stringinfo.h"
-#include "utils/resowner.h"
 
 #include "src/load/ingest/fault.h"
 
@@ -68,33 +66,6 @@ flake_faults_clear(FlakeFaults *faults)
 {
 	if (faults->count > 0)
 		memset(faults, 0, sizeof(FlakeFaults));
-}
-
-ErrorData *
-flake_attempt(void (*action)(void *argument), void *argument)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		action(argument);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return error;
 }
 
 bool

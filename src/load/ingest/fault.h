@@ -54,9 +54,6 @@ extern FlakeFault flake_fault_of_error(const ErrorData *error, FlakeSpot spot);
 extern void flake_faults_add(FlakeFaults *faults, int row, FlakeFault fault);
 extern void flake_faults_clear(FlakeFaults *faults);
 
-/* Runs the action in a subtransaction. Returns its error, after the rollback, or else NULL. */
-extern ErrorData *flake_attempt(void (*action)(void *argument), void *argument);
-
 /* A cancel, a deadlock, a full disk and the like say nothing about a file. */
 extern bool flake_error_is_circumstance(const ErrorData *error);
 

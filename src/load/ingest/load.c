@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "src/base/attempt.h"
 #include "src/load/file/queue.h"
 #include "src/load/ingest/insert.h"
 #include "src/load/ingest/spread.h"
