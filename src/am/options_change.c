@@ -30,6 +30,7 @@
 #include "src/am/options.h"
 #include "src/am/upkeep/owner.h"
 #include "src/am/upkeep/upkeep.h"
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/base/duration.h"
 
@@ -58,8 +59,7 @@ begin_change(FunctionCallInfo fcinfo, const char *function)
 	PreventCommandDuringRecovery(function);
 	PreventCommandIfReadOnly(function);
 	PreventCommandIfParallelMode(function);
-	if (PG_ARGISNULL(ARGUMENT_TABLE))
-		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("table must not be null")));
+	flake_refuse_null(fcinfo, ARGUMENT_TABLE, "table");
 	return lock_tables(PG_GETARG_OID(ARGUMENT_TABLE));
 }
 

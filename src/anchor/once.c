@@ -20,6 +20,7 @@
 #include "src/anchor/held.h"
 #include "src/anchor/once.h"
 #include "src/anchor/supervision.h"
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/base/tables.h"
 
@@ -164,9 +165,7 @@ checked_id(FunctionCallInfo fcinfo)
 {
 	text *id;
 
-	if (PG_ARGISNULL(0))
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("request id must not be null")));
+	flake_refuse_null(fcinfo, 0, "request id");
 	id = PG_GETARG_TEXT_PP(0);
 	if (VARSIZE_ANY_EXHDR(id) == 0)
 		ereport(ERROR,

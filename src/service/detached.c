@@ -16,6 +16,7 @@
 
 #include "src/anchor/counter.h"
 #include "src/anchor/supervision.h"
+#include "src/base/arguments.h"
 #include "src/base/clock.h"
 #include "src/base/compat.h"
 #include "src/scan/warehouse/detached.h"
@@ -32,21 +33,13 @@
 /* Once a statement has ended, wait() gives its owner this long to flush the record. */
 #define RELEASE_MS 1000
 
-static void
-refuse_null(FunctionCallInfo fcinfo, int argument, const char *name)
-{
-	if (PG_ARGISNULL(argument))
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", name)));
-}
-
 /* "may_only_look" admits those who can see all statements. */
 static FlakeStatement
 find_statement(FunctionCallInfo fcinfo, bool may_only_look)
 {
 	FlakeStatement statement;
 
-	refuse_null(fcinfo, 0, "statement_id");
+	flake_refuse_null(fcinfo, 0, "statement_id");
 	if (!flake_statement_peek(PG_GETARG_INT64(0), &statement))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -69,8 +62,8 @@ flake_submit(PG_FUNCTION_ARGS)
 	FlakeOrder order = {.work = FLAKE_WORK_DETACHED, .role = GetUserId()};
 	uint64 id;
 
-	refuse_null(fcinfo, 0, "command");
-	refuse_null(fcinfo, 1, "retries");
+	flake_refuse_null(fcinfo, 0, "command");
+	flake_refuse_null(fcinfo, 1, "retries");
 	flake_check_scheduler(order.role);
 	PreventCommandIfReadOnly("flake.submit()");
 	order.retries = PG_GETARG_INT32(1);

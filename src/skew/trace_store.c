@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/skew/trace_store.h"
 
@@ -151,9 +152,7 @@ flake_skew_trace(PG_FUNCTION_ARGS)
 	const FlakeTrace *trace;
 	StringInfoData out;
 
-	if (PG_ARGISNULL(1))
-		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-						errmsg("the format of a trace must not be null")));
+	flake_refuse_null(fcinfo, 1, "the format of a trace");
 	writer = writer_for(text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	trace = PG_ARGISNULL(0) ? last_trace() : trace_with_id(PG_GETARG_INT64(0));
 

@@ -20,6 +20,7 @@
 #include "src/am/options.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/owner.h"
+#include "src/base/arguments.h"
 
 typedef struct Totals
 {
@@ -132,8 +133,7 @@ flake_clustering_info(PG_FUNCTION_ARGS)
 	List *tables;
 	ListCell *cell;
 
-	if (PG_ARGISNULL(0))
-		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("table must not be null")));
+	flake_refuse_null(fcinfo, 0, "table");
 	InitMaterializedSRF(fcinfo, 0);
 	tables = lock_readable_tables(named_id);
 	if (given == NIL)

@@ -21,6 +21,7 @@
 #include "src/am/table.h"
 #include "src/am/upkeep/owner.h"
 #include "src/am/upkeep/rounds.h"
+#include "src/base/arguments.h"
 
 typedef struct Round
 {
@@ -149,8 +150,7 @@ check_call(FunctionCallInfo fcinfo)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("cannot execute flake.recluster() within security-restricted operation")));
-	if (PG_ARGISNULL(0))
-		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("table must not be null")));
+	flake_refuse_null(fcinfo, 0, "table");
 	if (!PG_ARGISNULL(1) && PG_GETARG_INT64(1) < 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("max_bytes must not be negative"),

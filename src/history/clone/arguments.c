@@ -30,14 +30,6 @@ flake_check_may_create(const char *function)
 						errhint("Reset it. To clone the past, pass the point as \"at\".")));
 }
 
-void
-flake_require_argument(FunctionCallInfo fcinfo, int number, const char *name)
-{
-	if (PG_ARGISNULL(number))
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", name)));
-}
-
 static List *
 split_words(Datum written, int most)
 {

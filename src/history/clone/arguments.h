@@ -11,8 +11,6 @@
 /* Refuses a read-only transaction, a parallel worker and flake.as_of. */
 extern void flake_check_may_create(const char *function);
 
-extern void flake_require_argument(FunctionCallInfo fcinfo, int number, const char *name);
-
 /* A name as it is written in SQL. Its schema is NULL if it has none. */
 extern FlakeName flake_parse_name(Datum written);
 extern const char *flake_parse_schema_name(Datum written);

@@ -17,6 +17,7 @@
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/base/tables.h"
 #include "src/history/clone/arguments.h"
@@ -261,8 +262,8 @@ flake_clone_schema(PG_FUNCTION_ARGS)
 	Oid source_id = PG_GETARG_OID(0);
 	const char *source;
 
-	flake_require_argument(fcinfo, 0, "source");
-	flake_require_argument(fcinfo, 1, "target");
+	flake_refuse_null(fcinfo, 0, "source");
+	flake_refuse_null(fcinfo, 1, "target");
 	flake_check_may_create("flake.clone_schema()");
 	source = lock_schema(source_id);
 	if (!is_user_schema(source_id, source))
@@ -308,7 +309,7 @@ flake_clone_database(PG_FUNCTION_ARGS)
 	List *schema_ids;
 	ListCell *cell;
 
-	flake_require_argument(fcinfo, 0, "prefix");
+	flake_refuse_null(fcinfo, 0, "prefix");
 	flake_check_may_create("flake.clone_database()");
 	prefix = flake_parse_schema_name(PG_GETARG_DATUM(0));
 	schema_ids = list_user_schemas(&clone);

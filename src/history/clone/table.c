@@ -12,6 +12,7 @@
 
 #include "src/am/past/travel.h"
 #include "src/am/table.h"
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/history/clone/arguments.h"
 #include "src/history/clone/clone.h"
@@ -112,9 +113,9 @@ flake_clone_table(PG_FUNCTION_ARGS)
 	List *sources;
 	int level;
 
-	flake_require_argument(fcinfo, SOURCE, "source");
-	flake_require_argument(fcinfo, TARGET, "target");
-	flake_require_argument(fcinfo, COPY_GRANTS, "copy_grants");
+	flake_refuse_null(fcinfo, SOURCE, "source");
+	flake_refuse_null(fcinfo, TARGET, "target");
+	flake_refuse_null(fcinfo, COPY_GRANTS, "copy_grants");
 	flake_check_may_create("flake.clone_table()");
 	lock_source(source_id, point);
 	flake_clone_add(&clone, source_id);

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "src/anchor/supervision.h"
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/history/stream/cursor.h"
 #include "src/history/stream/points.h"
@@ -108,10 +109,10 @@ flake_create_stream(PG_FUNCTION_ARGS)
 	FlakeStreamSource source;
 	FlakeOffset offset;
 
-	flake_stream_refuse_null(fcinfo, 0, "name");
-	flake_stream_refuse_null(fcinfo, 1, "source");
-	flake_stream_refuse_null(fcinfo, 2, "append_only");
-	flake_stream_refuse_null(fcinfo, 3, "show_initial_rows");
+	flake_require_argument(fcinfo, 0, "name");
+	flake_require_argument(fcinfo, 1, "source");
+	flake_require_argument(fcinfo, 2, "append_only");
+	flake_require_argument(fcinfo, 3, "show_initial_rows");
 	PreventCommandIfReadOnly("flake.create_stream()");
 	source = claim_source(GetUserId(), PG_GETARG_OID(1));
 	offset = (FlakeOffset){.is_append_only = PG_GETARG_BOOL(2),
@@ -132,7 +133,7 @@ flake_reset_stream(PG_FUNCTION_ARGS)
 	FlakeStream stream;
 	FlakeStreamSource source;
 
-	flake_stream_refuse_null(fcinfo, 0, "stream");
+	flake_require_argument(fcinfo, 0, "stream");
 	stream = flake_require_stream(PG_GETARG_OID(0));
 	flake_lock_offset(stream.id);
 	source = claim_source(owner_of(stream.id), stream.source_id);

@@ -14,14 +14,6 @@
 #include "src/catalog/backlog.h"
 #include "src/history/stream/points.h"
 
-void
-flake_stream_refuse_null(FunctionCallInfo fcinfo, int argument, const char *name)
-{
-	if (PG_ARGISNULL(argument))
-		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-						errmsg("argument \"%s\" must not be null", name)));
-}
-
 FlakeInstant
 flake_source_instant(const FlakeStreamSource *source, FlakePoint point)
 {

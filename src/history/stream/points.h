@@ -4,13 +4,9 @@
 #ifndef FLAKE_STREAM_POINTS_H
 #define FLAKE_STREAM_POINTS_H
 
-#include "fmgr.h"
-
 #include "src/am/past/point.h"
 #include "src/catalog/past.h"
 #include "src/history/stream/source.h"
-
-extern void flake_stream_refuse_null(FunctionCallInfo fcinfo, int argument, const char *name);
 
 /* A point that time travel would refuse is an error. Waits for the commits up to it. */
 extern FlakeInstant flake_source_instant(const FlakeStreamSource *source, FlakePoint point);

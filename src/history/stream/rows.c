@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/history/stream/cursor.h"
 #include "src/history/stream/definition.h"
@@ -145,8 +146,8 @@ flake_changes(PG_FUNCTION_ARGS)
 	FlakeStreamWindow window = {.period.until.seen = &seen};
 	FlakeStreamSource source;
 
-	flake_stream_refuse_null(fcinfo, 1, "since");
-	flake_stream_refuse_null(fcinfo, 3, "append_only");
+	flake_require_argument(fcinfo, 1, "since");
+	flake_require_argument(fcinfo, 3, "append_only");
 
 	/* An error about the points would tell a stranger of the table's history. */
 	flake_check_source_query(flake_source_query(&selection, NULL));

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/history/clone/arguments.h"
 #include "src/history/undrop/dropped.h"
@@ -194,7 +195,7 @@ flake_undrop_schema(PG_FUNCTION_ARGS)
 	const char *name;
 	const char *target;
 
-	flake_require_argument(fcinfo, 0, "name");
+	flake_refuse_null(fcinfo, 0, "name");
 	flake_check_may_create("flake.undrop_schema()");
 	name = flake_parse_schema_name(PG_GETARG_DATUM(0));
 	target = PG_ARGISNULL(1) ? name : flake_parse_schema_name(PG_GETARG_DATUM(1));

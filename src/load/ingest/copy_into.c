@@ -104,7 +104,7 @@ Datum
 flake_copy_into(PG_FUNCTION_ARGS)
 {
 	FlakeFileLoad load = {.set = flake_file_set_arguments(fcinfo, 1, 4, copy_option_keys),
-						  .on_error = parse_on_error(flake_text_argument(fcinfo, 5, "on_error"))};
+						  .on_error = parse_on_error(flake_required_text(fcinfo, 5, "on_error"))};
 	FlakeLoadedFile *files;
 	List *entries;
 
@@ -113,7 +113,7 @@ flake_copy_into(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	load.target = open_target(PG_GETARG_OID(0), "copy_into()");
 	load.target->match_by = flake_target_match_by(load.target, load.set.options);
-	entries = flake_location_list(load.set.location, flake_text_argument(fcinfo, 3, NULL));
+	entries = flake_location_list(load.set.location, flake_optional_text(fcinfo, 3));
 	files = load_entries(&load, entries, PG_GETARG_BOOL(6));
 	for (int index = 0; index < list_length(entries); index++)
 		return_file((ReturnSetInfo *) fcinfo->resultinfo, &files[index]);
@@ -166,7 +166,7 @@ Datum
 flake_import_files(PG_FUNCTION_ARGS)
 {
 	RangeVar *name = makeRangeVarFromNameList(
-		textToQualifiedNameList(cstring_to_text(flake_text_argument(fcinfo, 0, "target"))));
+		textToQualifiedNameList(cstring_to_text(flake_required_text(fcinfo, 0, "target"))));
 	FlakeFileLoad load = {.set = flake_file_set_arguments(fcinfo, 1, 3, flake_infer_option_keys)};
 	FlakeInferredSchema columns;
 	List *entries;
@@ -176,7 +176,7 @@ flake_import_files(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("import_files()");
 	schema = schema_for_new_table(name);
 	flake_warehouse_enter();
-	entries = flake_location_list(load.set.location, flake_text_argument(fcinfo, 4, NULL));
+	entries = flake_location_list(load.set.location, flake_optional_text(fcinfo, 4));
 	columns = flake_infer_columns(&load.set, entries);
 	if (columns.count == 0)
 		ereport(ERROR,

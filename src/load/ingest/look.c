@@ -34,12 +34,12 @@ Datum
 flake_list_files(PG_FUNCTION_ARGS)
 {
 	FlakeFileLocation *location =
-		flake_location_resolve(flake_text_argument(fcinfo, 0, "location"), FLAKE_READ_FILES);
+		flake_location_resolve(flake_required_text(fcinfo, 0, "location"), FLAKE_READ_FILES);
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, flake_location_list(location, flake_text_argument(fcinfo, 1, NULL)))
+	foreach(cell, flake_location_list(location, flake_optional_text(fcinfo, 1)))
 	{
 		const FlakeFileEntry *entry = lfirst(cell);
 		Datum values[] = {CStringGetTextDatum(entry->name), UInt64GetDatum(entry->size),
@@ -117,8 +117,7 @@ begin_reading(FunctionCallInfo fcinfo)
 	Reading *reading = palloc0(sizeof(Reading));
 
 	reading->set = flake_file_set_arguments(fcinfo, 0, 3, NULL);
-	reading->entries =
-		flake_location_list(reading->set.location, flake_text_argument(fcinfo, 2, NULL));
+	reading->entries = flake_location_list(reading->set.location, flake_optional_text(fcinfo, 2));
 	reading->queue = flake_file_queue_create(reading->set.location, reading->entries);
 	get_call_result_type(fcinfo, NULL, &call->tuple_desc);
 	BlessTupleDesc(call->tuple_desc);
@@ -168,7 +167,7 @@ flake_infer_schema(PG_FUNCTION_ARGS)
 {
 	FlakeFileSet set = flake_file_set_arguments(fcinfo, 0, 2, flake_infer_option_keys);
 	FlakeInferredSchema schema = flake_infer_columns(
-		&set, flake_location_list(set.location, flake_text_argument(fcinfo, 3, NULL)));
+		&set, flake_location_list(set.location, flake_optional_text(fcinfo, 3)));
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	InitMaterializedSRF(fcinfo, 0);

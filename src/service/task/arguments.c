@@ -10,14 +10,6 @@
 
 #include "src/service/task/arguments.h"
 
-void
-flake_task_refuse_null(FunctionCallInfo fcinfo, int argument, const char *name)
-{
-	if (PG_ARGISNULL(argument))
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", name)));
-}
-
 static FlakeTask *
 read_own_task(Oid id)
 {

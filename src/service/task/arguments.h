@@ -4,11 +4,7 @@
 #ifndef FLAKE_TASK_ARGUMENTS_H
 #define FLAKE_TASK_ARGUMENTS_H
 
-#include "fmgr.h"
-
 #include "src/service/task/graph.h"
-
-extern void flake_task_refuse_null(FunctionCallInfo fcinfo, int argument, const char *name);
 
 /* Reads it under FLAKE_TASK_LOCK. Raises an error unless it is a task of the current user's. */
 extern FlakeTask *flake_task_open(Oid id);

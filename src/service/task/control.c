@@ -8,6 +8,7 @@
 
 #include "src/anchor/counter.h"
 #include "src/anchor/supervision.h"
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/base/settings.h"
 #include "src/service/statement.h"
@@ -20,7 +21,7 @@
 static FlakeTask *
 open_argument(FunctionCallInfo fcinfo, const char *function)
 {
-	flake_task_refuse_null(fcinfo, 0, "task");
+	flake_refuse_null(fcinfo, 0, "task");
 	PreventCommandIfReadOnly(function);
 	return flake_task_open(PG_GETARG_OID(0));
 }
@@ -73,7 +74,7 @@ flake_resume_task(PG_FUNCTION_ARGS)
 	HTAB *nodes = flake_graph_begin();
 	ListCell *cell;
 
-	flake_task_refuse_null(fcinfo, 1, "recursive");
+	flake_refuse_null(fcinfo, 1, "recursive");
 	resume(nodes, task);
 	if (!PG_GETARG_BOOL(1))
 		PG_RETURN_VOID();

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
+#include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/service/queueing.h"
 #include "src/service/task/arguments.h"
@@ -36,12 +37,6 @@ enum
 	REPLACE,
 	WAREHOUSE
 };
-
-static const char *
-optional_text(FunctionCallInfo fcinfo, int argument)
-{
-	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
-}
 
 static List *
 split_name(Datum name)
@@ -100,10 +95,10 @@ find_parents(ArrayType *names)
 static FlakeTask
 read_definition(FunctionCallInfo fcinfo)
 {
-	FlakeTask task = {.command = optional_text(fcinfo, COMMAND),
-					  .schedule_text = optional_text(fcinfo, SCHEDULE),
-					  .zone_name = optional_text(fcinfo, TIMEZONE),
-					  .condition = optional_text(fcinfo, CONDITION),
+	FlakeTask task = {.command = flake_optional_text(fcinfo, COMMAND),
+					  .schedule_text = flake_optional_text(fcinfo, SCHEDULE),
+					  .zone_name = flake_optional_text(fcinfo, TIMEZONE),
+					  .condition = flake_optional_text(fcinfo, CONDITION),
 					  .warehouse = flake_warehouse_argument(fcinfo, WAREHOUSE),
 					  .retries = PG_GETARG_INT32(RETRIES),
 					  .suspend_after = PG_GETARG_INT32(SUSPEND_AFTER),
@@ -177,12 +172,12 @@ flake_create_task(PG_FUNCTION_ARGS)
 	Oid schema;
 	Oid id;
 
-	flake_task_refuse_null(fcinfo, NAME, "name");
-	flake_task_refuse_null(fcinfo, COMMAND, "command");
-	flake_task_refuse_null(fcinfo, TIMEZONE, "timezone");
-	flake_task_refuse_null(fcinfo, RETRIES, "retries");
-	flake_task_refuse_null(fcinfo, SUSPEND_AFTER, "suspend_after");
-	flake_task_refuse_null(fcinfo, REPLACE, "replace");
+	flake_refuse_null(fcinfo, NAME, "name");
+	flake_refuse_null(fcinfo, COMMAND, "command");
+	flake_refuse_null(fcinfo, TIMEZONE, "timezone");
+	flake_refuse_null(fcinfo, RETRIES, "retries");
+	flake_refuse_null(fcinfo, SUSPEND_AFTER, "suspend_after");
+	flake_refuse_null(fcinfo, REPLACE, "replace");
 	PreventCommandIfReadOnly("flake.create_task()");
 	schema = QualifiedNameGetCreationNamespace(split_name(PG_GETARG_DATUM(NAME)), &name);
 	if (isAnyTempNamespace(schema))
