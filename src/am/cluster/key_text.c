@@ -13,6 +13,7 @@
 
 #include "src/am/cluster/key_text.h"
 #include "src/base/compat.h"
+#include "src/base/local_settings.h"
 
 #define MOST_KEYS 32
 
@@ -47,20 +48,16 @@ flake_push_key_context(ErrorContextCallback *callback, const char *key)
 int
 flake_use_key_settings(void)
 {
-	static const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
-											  {"standard_conforming_strings", "on"},
-											  {"quote_all_identifiers", "off"},
-											  {"datestyle", "ISO, MDY"},
-											  {"intervalstyle", "postgres"},
-											  {"extra_float_digits", "3"},
-											  {"array_nulls", "on"},
-											  {"transform_null_equals", "off"}};
-	int level = NewGUCNestLevel();
+	static const FlakeSetting settings[] = {{"search_path", "pg_catalog, pg_temp"},
+											{"standard_conforming_strings", "on"},
+											{"quote_all_identifiers", "off"},
+											{"datestyle", "ISO, MDY"},
+											{"intervalstyle", "postgres"},
+											{"extra_float_digits", "3"},
+											{"array_nulls", "on"},
+											{"transform_null_equals", "off"}};
 
-	for (Size i = 0; i < lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
-	return level;
+	return flake_use_settings(settings, lengthof(settings));
 }
 
 static void

@@ -17,6 +17,7 @@
 #include "src/am/citus.h"
 #include "src/am/table.h"
 #include "src/am/upkeep/owner.h"
+#include "src/base/local_settings.h"
 
 FlakeCaller
 flake_become_owner(Relation relation)
@@ -27,8 +28,7 @@ flake_become_owner(Relation relation)
 	SetUserIdAndSecContext(relation->rd_rel->relowner,
 						   caller.security_context | SECURITY_RESTRICTED_OPERATION);
 	caller.setting_level = NewGUCNestLevel();
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
+	flake_set_locally("search_path", "pg_catalog, pg_temp");
 	return caller;
 }
 

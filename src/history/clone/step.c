@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
+#include "src/base/local_settings.h"
 #include "src/history/clone/step.h"
 
 /* Of flake.step, and one more. */
@@ -44,13 +45,7 @@ static const char *const kind_names[] = {
 	[FLAKE_STEP_GRANT] = "grant",		  [FLAKE_STEP_REVOCATION] = "revocation",
 };
 
-typedef struct Setting
-{
-	const char *name;
-	const char *value;
-} Setting;
-
-static const Setting definition_settings[] = {
+static const FlakeSetting definition_settings[] = {
 	{"search_path", "pg_catalog, pg_temp"},
 	{"DateStyle", "ISO"},
 	{"IntervalStyle", "postgres"},
@@ -67,7 +62,7 @@ static const Setting definition_settings[] = {
 };
 
 /* One plan serves any number of objects, and reads only their rows of the catalog. */
-static const Setting lookup_settings[] = {
+static const FlakeSetting lookup_settings[] = {
 	{"plan_cache_mode", "force_generic_plan"},
 	{"enable_seqscan", "off"},
 	{"enable_indexscan", "on"},
@@ -79,21 +74,10 @@ static const Setting lookup_settings[] = {
 	{"flake.engine", "off"},
 };
 
-static int
-use_settings(const Setting *settings, int count)
-{
-	int level = NewGUCNestLevel();
-
-	for (int i = 0; i < count; i++)
-		(void) set_config_option(settings[i].name, settings[i].value, PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_SAVE, true, 0, false);
-	return level;
-}
-
 int
 flake_use_definition_settings(void)
 {
-	return use_settings(definition_settings, lengthof(definition_settings));
+	return flake_use_settings(definition_settings, lengthof(definition_settings));
 }
 
 static FlakeStepKind
@@ -153,7 +137,7 @@ static List *
 query_steps(const char *query, Oid type, Datum argument, Oid runner)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	int level = use_settings(lookup_settings, lengthof(lookup_settings));
+	int level = flake_use_settings(lookup_settings, lengthof(lookup_settings));
 	Datum arguments[] = {argument, ObjectIdGetDatum(runner)};
 	Oid types[] = {type, OIDOID};
 	List *steps = NIL;

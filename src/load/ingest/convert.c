@@ -15,6 +15,7 @@
 
 #include "src/base/attempt.h"
 #include "src/base/datum.h"
+#include "src/base/local_settings.h"
 #include "src/load/ingest/convert.h"
 #include "src/load/ingest/fit.h"
 #include "src/load/ingest/whole.h"
@@ -350,12 +351,6 @@ bytes_as_text(const FlakeConversion *conversion, const FlakeVector *bytes)
 	return (FlakeVector){FLAKE_BYTES, .nulls = bytes->nulls, .strings = texts};
 }
 
-static void
-set_locally(const char *name, const char *value)
-{
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-}
-
 /* Under settings with which nothing is lost. A timestamptz becomes local time, as in a cast. */
 static FlakeVector
 print_values(const FlakeConversion *conversion, FlakeFileValues values)
@@ -371,9 +366,9 @@ print_values(const FlakeConversion *conversion, FlakeFileValues values)
 	Oid function;
 
 	if (DateStyle != USE_ISO_DATES)
-		set_locally("datestyle", "ISO");
+		flake_set_locally("datestyle", "ISO");
 	if (extra_float_digits <= 0)
-		set_locally("extra_float_digits", "1");
+		flake_set_locally("extra_float_digits", "1");
 	getTypeOutputInfo(is_made_local ? TIMESTAMPOID : values.type, &function, &(bool){false});
 	fmgr_info(function, &output);
 	for (int row = 0; row < rows_of(conversion); row++)

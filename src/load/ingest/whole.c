@@ -13,6 +13,7 @@
 #include "utils/numeric.h"
 
 #include "src/base/datum.h"
+#include "src/base/local_settings.h"
 #include "src/load/ingest/whole.h"
 
 typedef struct Member
@@ -54,8 +55,7 @@ member_jsonb(Member *member, int row, FlakeArena *arena)
 
 	/* The session's setting would cut digits off. */
 	level = NewGUCNestLevel();
-	set_config_option("extra_float_digits", "1", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-					  0, false);
+	flake_set_locally("extra_float_digits", "1");
 	value = FunctionCall1(&member->to_jsonb, value);
 	AtEOXact_GUC(true, level);
 	return value;
