@@ -85,11 +85,11 @@ static FlakeHeld
 current_row(FlakeOwnScan *scan)
 {
 	return (FlakeHeld){
-		.statement_id = DatumGetUInt64(flake_own_scan_value(scan, STATEMENT_ID, NULL)),
+		.statement_id = flake_own_scan_number(scan, STATEMENT_ID),
 		.work = DatumGetInt16(flake_own_scan_value(scan, WORK, NULL)),
 		.relation_id = DatumGetObjectId(flake_own_scan_value(scan, RELATION, NULL)),
 		.warehouse = *DatumGetName(flake_own_scan_value(scan, WAREHOUSE, NULL)),
-		.instance_id = DatumGetUInt64(flake_own_scan_value(scan, INSTANCE_ID, NULL)),
+		.instance_id = flake_own_scan_number(scan, INSTANCE_ID),
 		.pid = DatumGetInt32(flake_own_scan_value(scan, PID, NULL)),
 		.moves = DatumGetInt32(flake_own_scan_value(scan, MOVES, NULL)),
 		.since = DatumGetTimestampTz(flake_own_scan_value(scan, SINCE, NULL)),

@@ -7,9 +7,11 @@
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -58,6 +60,18 @@ flake_own_relation_id(const char *name)
 			 errmsg("relation \"%s\" of extension \"flake\" does not exist", name),
 			 errhint(
 				 "After an upgrade of flake, run ALTER EXTENSION flake UPDATE. If the relation was renamed or moved, undo that.")));
+	return id;
+}
+
+Oid
+flake_own_function_id(const char *name, const Oid *types, int count)
+{
+	oidvector *signature = buildoidvector(types, count);
+	Oid id =
+		GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						PointerGetDatum(signature), ObjectIdGetDatum(flake_extension_schema()));
+
+	pfree(signature);
 	return id;
 }
 
@@ -252,6 +266,12 @@ flake_own_scan_value(FlakeOwnScan *scan, AttrNumber column, bool *is_null)
 	return value;
 }
 
+uint64
+flake_own_scan_number(FlakeOwnScan *scan, AttrNumber column)
+{
+	return DatumGetUInt64(flake_own_scan_value(scan, column, NULL));
+}
+
 bool
 flake_own_scan_delete(FlakeOwnScan *scan)
 {
@@ -259,6 +279,17 @@ flake_own_scan_delete(FlakeOwnScan *scan)
 
 	return heap_delete(scan->table, &scan->row->t_self, GetCurrentCommandId(true), InvalidSnapshot,
 					   false, &failure, false) == TM_Ok;
+}
+
+void
+flake_own_delete_by_id(Snapshot snapshot, const char *table, const char *index, uint64 id)
+{
+	FlakeOwnScan scan;
+
+	flake_own_scan_begin_by_id(&scan, snapshot, table, index, RowExclusiveLock, id);
+	while (flake_own_scan_next(&scan))
+		flake_own_scan_delete(&scan);
+	flake_own_scan_end(&scan);
 }
 
 void

@@ -14,6 +14,9 @@ extern Oid flake_extension_schema(void);
 
 extern Oid flake_own_relation_id(const char *name);
 
+/* InvalidOid if the extension has no function with these arguments. */
+extern Oid flake_own_function_id(const char *name, const Oid *types, int count);
+
 /* DROP EXTENSION CASCADE drops users' tables and the extension's in no particular order. */
 extern bool flake_own_relation_exists(const char *name);
 
@@ -76,8 +79,15 @@ extern void flake_own_scan_end(FlakeOwnScan *scan);
 /* A column of the current row. Unless "is_null" is given, NULL is reported as damage. */
 extern Datum flake_own_scan_value(FlakeOwnScan *scan, AttrNumber column, bool *is_null);
 
+/* The same for one of 64 bits, which must not be NULL. */
+extern uint64 flake_own_scan_number(FlakeOwnScan *scan, AttrNumber column);
+
 /* Deletes the current row. Never waits: returns false if another transaction got there first. */
 extern bool flake_own_scan_delete(FlakeOwnScan *scan);
+
+/* The same for all rows that flake_own_scan_begin_by_id() would find. */
+extern void flake_own_delete_by_id(Snapshot snapshot, const char *table, const char *index,
+								   uint64 id);
 
 /* Replaces the columns from "first" on. The arrays have an element for every column. */
 extern void flake_own_scan_update(FlakeOwnScan *scan, AttrNumber first, Datum *values, bool *nulls);

@@ -80,9 +80,9 @@ flake_past_checkpoint_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 s
 FlakeListed
 flake_checkpoint_scan_read(FlakeOwnScan *scan)
 {
-	return (FlakeListed){DatumGetUInt64(flake_own_scan_value(scan, CHECKPOINT_XID, NULL)),
+	return (FlakeListed){flake_own_scan_number(scan, CHECKPOINT_XID),
 						 DatumGetTimestampTz(flake_own_scan_value(scan, CHECKPOINT_STAMP, NULL)),
-						 DatumGetUInt64(flake_own_scan_value(scan, CHECKPOINT_NEXT_XID, NULL)),
+						 flake_own_scan_number(scan, CHECKPOINT_NEXT_XID),
 						 DatumGetBool(flake_own_scan_value(scan, CHECKPOINT_IS_CURRENT, NULL)),
 						 DatumGetBool(flake_own_scan_value(scan, CHECKPOINT_IS_FLOOR, NULL)),
 						 DatumGetBool(flake_own_scan_value(scan, CHECKPOINT_IS_PURGED, NULL))};

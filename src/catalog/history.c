@@ -51,9 +51,9 @@ flake_read_history(Snapshot snapshot, int64 history_id)
 										&capacity, sizeof(FlakeEra));
 		history.eras[history.count++] =
 			(FlakeEra){DatumGetTimestampTz(flake_own_scan_value(&scan, ERA_STAMP, NULL)),
-					   DatumGetUInt64(flake_own_scan_value(&scan, ERA_XID, NULL)),
+					   flake_own_scan_number(&scan, ERA_XID),
 					   DatumGetInt16(flake_own_scan_value(&scan, ERA_KIND, NULL)),
-					   DatumGetUInt64(flake_own_scan_value(&scan, ERA_STORE_ID, NULL))};
+					   flake_own_scan_number(&scan, ERA_STORE_ID)};
 	}
 	flake_own_scan_end(&scan);
 	return history;

@@ -83,7 +83,7 @@ flake_read_offset(Snapshot snapshot, Oid stream_id, FlakeOffset *offset)
 						  DatumGetObjectId(flake_own_scan_value(&scan, OFFSET_SOURCE, NULL)),
 						  DatumGetBool(flake_own_scan_value(&scan, OFFSET_APPEND_ONLY, NULL)),
 						  DatumGetBool(flake_own_scan_value(&scan, OFFSET_IS_INITIAL, NULL)),
-						  DatumGetUInt64(flake_own_scan_value(&scan, OFFSET_MOVED_BY, NULL)),
+						  flake_own_scan_number(&scan, OFFSET_MOVED_BY),
 						  {DatumGetTimestampTz(flake_own_scan_value(&scan, OFFSET_STAMP, NULL)),
 						   read_seen(&scan)}};
 	flake_own_scan_end(&scan);
@@ -104,7 +104,7 @@ read_memberships(Snapshot snapshot, const char *index, ScanKeyData key)
 		*membership = (FlakeMembership){
 			DatumGetObjectId(flake_own_scan_value(&scan, TABLE_STREAM, NULL)),
 			DatumGetObjectId(flake_own_scan_value(&scan, TABLE_RELATION, NULL)),
-			DatumGetUInt64(flake_own_scan_value(&scan, TABLE_JOINED_BY, NULL)),
+			flake_own_scan_number(&scan, TABLE_JOINED_BY),
 			DatumGetTimestampTz(flake_own_scan_value(&scan, TABLE_JOINED_AT, NULL))};
 		memberships = lappend(memberships, membership);
 	}

@@ -353,12 +353,6 @@ flake_statement_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 stateme
 								 "commit_catalog_statement_index", &key, 1);
 }
 
-static uint64
-read_number(FlakeOwnScan *scan, AttrNumber column)
-{
-	return DatumGetUInt64(flake_own_scan_value(scan, column, NULL));
-}
-
 /* An aligned and padded copy of a bytea's contents, in the current context. NULL has no data. */
 static FlakeString
 read_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
@@ -382,7 +376,8 @@ read_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
 FlakePartitionKey
 flake_partition_scan_key(FlakeOwnScan *scan)
 {
-	return (FlakePartitionKey){read_number(scan, PARTITION_XID), read_number(scan, PARTITION_ID)};
+	return (FlakePartitionKey){flake_own_scan_number(scan, PARTITION_XID),
+							   flake_own_scan_number(scan, PARTITION_ID)};
 }
 
 /* 0 for a row that is plain. */
@@ -414,19 +409,20 @@ read_seal(FlakeOwnScan *scan)
 FlakeLocation
 flake_partition_scan_location(FlakeOwnScan *scan)
 {
-	return (FlakeLocation){.first_page = (BlockNumber) read_number(scan, PARTITION_FIRST_PAGE),
-						   .stage = (uint32) read_number(scan, PARTITION_STAGE),
-						   .bytes = read_number(scan, PARTITION_BYTES),
-						   .object = {read_number(scan, PARTITION_FOLDER),
-									  read_number(scan, PARTITION_OBJECT_XID),
-									  read_number(scan, PARTITION_NONCE)},
+	return (FlakeLocation){.first_page =
+							   (BlockNumber) flake_own_scan_number(scan, PARTITION_FIRST_PAGE),
+						   .stage = (uint32) flake_own_scan_number(scan, PARTITION_STAGE),
+						   .bytes = flake_own_scan_number(scan, PARTITION_BYTES),
+						   .object = {flake_own_scan_number(scan, PARTITION_FOLDER),
+									  flake_own_scan_number(scan, PARTITION_OBJECT_XID),
+									  flake_own_scan_number(scan, PARTITION_NONCE)},
 						   .seal = read_seal(scan)};
 }
 
 uint64
 flake_partition_scan_first_row(FlakeOwnScan *scan)
 {
-	return read_number(scan, PARTITION_FIRST_ROW);
+	return flake_own_scan_number(scan, PARTITION_FIRST_ROW);
 }
 
 bool
@@ -438,19 +434,19 @@ flake_partition_scan_is_compacted(FlakeOwnScan *scan)
 uint64
 flake_partition_scan_store(FlakeOwnScan *scan)
 {
-	return read_number(scan, PARTITION_STORE_ID);
+	return flake_own_scan_number(scan, PARTITION_STORE_ID);
 }
 
 uint64
 flake_partition_scan_home(FlakeOwnScan *scan)
 {
-	return read_number(scan, PARTITION_HOME_STORE_ID);
+	return flake_own_scan_number(scan, PARTITION_HOME_STORE_ID);
 }
 
 TimestampTz
 flake_partition_scan_retired_at(FlakeOwnScan *scan)
 {
-	return (TimestampTz) read_number(scan, PARTITION_RETIRED_AT);
+	return (TimestampTz) flake_own_scan_number(scan, PARTITION_RETIRED_AT);
 }
 
 void
@@ -490,7 +486,7 @@ read_row_numbers(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartiti
 	FlakeCursor cursor;
 	FlakeRowSet numbers;
 
-	partition->range.first = read_number(scan, PARTITION_FIRST_ROW);
+	partition->range.first = flake_own_scan_number(scan, PARTITION_FIRST_ROW);
 	partition->range.end = partition->range.first + partition->ref.rows;
 	if (bytes.data == NULL)
 		return;
@@ -539,10 +535,10 @@ flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name, MemoryCont
 {
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	FlakePartition partition = {
-		.ref.store_id = read_number(scan, PARTITION_HOME_STORE_ID),
-		.ref.id = read_number(scan, PARTITION_ID),
+		.ref.store_id = flake_own_scan_number(scan, PARTITION_HOME_STORE_ID),
+		.ref.id = flake_own_scan_number(scan, PARTITION_ID),
 		.ref.location = flake_partition_scan_location(scan),
-		.xid = read_number(scan, PARTITION_XID),
+		.xid = flake_own_scan_number(scan, PARTITION_XID),
 	};
 	FlakeIdentity identity = {partition.ref.store_id, partition.ref.id, table_name};
 	FlakeString header = read_header(scan, &identity, &partition.ref);
@@ -559,17 +555,17 @@ flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name, MemoryCont
 FlakeCommit
 flake_commit_scan_read(FlakeOwnScan *scan)
 {
-	return (FlakeCommit){.store_id = read_number(scan, COMMIT_STORE_ID),
-						 .xid = read_number(scan, COMMIT_XID),
-						 .stamp = (TimestampTz) read_number(scan, COMMIT_STAMP),
+	return (FlakeCommit){.store_id = flake_own_scan_number(scan, COMMIT_STORE_ID),
+						 .xid = flake_own_scan_number(scan, COMMIT_XID),
+						 .stamp = (TimestampTz) flake_own_scan_number(scan, COMMIT_STAMP),
 						 .flags = DatumGetInt16(flake_own_scan_value(scan, COMMIT_FLAGS, NULL)),
-						 .inserted = read_number(scan, COMMIT_INSERTED)};
+						 .inserted = flake_own_scan_number(scan, COMMIT_INSERTED)};
 }
 
 uint64
 flake_commit_scan_deleted(FlakeOwnScan *scan)
 {
-	return read_number(scan, COMMIT_DELETED);
+	return flake_own_scan_number(scan, COMMIT_DELETED);
 }
 
 const uint64 *
@@ -591,8 +587,9 @@ flake_commit_scan_key_id(FlakeOwnScan *scan)
 static FlakeString
 open_changes(FlakeOwnScan *scan, FlakeString sealed)
 {
-	FlakeBinding binding = {FLAKE_FOR_CHANGES,
-							{read_number(scan, COMMIT_STORE_ID), read_number(scan, COMMIT_XID)}};
+	FlakeBinding binding = {
+		FLAKE_FOR_CHANGES,
+		{flake_own_scan_number(scan, COMMIT_STORE_ID), flake_own_scan_number(scan, COMMIT_XID)}};
 	FlakeString plain = flake_open_value(flake_commit_scan_key_id(scan), binding, sealed);
 
 	pfree((char *) sealed.data);
@@ -608,6 +605,6 @@ flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name)
 		return (FlakeChanges){0};
 	if (flake_commit_scan_key_id(scan) != 0)
 		bytes = open_changes(scan, bytes);
-	return flake_changes_decode(bytes, read_number(scan, COMMIT_STORE_ID),
-								read_number(scan, COMMIT_XID), table_name);
+	return flake_changes_decode(bytes, flake_own_scan_number(scan, COMMIT_STORE_ID),
+								flake_own_scan_number(scan, COMMIT_XID), table_name);
 }

@@ -13,17 +13,6 @@
 #include "src/catalog/stores.h"
 #include "src/store/home.h"
 
-static void
-delete_rows_of_store(const char *table, const char *index, uint64 store_id)
-{
-	FlakeOwnScan scan;
-
-	flake_own_scan_begin_by_id(&scan, NULL, table, index, RowExclusiveLock, store_id);
-	while (flake_own_scan_next(&scan))
-		flake_own_scan_delete(&scan);
-	flake_own_scan_end(&scan);
-}
-
 void
 flake_remove_store(uint64 store_id)
 {
@@ -35,8 +24,8 @@ flake_remove_store(uint64 store_id)
 	while (flake_own_scan_next(&scan))
 		flake_partition_scan_delete(&scan);
 	flake_own_scan_end(&scan);
-	delete_rows_of_store("commit_catalog", "commit_catalog_index", store_id);
-	delete_rows_of_store("checkpoint_catalog", "checkpoint_catalog_index", store_id);
+	flake_own_delete_by_id(NULL, "commit_catalog", "commit_catalog_index", store_id);
+	flake_own_delete_by_id(NULL, "checkpoint_catalog", "checkpoint_catalog_index", store_id);
 	flake_cache_forget(store_id);
 }
 

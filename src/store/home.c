@@ -76,7 +76,7 @@ flake_record_home(FlakeHome home)
 FlakeHome
 flake_home_scan_read(FlakeOwnScan *scan)
 {
-	return (FlakeHome){DatumGetUInt64(flake_own_scan_value(scan, STORE_STORE_ID, NULL)),
+	return (FlakeHome){flake_own_scan_number(scan, STORE_STORE_ID),
 					   DatumGetObjectId(flake_own_scan_value(scan, STORE_RELATION, NULL)),
 					   DatumGetBool(flake_own_scan_value(scan, STORE_TEMPORARY, NULL)),
 					   DatumGetBool(flake_own_scan_value(scan, STORE_IS_HELD, NULL))};
@@ -156,21 +156,10 @@ flake_next_held_store(uint64 after)
 	return home.is_held ? home.store_id : 0;
 }
 
-static void
-delete_rows(const char *table, const char *index, uint64 store_id)
-{
-	FlakeOwnScan scan;
-
-	flake_own_scan_begin_by_id(&scan, SnapshotSelf, table, index, RowExclusiveLock, store_id);
-	while (flake_own_scan_next(&scan))
-		flake_own_scan_delete(&scan);
-	flake_own_scan_end(&scan);
-}
-
 void
 flake_forget_home(uint64 store_id)
 {
-	delete_rows("store_catalog", "store_catalog_id_index", store_id);
+	flake_own_delete_by_id(SnapshotSelf, "store_catalog", "store_catalog_id_index", store_id);
 }
 
 static bool
@@ -259,7 +248,8 @@ void
 flake_forget_loose_files(void)
 {
 	for (int64 i = 0; i < loose.count; i++)
-		delete_rows("loose_file_catalog", "loose_file_catalog_index", loose.ids[i]);
+		flake_own_delete_by_id(SnapshotSelf, "loose_file_catalog", "loose_file_catalog_index",
+							   loose.ids[i]);
 	loose.count = 0;
 }
 

@@ -19,12 +19,6 @@ enum
 	GARBAGE_COLUMNS = GARBAGE_SINCE_AGE
 };
 
-static uint64
-number_in(FlakeOwnScan *scan, AttrNumber column)
-{
-	return DatumGetUInt64(flake_own_scan_value(scan, column, NULL));
-}
-
 static void
 record_object(Relation table, const FlakeListedObject *object, uint64 age)
 {
@@ -56,14 +50,15 @@ flake_garbage_update(FlakeCensus *census, uint64 age, uint64 grace)
 	while (flake_own_scan_next(&scan))
 	{
 		FlakeListedObject *object = flake_census_find(
-			census, (FlakeObjectName){census->folder, number_in(&scan, GARBAGE_XID),
-									  number_in(&scan, GARBAGE_NONCE)});
+			census, (FlakeObjectName){census->folder, flake_own_scan_number(&scan, GARBAGE_XID),
+									  flake_own_scan_number(&scan, GARBAGE_NONCE)});
 
 		if (object == NULL || object->state == FLAKE_OBJECT_NEEDED ||
 			object->state == FLAKE_OBJECT_DELETED)
 			flake_own_scan_delete(&scan);
 		else
-			object->state = state_after(number_in(&scan, GARBAGE_SINCE_AGE), age, grace);
+			object->state =
+				state_after(flake_own_scan_number(&scan, GARBAGE_SINCE_AGE), age, grace);
 	}
 	for (int64 i = 0; i < census->count; i++)
 	{

@@ -36,9 +36,7 @@ flake_point_type(void)
 static Oid
 method_id(void)
 {
-	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("past"),
-						   PointerGetDatum(buildoidvector(&(Oid){INTERNALOID}, 1)),
-						   ObjectIdGetDatum(flake_extension_schema()));
+	return flake_own_function_id("past", &(Oid){INTERNALOID}, 1);
 }
 
 TableSampleClause *

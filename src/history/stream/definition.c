@@ -24,14 +24,6 @@
 #include "src/base/tables.h"
 #include "src/history/stream/definition.h"
 
-static Oid
-function_id(const char *name, const Oid *types, int count)
-{
-	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-						   PointerGetDatum(buildoidvector(types, count)),
-						   ObjectIdGetDatum(flake_extension_schema()));
-}
-
 /* The parser gives this format only to functions of pg_catalog. */
 #define INTERNAL_FORMAT COERCE_SQL_SYNTAX
 
@@ -45,8 +37,8 @@ flake_internal_call(const char *name, List *arguments)
 	arguments = lappend(arguments, makeNullConst(INTERNALOID, -1, InvalidOid));
 	foreach(cell, arguments)
 		types[foreach_current_index(cell)] = exprType(lfirst(cell));
-	call = makeFuncExpr(function_id(name, types, list_length(arguments)), RECORDOID, arguments,
-						InvalidOid, InvalidOid, INTERNAL_FORMAT);
+	call = makeFuncExpr(flake_own_function_id(name, types, list_length(arguments)), RECORDOID,
+						arguments, InvalidOid, InvalidOid, INTERNAL_FORMAT);
 	call->funcretset = true;
 	return call;
 }
@@ -196,7 +188,7 @@ flake_stream_call(const Query *query)
 	function = linitial(entry->functions);
 	call = (const FuncExpr *) function->funcexpr;
 	if (!IsA(call, FuncExpr) ||
-		call->funcid != function_id("stream_rows", (Oid[]){INT8OID, BOOLOID}, 2))
+		call->funcid != flake_own_function_id("stream_rows", (Oid[]){INT8OID, BOOLOID}, 2))
 		return NULL;
 	return is_value(linitial(call->args)) && is_value(lsecond(call->args)) ? function : NULL;
 }

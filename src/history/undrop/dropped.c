@@ -102,7 +102,7 @@ read_row(FlakeOwnScan *scan)
 		DatumGetObjectId(flake_own_scan_value(scan, OWNER, NULL)),
 		DatumGetTimestampTz(flake_own_scan_value(scan, DROPPED_AT, NULL)),
 		DatumGetTimestampTz(flake_own_scan_value(scan, EXPIRES_AT, NULL)),
-		DatumGetUInt64(flake_own_scan_value(scan, XID, NULL)),
+		flake_own_scan_number(scan, XID),
 		DatumGetBool(flake_own_scan_value(scan, WAS_CHANGED, NULL))};
 	return dropped;
 }
@@ -195,13 +195,7 @@ flake_dropped_members(int64 dropped_id)
 void
 flake_remove_dropped(int64 dropped_id)
 {
-	FlakeOwnScan scan;
-
-	flake_own_scan_begin_by_id(&scan, SnapshotSelf, TABLE, "dropped_catalog_index",
-							   RowExclusiveLock, dropped_id);
-	while (flake_own_scan_next(&scan))
-		flake_own_scan_delete(&scan);
-	flake_own_scan_end(&scan);
+	flake_own_delete_by_id(SnapshotSelf, TABLE, "dropped_catalog_index", dropped_id);
 	CommandCounterIncrement();
 }
 

@@ -31,8 +31,7 @@ static TableAmRoutine wrapped;
 static Oid
 trigger_function(void)
 {
-	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("forget_loads"),
-						   PointerGetDatum(buildoidvector(NULL, 0)), flake_extension_schema());
+	return flake_own_function_id("forget_loads", NULL, 0);
 }
 
 static const Trigger *

@@ -100,12 +100,6 @@ scan_file(FlakeOwnScan *scan, Snapshot snapshot, Oid relation_id, const FlakeFil
 	flake_own_scan_begin_at(scan, snapshot, LOADS, LOADS_INDEX, RowExclusiveLock, keys, 2);
 }
 
-static uint64
-number_in(FlakeOwnScan *scan, AttrNumber column)
-{
-	return DatumGetUInt64(flake_own_scan_value(scan, column, NULL));
-}
-
 static bool
 has_text(FlakeOwnScan *scan, AttrNumber column, const char *wanted)
 {
@@ -118,7 +112,7 @@ remove_load(FlakeOwnScan *load, Oid relation_id)
 	ScanKeyData keys[2];
 	FlakeOwnScan errors;
 
-	make_keys(keys, relation_id, number_in(load, LOAD_ID));
+	make_keys(keys, relation_id, flake_own_scan_number(load, LOAD_ID));
 	if (!flake_own_scan_delete(load))
 		return;
 	flake_own_scan_begin_at(&errors, SnapshotSelf, ERRORS, ERRORS_INDEX, RowExclusiveLock, keys, 2);
@@ -135,7 +129,7 @@ judge_load(const Claim *claim, FlakeOwnScan *scan)
 	Datum value;
 
 	if (!has_text(scan, LOAD_URL, claim->entry->url) || has_text(scan, LOAD_STATUS, "failed") ||
-		number_in(scan, LOAD_BYTES) != claim->entry->size)
+		flake_own_scan_number(scan, LOAD_BYTES) != claim->entry->size)
 		return IS_NEW;
 	value = flake_own_scan_value(scan, LOAD_VERSION, &is_null);
 	if (!is_null && DatumGetUInt64(value) == claim->entry->version)
@@ -266,7 +260,7 @@ flake_load_history_finish(Oid relation_id, const FlakeLoadedFile *file)
 	lock_history(relation_id);
 	scan_file(&scan, SnapshotSelf, relation_id, file->entry);
 	while (!is_found && flake_own_scan_next(&scan))
-		is_found = number_in(&scan, LOAD_ID) == file->load_id;
+		is_found = flake_own_scan_number(&scan, LOAD_ID) == file->load_id;
 	if (is_found)
 		flake_own_scan_update(&scan, LOAD_STATUS, values, nulls);
 	flake_own_scan_end(&scan);

@@ -55,13 +55,8 @@ marker_function(void)
 	static const Oid types[ARGUMENTS] = {
 		TEXTOID, TEXTOID, TEXTOID,	   TEXTOID, REGPROCEDUREARRAYOID,
 		INT4OID, INT4OID, INTERVALOID, INT8OID};
-	oidvector *signature = buildoidvector(types, ARGUMENTS);
-	Oid id =
-		GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("task"),
-						PointerGetDatum(signature), ObjectIdGetDatum(flake_extension_schema()));
 
-	pfree(signature);
-	return id;
+	return flake_own_function_id("task", types, ARGUMENTS);
 }
 
 /* Checking */

@@ -55,12 +55,6 @@ begin_scan(FlakeOwnScan *scan, const char *table, LOCKMODE lock)
 	UnregisterSnapshot(snapshot);
 }
 
-static uint64
-number_in(FlakeOwnScan *scan, AttrNumber column)
-{
-	return DatumGetUInt64(flake_own_scan_value(scan, column, NULL));
-}
-
 static char *
 text_in(FlakeOwnScan *scan, AttrNumber column)
 {
@@ -71,7 +65,7 @@ static bool
 next_with_number(FlakeOwnScan *scan, AttrNumber column, uint64 number)
 {
 	while (flake_own_scan_next(scan))
-		if (number_in(scan, column) == number)
+		if (flake_own_scan_number(scan, column) == number)
 			return true;
 	return false;
 }
@@ -156,7 +150,7 @@ flake_stages_of_server(const char *server_name)
 
 	begin_scan(&scan, "stage_catalog", AccessShareLock);
 	while (next_of_server(&scan, server_name))
-		stages = lappend_int(stages, (int) number_in(&scan, STAGE_ID));
+		stages = lappend_int(stages, (int) flake_own_scan_number(&scan, STAGE_ID));
 	flake_own_scan_end(&scan);
 	return stages;
 }
@@ -203,15 +197,15 @@ current_folder(FlakeOwnScan *scan)
 {
 	FlakeFolder *folder = palloc(sizeof(FlakeFolder));
 
-	*folder = (FlakeFolder){.stage = (uint32) number_in(scan, FOLDER_STAGE),
-							.id = number_in(scan, FOLDER_ID),
-							.owner = text_in(scan, FOLDER_OWNER),
-							.database_id =
-								DatumGetObjectId(flake_own_scan_value(scan, FOLDER_DATABASE, NULL)),
-							.passes = number_in(scan, FOLDER_PASSES),
-							.server_start = (TimestampTz) number_in(scan, FOLDER_SERVER_START),
-							.clock = number_in(scan, FOLDER_CLOCK),
-							.age = number_in(scan, FOLDER_AGE)};
+	*folder = (FlakeFolder){
+		.stage = (uint32) flake_own_scan_number(scan, FOLDER_STAGE),
+		.id = flake_own_scan_number(scan, FOLDER_ID),
+		.owner = text_in(scan, FOLDER_OWNER),
+		.database_id = DatumGetObjectId(flake_own_scan_value(scan, FOLDER_DATABASE, NULL)),
+		.passes = flake_own_scan_number(scan, FOLDER_PASSES),
+		.server_start = (TimestampTz) flake_own_scan_number(scan, FOLDER_SERVER_START),
+		.clock = flake_own_scan_number(scan, FOLDER_CLOCK),
+		.age = flake_own_scan_number(scan, FOLDER_AGE)};
 	return folder;
 }
 
@@ -330,9 +324,10 @@ find_destination(const char *server_name, FlakeDestination *destination)
 	begin_scan(&scan, "stage_catalog", AccessShareLock);
 	if (next_of_server(&scan, server_name))
 	{
-		destination->stage = (uint32) number_in(&scan, STAGE_ID);
-		destination->folder = hash_bytes_extended(
-			(const unsigned char *) identity, (int) strlen(identity), number_in(&scan, STAGE_SALT));
+		destination->stage = (uint32) flake_own_scan_number(&scan, STAGE_ID);
+		destination->folder =
+			hash_bytes_extended((const unsigned char *) identity, (int) strlen(identity),
+								flake_own_scan_number(&scan, STAGE_SALT));
 	}
 	flake_own_scan_end(&scan);
 	return destination->stage != 0 && flake_read_folder(destination->folder) != NULL;
