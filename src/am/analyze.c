@@ -105,7 +105,7 @@ choose_blocks(FlakeSample *sample, const FlakePartition *partition)
 {
 	uint64 blocks = 0;
 
-	for (int block = 0; block < flake_block_count(partition->ref.rows); block++)
+	for (int block = 0; block < flake_blocks_of(partition->ref.rows); block++)
 		if (take_whole(&sample->block_credit, sample->block_chance) > 0)
 			blocks |= UINT64CONST(1) << block;
 	return blocks;

@@ -553,7 +553,7 @@ flake_reader_pick(FlakeReader *reader, AttrNumber attribute, int block, FlakePic
 	const char *bytes;
 	FlakeVector vector;
 
-	Assert(block >= 0 && block < flake_block_count(reader->partition.rows));
+	Assert(block >= 0 && block < flake_blocks_of(reader->partition.rows));
 	if (reader->image != NULL)
 		return decode_inline(reader, attribute, pick.positions, pick.count, arena);
 	column = find_column(reader, attribute);

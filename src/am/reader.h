@@ -148,16 +148,10 @@ flake_missing_value(TupleDesc descriptor, AttrNumber attribute)
 	return missing;
 }
 
-static inline int
-flake_block_count(uint32 rows)
-{
-	return (int) ((rows + FLAKE_BATCH_ROWS - 1) / FLAKE_BATCH_ROWS);
-}
-
 static inline uint64
 flake_all_blocks(uint32 rows)
 {
-	return PG_UINT64_MAX >> (FLAKE_PARTITION_BLOCKS - flake_block_count(rows));
+	return PG_UINT64_MAX >> (FLAKE_PARTITION_BLOCKS - flake_blocks_of(rows));
 }
 
 /*

@@ -243,7 +243,7 @@ next_partition(FlakeRowScan *scan, int step)
 	scan->group.partition = &scan->manifest->partitions[next];
 	scan->group.blocks =
 		flake_visible_blocks(scan->group.partition, blocks_in_range(scan, scan->group.partition));
-	scan->group.block = step > 0 ? 0 : flake_block_count(scan->group.partition->ref.rows) - 1;
+	scan->group.block = step > 0 ? 0 : flake_blocks_of(scan->group.partition->ref.rows) - 1;
 	return true;
 }
 
@@ -310,7 +310,7 @@ next_group(FlakeRowScan *scan, int step)
 		CHECK_FOR_INTERRUPTS();
 		group->block += step;
 		if ((group->partition == NULL || group->block < 0 ||
-			 group->block >= flake_block_count(group->partition->ref.rows)) &&
+			 group->block >= flake_blocks_of(group->partition->ref.rows)) &&
 			!next_partition(scan, step))
 			return false;
 		fill_group(scan);

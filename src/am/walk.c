@@ -151,8 +151,7 @@ take_partition(FlakeWalk *walk)
 static bool
 next_block(FlakeWalk *walk)
 {
-	if ((walk->partition == NULL ||
-		 ++walk->block == flake_block_count(walk->partition->ref.rows)) &&
+	if ((walk->partition == NULL || ++walk->block == flake_blocks_of(walk->partition->ref.rows)) &&
 		!take_partition(walk))
 		return false;
 	flake_ahead_poll(walk->objects.ahead);

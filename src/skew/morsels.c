@@ -65,8 +65,8 @@ flake_scan_list_add(FlakeScanList *list, FlakeScanItem item)
 	}
 	item.blocks_before = list->blocks;
 	list->items[list->count++] = item;
-	list->rows += item.partition->visible_rows * blocks_read / flake_block_count(rows);
-	list->blocks += flake_block_count(rows);
+	list->rows += item.partition->visible_rows * blocks_read / flake_blocks_of(rows);
+	list->blocks += flake_blocks_of(rows);
 }
 
 /* Takes room at "*end", and returns its offset. Copies nothing if "shared" is NULL. */
@@ -263,7 +263,7 @@ flake_morsel_claim(FlakeScanList *list, int most_blocks, bool is_early, FlakeMor
 		morsel->item = item_of_block(list, next);
 		first = next - morsel->item->blocks_before;
 		count =
-			Min(flake_block_count(morsel->item->partition->ref.rows) - first, (uint64) most_blocks);
+			Min(flake_blocks_of(morsel->item->partition->ref.rows) - first, (uint64) most_blocks);
 		if (cursor->processes > 1)
 			count = Min(count, (list->blocks - next) / cursor->processes / CLAIMS_PER_SHARE + 1);
 	} while (!pg_atomic_compare_exchange_u64(&cursor->next_block, &next, next + count));

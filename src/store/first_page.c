@@ -13,7 +13,7 @@
 static pg_crc32c
 header_checksum(const FlakeStoreHeader *header)
 {
-	return flake_page_crc(header, offsetof(FlakeStoreHeader, checksum));
+	return flake_crc32c(header, offsetof(FlakeStoreHeader, checksum));
 }
 
 uint64

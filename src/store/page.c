@@ -122,7 +122,7 @@ flake_page_patch(Relation relation, Buffer buffer, uint32 offset, const void *by
 }
 
 pg_crc32c
-flake_page_crc(const void *bytes, Size length)
+flake_crc32c(const void *bytes, Size length)
 {
 	pg_crc32c checksum;
 

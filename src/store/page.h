@@ -28,6 +28,6 @@ extern void flake_page_write(Relation relation, Buffer buffer, const void *paylo
 extern void flake_page_patch(Relation relation, Buffer buffer, uint32 offset, const void *bytes,
 							 uint32 length);
 
-extern pg_crc32c flake_page_crc(const void *bytes, Size length);
+extern pg_crc32c flake_crc32c(const void *bytes, Size length);
 
 #endif

@@ -253,19 +253,6 @@ submit_requests(FlakeSource *base)
 }
 
 static void
-await_ring(const FlakeExtent *extent, bool can_cancel)
-{
-	while (extent->read.in_flight)
-	{
-		if (can_cancel)
-			CHECK_FOR_INTERRUPTS();
-		pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_READ);
-		flake_ring_reap();
-		pgstat_report_wait_end();
-	}
-}
-
-static void
 await_requests(FlakeSource *base)
 {
 	PageSource *source = (PageSource *) base;
@@ -279,7 +266,7 @@ await_requests(FlakeSource *base)
 	{
 		FlakeExtent *extent = dlist_head_element(FlakeExtent, node, &source->submitted);
 
-		await_ring(extent, true);
+		flake_ring_await(&extent->read, true);
 		flake_extent_advance(extent, extent->read.bytes);
 		extent->read.bytes = 0;
 		read_rest(source, extent);
@@ -379,7 +366,7 @@ abandon_requests(PageSource *source, bool can_cancel)
 	dlist_iter iter;
 
 	dlist_foreach(iter, &source->submitted)
-		await_ring(dlist_container(FlakeExtent, node, iter.cur), can_cancel);
+		flake_ring_await(&dlist_container(FlakeExtent, node, iter.cur)->read, can_cancel);
 	dlist_init(&source->requested);
 	dlist_init(&source->submitted);
 	flake_slab_release(&source->slabs);

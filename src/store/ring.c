@@ -10,6 +10,8 @@
 #include <liburing.h>
 #include <poll.h>
 
+#include "miscadmin.h"
+#include "pgstat.h"
 #include "storage/fd.h"
 
 #include "src/base/settings.h"
@@ -87,8 +89,9 @@ flake_ring_submit(void)
 	queued_count = 0;
 }
 
-void
-flake_ring_reap(void)
+/* Waits a moment for any read to end, and marks those that have. A signal cuts the wait short. */
+static void
+reap(void)
 {
 	struct io_uring_cqe *completion;
 
@@ -101,6 +104,19 @@ flake_ring_reap(void)
 		*read = (FlakeRingRead){.bytes = Max(completion->res, 0)};
 		io_uring_cqe_seen(&ring, completion);
 		submitted_count--;
+	}
+}
+
+void
+flake_ring_await(const FlakeRingRead *read, bool can_cancel)
+{
+	while (read->in_flight)
+	{
+		if (can_cancel)
+			CHECK_FOR_INTERRUPTS();
+		pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_READ);
+		reap();
+		pgstat_report_wait_end();
 	}
 }
 
@@ -124,7 +140,7 @@ flake_ring_submit(void)
 }
 
 void
-flake_ring_reap(void)
+flake_ring_await(const FlakeRingRead *read, bool can_cancel)
 {
 }
 

@@ -23,7 +23,7 @@ extern bool flake_ring_queue(FlakeRingRead *read, int fd, const struct iovec *ve
 
 extern void flake_ring_submit(void);
 
-/* Waits a moment for any read to end, and marks those that have. A signal cuts the wait short. */
-extern void flake_ring_reap(void);
+/* Returns once the read is no longer in flight. */
+extern void flake_ring_await(const FlakeRingRead *read, bool can_cancel);
 
 #endif

@@ -49,7 +49,7 @@ read_list(Relation relation, Buffer buffer)
 	uint32 count;
 
 	space.is_damaged = list->count > MAX_FREE_RUNS ||
-					   list->checksum != flake_page_crc(list->runs, list->count * sizeof(Run));
+					   list->checksum != flake_crc32c(list->runs, list->count * sizeof(Run));
 	count = space.is_damaged ? 0 : list->count;
 	space.free = palloc(count * sizeof(FlakeRange));
 	for (uint32 i = 0; i < count && list->runs[i].first < space.length; i++)
@@ -70,7 +70,7 @@ write_list(Relation relation, Buffer buffer, const FlakeRange *free, int64 count
 	for (int64 i = 0; i < count; i++)
 		if (free[i].first < free[i].end)
 			list.runs[list.count++] = (Run){(BlockNumber) free[i].first, (BlockNumber) free[i].end};
-	list.checksum = flake_page_crc(list.runs, list.count * sizeof(Run));
+	list.checksum = flake_crc32c(list.runs, list.count * sizeof(Run));
 	bytes = offsetof(FreeList, runs) + list.count * sizeof(Run);
 	if (memcmp(&list, stored_list(buffer), bytes) != 0)
 		flake_page_patch(relation, buffer, sizeof(FlakeStoreHeader), &list, bytes);

@@ -50,7 +50,7 @@ flake_wish_header(FlakeWishes *wishes)
 static void
 wish_blocks(FlakeWishes *wishes, const FlakeChunkInfo *info, uint64 blocks)
 {
-	int count = flake_block_count(wishes->partition->ref.rows);
+	int count = flake_blocks_of(wishes->partition->ref.rows);
 	uint64 bytes = info->bytes - info->head_bytes;
 	uint64 near =
 		(blocks | blocks << 1 | blocks >> 1) & flake_all_blocks(wishes->partition->ref.rows);

@@ -186,7 +186,7 @@ check_chunk(FlakeFetcher *fetcher, const FlakeIdentity *identity, const FlakePar
 	bytes = flake_fetcher_request(fetcher, info.offset, info.bytes);
 	flake_fetcher_wait(fetcher);
 	chunk = flake_chunk_open(identity, partition->summary, index, bytes, arena);
-	for (int block = 0; block < flake_block_count(partition->ref.rows); block++)
+	for (int block = 0; block < flake_blocks_of(partition->ref.rows); block++)
 	{
 		const FlakePosition *positions;
 		int count = flake_block_visible_rows(partition->ref.rows, NULL, block, arena, &positions);

@@ -77,7 +77,7 @@ static bool
 partition_shows(const Search *search, const FlakePartition *partition, int64 bound)
 {
 	flake_reader_open(search->reader, &partition->ref, flake_all_blocks(partition->ref.rows));
-	for (int block = 0; block < flake_block_count(partition->ref.rows); block++)
+	for (int block = 0; block < flake_blocks_of(partition->ref.rows); block++)
 	{
 		FlakeZone zone;
 

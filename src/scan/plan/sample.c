@@ -77,15 +77,15 @@ pick_blocks(FlakeSample *sample, const FlakeManifest *manifest)
 	int index = 0;
 
 	for (int position = 0; position < manifest->count; position++)
-		blocks += flake_block_count(manifest->partitions[position].ref.rows);
+		blocks += flake_blocks_of(manifest->partitions[position].ref.rows);
 	sample->piece_count = blocks <= FLAKE_SAMPLE_PIECES ? (int) blocks : SPARSE_PIECES;
 	sample->block_share = (double) sample->piece_count / (double) blocks;
 	for (int piece = 0; piece < sample->piece_count; piece++)
 	{
 		int64 wanted = (2 * (int64) piece + 1) * blocks / (2 * (int64) sample->piece_count);
 
-		while (passed + flake_block_count(manifest->partitions[index].ref.rows) <= wanted)
-			passed += flake_block_count(manifest->partitions[index++].ref.rows);
+		while (passed + flake_blocks_of(manifest->partitions[index].ref.rows) <= wanted)
+			passed += flake_blocks_of(manifest->partitions[index++].ref.rows);
 		sample->pieces[piece].partition = &manifest->partitions[index];
 		sample->pieces[piece].block = (int) (wanted - passed);
 	}

@@ -165,19 +165,6 @@ start_read(ObjectSource *source, Part *part)
 #endif
 }
 
-static void
-await_ring(const Part *part, bool can_cancel)
-{
-	while (part->read.in_flight)
-	{
-		if (can_cancel)
-			CHECK_FOR_INTERRUPTS();
-		pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_READ);
-		flake_ring_reap();
-		pgstat_report_wait_end();
-	}
-}
-
 /* Takes what is in memory or in the cache by now. Returns whether the part is whole. */
 static bool
 fill_part(ObjectSource *source, Part *part)
@@ -302,7 +289,7 @@ wait_for_parts(FlakeSource *base)
 	{
 		Part *part = dlist_head_element(Part, node, &source->reading);
 
-		await_ring(part, true);
+		flake_ring_await(&part->read, true);
 		end_read(source, part, part->read.bytes);
 	}
 	if (dlist_is_empty(&source->lacking))
@@ -357,7 +344,7 @@ abandon_parts(ObjectSource *source, bool can_cancel)
 	dlist_iter each;
 
 	dlist_foreach(each, &source->reading)
-		await_ring(part_at(each.cur), can_cancel);
+		flake_ring_await(&part_at(each.cur)->read, can_cancel);
 	dlist_init(&source->requested);
 	dlist_init(&source->reading);
 	dlist_init(&source->lacking);

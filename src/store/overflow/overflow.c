@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "src/base/compat.h"
+#include "src/store/page.h"
 #include "src/store/s3/reader.h"
 #include "src/store/s3/stage.h"
 #include "src/store/overflow/folders.h"
@@ -211,17 +212,6 @@ begin_session(void)
 
 /* Reading */
 
-static pg_crc32c
-checksum_of(const char *bytes, Size length)
-{
-	pg_crc32c checksum;
-
-	INIT_CRC32C(checksum);
-	COMP_CRC32C(checksum, bytes, length);
-	FIN_CRC32C(checksum);
-	return checksum;
-}
-
 static FlakeS3Request *
 request_block(void *argument, FlakeS3Block block)
 {
@@ -238,7 +228,7 @@ check_block(void *argument, FlakeS3Block block, FlakeS3Outcome outcome, const Fl
 	const pg_crc32c *checksums = (const pg_crc32c *) overflow->checksums.data;
 
 	if (outcome != FLAKE_S3_DONE ||
-		checksum_of(block.bytes, block.length) != checksums[block.number])
+		flake_crc32c(block.bytes, block.length) != checksums[block.number])
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 						errmsg("temporary object \"%s\" in stage \"%s\" is missing or altered",
 							   flake_overflow_key(&overflow->folder, block.number).text,
@@ -353,7 +343,7 @@ flake_overflow_create_until(MemoryContext context, TimestampTz expiry)
 static void
 send_tail(FlakeOverflow *overflow)
 {
-	pg_crc32c checksum = checksum_of(overflow->tail, overflow->tail_bytes);
+	pg_crc32c checksum = flake_crc32c(overflow->tail, overflow->tail_bytes);
 	struct iovec piece = {overflow->tail, overflow->tail_bytes};
 	MemoryContext caller;
 	Upload *upload;
