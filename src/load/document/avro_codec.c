@@ -4,10 +4,6 @@
  */
 #include "postgres.h"
 
-#include <zstd.h>
-#ifdef FLAKE_HAVE_ZLIB
-#include <zlib.h>
-#endif
 #ifdef FLAKE_HAVE_SNAPPY
 #include <snappy-c.h>
 #endif
@@ -19,7 +15,7 @@
 
 #include "src/load/document/avro_codec.h"
 #include "src/load/document/avro_cursor.h"
-#include "src/load/text/bytes.h"
+#include "src/load/text/decompressor.h"
 
 #define STEP_BYTES ((Size) 256 * 1024)
 
@@ -37,11 +33,7 @@ struct FlakeAvroCodec
 	uint64 packed_bytes;
 	uint64 unpacked_bytes; /* of earlier blocks */
 
-	MemoryContextCallback cleanup;
-	ZSTD_DStream *zstd;
-#ifdef FLAKE_HAVE_ZLIB
-	z_stream deflate;
-#endif
+	FlakeDecompressor *decompressor; /* unless it is snappy */
 };
 
 void
@@ -50,13 +42,6 @@ flake_avro_block_too_large(Size limit)
 	ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("a block of the Avro file is larger than %zu bytes", limit),
 					errhint("If the file is not damaged, raise the option \"max_record_bytes\".")));
-}
-
-static __attribute__((noreturn)) void
-report_lack_of_memory(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
-					errdetail("Failed while decompressing an Avro block.")));
 }
 
 static void
@@ -81,53 +66,41 @@ make_room(FlakeAvroCodec *codec, Size room)
 }
 
 static void
-unpack_zstd(FlakeAvroCodec *codec, FlakeString block)
+unpack_frame(FlakeAvroCodec *codec, ZSTD_inBuffer *input, const char *if_cut_short)
 {
-	ZSTD_inBuffer input = {block.data, block.length, 0};
-	Size status;
+	FlakeDecompressed step;
 
-	if (codec->zstd == NULL && (codec->zstd = ZSTD_createDStream()) == NULL)
-		report_lack_of_memory();
 	do
 	{
 		ZSTD_outBuffer output = {make_room(codec, STEP_BYTES), STEP_BYTES, 0};
 
-		status = ZSTD_decompressStream(codec->zstd, &output, &input);
-		if (ZSTD_isError(status))
-			flake_avro_damaged(ZSTD_getErrorName(status));
-		if (status != 0 && input.pos == input.size && output.pos < output.size)
-			flake_avro_damaged("a zstandard block ends too early");
+		step = flake_decompress(codec->decompressor, input, &output);
+		if (step.damage != NULL)
+			flake_avro_damaged(step.damage);
+		if (step.is_within_frame && input->pos == input->size && output.pos < output.size)
+			flake_avro_damaged(if_cut_short);
 		codec->length += output.pos;
 		check_length(codec, codec->length);
-	} while (status != 0 || input.pos < input.size);
+	} while (step.is_within_frame);
 }
 
-#ifdef FLAKE_HAVE_ZLIB
+static void
+unpack_zstd(FlakeAvroCodec *codec, FlakeString block)
+{
+	ZSTD_inBuffer input = {block.data, block.length, 0};
+
+	do
+		unpack_frame(codec, &input, "a zstandard block ends too early");
+	while (input.pos < input.size);
+}
+
 /* Python's writers leave bytes of a checksum after the stream's end. */
 static void
 unpack_deflate(FlakeAvroCodec *codec, FlakeString block)
 {
-	z_stream *stream = &codec->deflate;
-	int status = stream->state == NULL ? inflateInit2(stream, -MAX_WBITS) : inflateReset(stream);
-
-	stream->next_in = (Bytef *) block.data;
-	stream->avail_in = block.length;
-	while (status == Z_OK)
-	{
-		stream->next_out = (Bytef *) make_room(codec, STEP_BYTES);
-		stream->avail_out = STEP_BYTES;
-		status = inflate(stream, Z_NO_FLUSH);
-		codec->length += STEP_BYTES - stream->avail_out;
-		check_length(codec, codec->length);
-	}
-	if (status == Z_MEM_ERROR)
-		report_lack_of_memory();
-	if (status != Z_STREAM_END)
-		flake_avro_damaged(stream->msg != NULL ? stream->msg : "a deflate block ends too early");
+	unpack_frame(codec, &(ZSTD_inBuffer){block.data, block.length, 0},
+				 "a deflate block ends too early");
 }
-#else
-#define unpack_deflate NULL
-#endif
 
 #ifdef FLAKE_HAVE_SNAPPY
 static void
@@ -156,26 +129,16 @@ unpack_snappy(FlakeAvroCodec *codec, FlakeString block)
 #define unpack_snappy NULL
 #endif
 
-static void
-release_libraries(void *argument)
-{
-	FlakeAvroCodec *codec = argument;
-
-	ZSTD_freeDStream(codec->zstd);
-#ifdef FLAKE_HAVE_ZLIB
-	inflateEnd(&codec->deflate);
-#endif
-}
-
 FlakeAvroCodec *
 flake_avro_codec(FlakeString name, FlakeFileOptions options, Size max_block_bytes)
 {
-	static const struct
+	const struct
 	{
 		const char *name;
 		void (*unpack)(FlakeAvroCodec *codec, FlakeString block);
 		const char *packages;
-	} codecs[] = {{"deflate", unpack_deflate, "zlib1g-dev or zlib-devel"},
+	} codecs[] = {{"deflate", flake_can_decompress(FLAKE_PACKED_DEFLATE) ? unpack_deflate : NULL,
+				   "zlib1g-dev or zlib-devel"},
 				  {"snappy", unpack_snappy, "libsnappy-dev or snappy-devel"},
 				  {"zstandard", unpack_zstd}};
 	FlakeAvroCodec *codec = palloc0(sizeof(FlakeAvroCodec));
@@ -199,8 +162,10 @@ flake_avro_codec(FlakeString name, FlakeFileOptions options, Size max_block_byte
 	codec->buffer = palloc(FLAKE_PADDING);
 	codec->max_block_bytes = max_block_bytes;
 	codec->max_ratio = flake_max_compression_ratio(options);
-	codec->cleanup = (MemoryContextCallback){.func = release_libraries, .arg = codec};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &codec->cleanup);
+	if (codec->unpack != unpack_snappy)
+		codec->decompressor = flake_decompressor_create(
+			codec->unpack == unpack_zstd ? FLAKE_PACKED_ZSTD : FLAKE_PACKED_DEFLATE,
+			"an Avro block");
 	return codec;
 }
 

@@ -3,27 +3,17 @@
  */
 #include "postgres.h"
 
-#include <zstd.h>
-#include <zstd_errors.h>
-#ifdef FLAKE_HAVE_ZLIB
-#include <zlib.h>
-#endif
-
 #include "common/string.h"
 #include "miscadmin.h"
 
 #include "src/base/unaligned.h"
 #include "src/load/file/encrypted.h"
 #include "src/load/text/bytes.h"
+#include "src/load/text/decompressor.h"
 
 #define PACKED_BUFFER_BYTES ((Size) 64 * 1024)
 #define MAX_STEP_BYTES ((Size) 1024 * 1024)
 #define SIGNATURE_BYTES 10
-
-#define DEFAULT_MAX_RATIO 1000
-
-/* So much is harmless, however small the file is. */
-#define BYTES_AT_ANY_RATIO ((uint64) 64 * 1024 * 1024)
 
 typedef enum Codec
 {
@@ -42,16 +32,11 @@ struct FlakeBytes
 	uint64 end;
 	Codec codec;
 
-	ZSTD_inBuffer packed; /* for either codec */
+	FlakeDecompressor *decompressor;
+	ZSTD_inBuffer packed;
 	bool is_within_frame;
 	uint64 unpacked;
 	uint64 max_ratio;
-
-	MemoryContextCallback cleanup;
-	ZSTD_DStream *zstd;
-#ifdef FLAKE_HAVE_ZLIB
-	z_stream gzip;
-#endif
 };
 
 static void
@@ -114,105 +99,41 @@ report_damage(const FlakeBytes *bytes, const char *cause)
 }
 
 static void
-report_lack_of_memory(void)
-{
-	ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
-					errdetail("Failed while decompressing a file.")));
-}
-
-#ifdef FLAKE_HAVE_ZLIB
-
-static void
-start_gzip(FlakeBytes *bytes)
-{
-	const int with_gzip_header = 16;
-
-	if (inflateInit2(&bytes->gzip, MAX_WBITS + with_gzip_header) != Z_OK)
-		report_lack_of_memory();
-}
-
-static void
-step_gzip(FlakeBytes *bytes, ZSTD_outBuffer *output)
+take_step(FlakeBytes *bytes, ZSTD_outBuffer *output)
 {
 	ZSTD_inBuffer *packed = &bytes->packed;
-	z_stream *stream = &bytes->gzip;
-	int status;
+	FlakeDecompressed step;
 
-	if (!bytes->is_within_frame)
+	if (bytes->codec == CODEC_GZIP && !bytes->is_within_frame)
 	{
 		/* Zeros may follow a member, to fill a tape's block. */
 		while (packed->pos < packed->size && ((const char *) packed->src)[packed->pos] == 0)
 			packed->pos++;
 		if (packed->pos == packed->size)
 			return;
-		inflateReset(stream);
 	}
-	stream->next_in = (Bytef *) packed->src + packed->pos;
-	stream->avail_in = packed->size - packed->pos;
-	stream->next_out = output->dst;
-	stream->avail_out = output->size;
-	status = inflate(stream, Z_NO_FLUSH);
-	if (status == Z_MEM_ERROR)
-		report_lack_of_memory();
-	if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
-		report_damage(bytes, stream->msg != NULL ? stream->msg : zError(status));
-	packed->pos = packed->size - stream->avail_in;
-	output->pos = output->size - stream->avail_out;
-	bytes->is_within_frame = status != Z_STREAM_END;
-}
-
-#else
-
-static void
-start_gzip(FlakeBytes *bytes)
-{
-	ereport(
-		ERROR,
-		(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("this build of flake cannot read gzip"),
-		 errhint("Install zlib1g-dev or zlib-devel and build flake again, or unpack the file.")));
-}
-
-static void
-step_gzip(FlakeBytes *bytes, ZSTD_outBuffer *output)
-{
-	pg_unreachable();
-}
-
-#endif
-
-static void
-start_zstd(FlakeBytes *bytes)
-{
-	bytes->zstd = ZSTD_createDStream();
-	if (bytes->zstd == NULL)
-		report_lack_of_memory();
-}
-
-static void
-step_zstd(FlakeBytes *bytes, ZSTD_outBuffer *output)
-{
-	Size status = ZSTD_decompressStream(bytes->zstd, output, &bytes->packed);
-
-	if (ZSTD_getErrorCode(status) == ZSTD_error_memory_allocation)
-		report_lack_of_memory();
-	if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge)
+	step = flake_decompress(bytes->decompressor, packed, output);
+	if (step.needs_larger_window)
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 						errmsg("zstd data needs a window of more than 128 MB"),
 						errhint("Compress the file with --long=27 at most.")));
-	if (ZSTD_isError(status))
-		report_damage(bytes, ZSTD_getErrorName(status));
-	bytes->is_within_frame = status != 0;
+	if (step.damage != NULL)
+		report_damage(bytes, step.damage);
+	bytes->is_within_frame = step.is_within_frame;
 }
 
-static void
-release_libraries(void *argument)
+static FlakeDecompressor *
+create_decompressor(Codec codec)
 {
-	FlakeBytes *bytes = argument;
+	FlakePacking packing = codec == CODEC_GZIP ? FLAKE_PACKED_GZIP : FLAKE_PACKED_ZSTD;
 
-	ZSTD_freeDStream(bytes->zstd);
-#ifdef FLAKE_HAVE_ZLIB
-	inflateEnd(&bytes->gzip);
-#endif
+	if (!flake_can_decompress(packing))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("this build of flake cannot read gzip"),
+			 errhint(
+				 "Install zlib1g-dev or zlib-devel and build flake again, or unpack the file.")));
+	return flake_decompressor_create(packing, "a file");
 }
 
 FlakeBytes *
@@ -231,12 +152,7 @@ flake_bytes_open(FlakeFile *file, FlakeFileOptions options)
 
 	bytes->packed.src = palloc(PACKED_BUFFER_BYTES);
 	bytes->is_within_frame = true; /* there must be one */
-	bytes->cleanup = (MemoryContextCallback){.func = release_libraries, .arg = bytes};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &bytes->cleanup);
-	if (bytes->codec == CODEC_GZIP)
-		start_gzip(bytes);
-	else
-		start_zstd(bytes);
+	bytes->decompressor = create_decompressor(bytes->codec);
 	return bytes;
 }
 
@@ -254,24 +170,6 @@ read_file(FlakeBytes *bytes, void *buffer, Size length)
 		flake_file_read(bytes->file, bytes->offset, buffer, length);
 	bytes->offset += length;
 	return length;
-}
-
-uint64
-flake_max_compression_ratio(FlakeFileOptions options)
-{
-	return flake_option_int(options, "max_compression_ratio", DEFAULT_MAX_RATIO, 1, PG_INT32_MAX);
-}
-
-/* The ratio is that of what was read so far, so a large file is refused as soon as a small one. */
-void
-flake_check_ratio(const char *codec, uint64 packed, uint64 unpacked, uint64 max_ratio)
-{
-	if (unpacked > BYTES_AT_ANY_RATIO && unpacked / max_ratio > packed)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("%s data expands to more than %llu times its size", codec,
-						(unsigned long long) max_ratio),
-				 errhint("If that is expected, raise the option \"max_compression_ratio\".")));
 }
 
 static Size
@@ -292,10 +190,7 @@ unpack(FlakeBytes *bytes, char *buffer, Size length)
 		}
 		if (packed->size == 0 && !bytes->is_within_frame)
 			break;
-		if (bytes->codec == CODEC_GZIP)
-			step_gzip(bytes, &output);
-		else
-			step_zstd(bytes, &output);
+		take_step(bytes, &output);
 		if (packed->size == 0 && output.pos == 0 && bytes->is_within_frame)
 			report_damage(bytes, "the file ends too early");
 		filled += output.pos;

@@ -20,8 +20,4 @@ extern Size flake_bytes_read(FlakeBytes *bytes, char *buffer, Size length);
 /* Only for a file that is not compressed. */
 extern void flake_bytes_set_range(FlakeBytes *bytes, uint64 start, uint64 end);
 
-/* The limit on decompression, also for a format that compresses its own blocks. */
-extern uint64 flake_max_compression_ratio(FlakeFileOptions options);
-extern void flake_check_ratio(const char *codec, uint64 packed, uint64 unpacked, uint64 max_ratio);
-
 #endif
