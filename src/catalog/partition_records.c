@@ -1,5 +1,5 @@
 /*
- * Reading and writing the rows of the catalog. The column numbers follow sql/10_catalog.sql.
+ * The rows of partition_catalog. The column numbers follow sql/10_catalog.sql.
  */
 #include "postgres.h"
 
@@ -19,6 +19,7 @@
 #include "src/base/compat.h"
 #include "src/catalog/cache.h"
 #include "src/catalog/checkpoints.h"
+#include "src/catalog/record_parts.h"
 #include "src/catalog/records.h"
 #include "src/store/crypt/partition.h"
 #include "src/store/home.h"
@@ -46,31 +47,6 @@ enum
 	PARTITION_RETIRED_AT,
 	PARTITION_COLUMNS = PARTITION_RETIRED_AT
 };
-
-enum
-{
-	COMMIT_STORE_ID = 1,
-	COMMIT_XID,
-	COMMIT_STAMP,
-	COMMIT_INSTANCE_ID,
-	COMMIT_INSERTED,
-	COMMIT_DELETED,
-	COMMIT_LAST_STATEMENT_ID,
-	COMMIT_FLAGS,
-	COMMIT_STATEMENT_IDS,
-	COMMIT_CHANGES,
-	COMMIT_KEY_ID,
-	COMMIT_COLUMNS = COMMIT_KEY_ID
-};
-
-static void
-insert_row(const char *table_name, Datum *values, bool *nulls)
-{
-	Relation table = flake_own_table_open(table_name);
-
-	flake_own_table_insert(table, values, nulls);
-	table_close(table, NoLock);
-}
 
 static Datum
 make_bytea(const void *data, Size length)
@@ -100,14 +76,6 @@ set_place(Datum *values, const FlakeLocation *location)
 	values[PARTITION_FOLDER - 1] = UInt64GetDatum(location->object.folder);
 	values[PARTITION_OBJECT_XID - 1] = UInt64GetDatum(location->object.xid);
 	values[PARTITION_NONCE - 1] = UInt64GetDatum(location->object.nonce);
-}
-
-/* The cache takes it for granted that a finished transaction gains no row. */
-static void
-forget_if_backdated(uint64 store_id, uint64 xid)
-{
-	if (xid != flake_own_xid())
-		flake_cache_forget(store_id);
 }
 
 static FlakeBinding
@@ -162,60 +130,8 @@ flake_record_partition(uint64 store_id, const FlakePartition *partition, bool co
 		values[PARTITION_DEAD_ROWS - 1] =
 			make_bytea(partition->hidden, flake_hidden_bytes(ref->rows));
 	seal_partition_row(ref, header, values, nulls);
-	insert_row("partition_catalog", values, nulls);
-	forget_if_backdated(store_id, partition->xid);
-}
-
-void
-flake_record_commit(const FlakeCommit *commit)
-{
-	ArrayType *statements =
-		construct_array((Datum *) commit->statement_ids, commit->statement_count, INT8OID,
-						sizeof(int64), true, TYPALIGN_DOUBLE);
-	bytea *changes = flake_changes_encode(&commit->changes, commit->store_id, commit->xid);
-	bool nulls[COMMIT_COLUMNS] = {[COMMIT_CHANGES - 1] = changes == NULL,
-								  [COMMIT_KEY_ID - 1] = commit->key_id == 0};
-	Datum values[COMMIT_COLUMNS] = {
-		[COMMIT_STORE_ID - 1] = UInt64GetDatum(commit->store_id),
-		[COMMIT_XID - 1] = UInt64GetDatum(commit->xid),
-		[COMMIT_STAMP - 1] = Int64GetDatum(commit->stamp),
-		[COMMIT_INSTANCE_ID - 1] = UInt64GetDatum(flake_instance_id()),
-		[COMMIT_INSERTED - 1] = UInt64GetDatum(commit->inserted),
-		[COMMIT_DELETED - 1] = UInt64GetDatum(flake_rowset_rows(&commit->changes.deleted) -
-											  flake_moved_rows(&commit->changes)),
-		[COMMIT_LAST_STATEMENT_ID - 1] = UInt64GetDatum(
-			commit->statement_count > 0 ? commit->statement_ids[commit->statement_count - 1] : 0),
-		[COMMIT_FLAGS - 1] = Int16GetDatum((int16) commit->flags),
-		[COMMIT_STATEMENT_IDS - 1] = PointerGetDatum(statements),
-		[COMMIT_CHANGES - 1] = PointerGetDatum(changes),
-		[COMMIT_KEY_ID - 1] = UInt64GetDatum(commit->key_id),
-	};
-
-	Assert(commit->key_id == 0 || changes != NULL);
-	if (commit->key_id != 0)
-		values[COMMIT_CHANGES - 1] = PointerGetDatum(flake_seal_value(
-			commit->key_id, (FlakeBinding){FLAKE_FOR_CHANGES, {commit->store_id, commit->xid}},
-			(FlakeString){VARDATA(changes), VARSIZE(changes) - VARHDRSZ}));
-	insert_row("commit_catalog", values, nulls);
-	if (commit->flags & FLAKE_COMMIT_CHECKPOINT)
-		flake_list_checkpoint(commit->store_id, commit->xid, commit->stamp,
-							  (commit->flags & FLAKE_COMMIT_FLOOR) != 0);
-	forget_if_backdated(commit->store_id, commit->xid);
-}
-
-static void
-set_id_key(ScanKey key, AttrNumber column, uint64 id)
-{
-	ScanKeyInit(key, column, BTEqualStrategyNumber, F_INT8EQ, UInt64GetDatum(id));
-}
-
-/* Partitions and commits have their transaction in the same column. Sets two keys. */
-static void
-set_xid_keys(ScanKey keys, FlakeRange xids)
-{
-	ScanKeyInit(&keys[0], COMMIT_XID, BTGreaterEqualStrategyNumber, F_XID8GE,
-				UInt64GetDatum(xids.first));
-	ScanKeyInit(&keys[1], COMMIT_XID, BTLessStrategyNumber, F_XID8LT, UInt64GetDatum(xids.end));
+	flake_insert_record("partition_catalog", values, nulls);
+	flake_forget_if_backdated(store_id, partition->xid);
 }
 
 void
@@ -223,10 +139,10 @@ flake_partition_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids,
 {
 	ScanKeyData keys[4];
 
-	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	flake_set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
 	ScanKeyInit(&keys[1], PARTITION_RETIRED_AT, BTEqualStrategyNumber, F_TIMESTAMPTZ_EQ,
 				TimestampTzGetDatum(DT_NOEND));
-	set_xid_keys(&keys[2], xids);
+	flake_set_xid_keys(&keys[2], PARTITION_XID, xids);
 	flake_own_scan_begin(scan, "partition_catalog", "partition_catalog_index", lock, keys,
 						 lengthof(keys));
 }
@@ -236,7 +152,7 @@ flake_retired_scan_begin(FlakeOwnScan *scan, uint64 store_id, TimestampTz until,
 {
 	ScanKeyData keys[2];
 
-	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	flake_set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
 	ScanKeyInit(&keys[1], PARTITION_RETIRED_AT, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE,
 				TimestampTzGetDatum(until));
 	flake_own_scan_begin(scan, "partition_catalog", "partition_catalog_index", lock, keys,
@@ -249,7 +165,7 @@ flake_past_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 st
 {
 	ScanKeyData keys[2];
 
-	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	flake_set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
 	ScanKeyInit(&keys[1], PARTITION_RETIRED_AT, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT,
 				TimestampTzGetDatum(after));
 	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "partition_catalog",
@@ -262,8 +178,8 @@ flake_added_partition_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 s
 {
 	ScanKeyData keys[3];
 
-	set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
-	set_xid_keys(&keys[1], xids);
+	flake_set_id_key(&keys[0], PARTITION_STORE_ID, store_id);
+	flake_set_xid_keys(&keys[1], PARTITION_XID, xids);
 	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "partition_catalog",
 								 "partition_catalog_index", keys, lengthof(keys));
 }
@@ -273,7 +189,7 @@ flake_home_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 home_id)
 {
 	ScanKeyData key;
 
-	set_id_key(&key, PARTITION_HOME_STORE_ID, home_id);
+	flake_set_id_key(&key, PARTITION_HOME_STORE_ID, home_id);
 	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "partition_catalog",
 								 "partition_catalog_home_index", &key, 1);
 }
@@ -283,16 +199,9 @@ flake_sealed_partition_scan_begin(FlakeOwnScan *scan, uint64 key_id)
 {
 	ScanKeyData key;
 
-	set_id_key(&key, PARTITION_KEY_ID, key_id);
+	flake_set_id_key(&key, PARTITION_KEY_ID, key_id);
 	flake_own_scan_begin_quietly(scan, NULL, ForwardScanDirection, "partition_catalog",
 								 "partition_catalog_key_index", &key, 1);
-}
-
-void
-flake_every_commit_scan_begin(FlakeOwnScan *scan)
-{
-	flake_own_scan_begin_quietly(scan, NULL, ForwardScanDirection, "commit_catalog",
-								 "commit_catalog_index", NULL, 0);
 }
 
 /* A dirty scan finds uncommitted rows, but can miss both versions of one that is being updated. */
@@ -304,7 +213,7 @@ flake_home_is_used(uint64 home_id)
 	ScanKeyData key;
 	bool is_used;
 
-	set_id_key(&key, PARTITION_HOME_STORE_ID, home_id);
+	flake_set_id_key(&key, PARTITION_HOME_STORE_ID, home_id);
 	flake_own_scan_begin(&scan, "partition_catalog", "partition_catalog_home_index",
 						 AccessShareLock, &key, 1);
 	is_used = flake_own_scan_next(&scan);
@@ -319,60 +228,6 @@ flake_home_is_used(uint64 home_id)
 	return is_used;
 }
 
-void
-flake_commit_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
-{
-	ScanKeyData keys[3];
-
-	set_id_key(&keys[0], COMMIT_STORE_ID, store_id);
-	set_xid_keys(&keys[1], xids);
-	flake_own_scan_begin(scan, "commit_catalog", "commit_catalog_index", lock, keys,
-						 lengthof(keys));
-}
-
-void
-flake_past_commit_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
-							 FlakeRange xids)
-{
-	ScanKeyData keys[3];
-
-	set_id_key(&keys[0], COMMIT_STORE_ID, store_id);
-	set_xid_keys(&keys[1], xids);
-	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "commit_catalog",
-								 "commit_catalog_index", keys, lengthof(keys));
-}
-
-void
-flake_statement_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 statement_id)
-{
-	ScanKeyData key;
-
-	ScanKeyInit(&key, COMMIT_LAST_STATEMENT_ID, BTGreaterEqualStrategyNumber, F_INT8GE,
-				UInt64GetDatum(statement_id));
-	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "commit_catalog",
-								 "commit_catalog_statement_index", &key, 1);
-}
-
-/* An aligned and padded copy of a bytea's contents, in the current context. NULL has no data. */
-static FlakeString
-read_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
-{
-	bool is_null = false;
-	Datum datum = flake_own_scan_value(scan, column, nullable ? &is_null : NULL);
-	bytea *value;
-	uint32 length;
-	char *copy;
-
-	if (is_null)
-		return (FlakeString){0};
-	value = DatumGetByteaPP(datum);
-	length = VARSIZE_ANY_EXHDR(value);
-	copy = memcpy(palloc0(length + FLAKE_PADDING), VARDATA_ANY(value), length);
-	if (PointerGetDatum(value) != datum)
-		pfree(value);
-	return (FlakeString){copy, length};
-}
-
 FlakePartitionKey
 flake_partition_scan_key(FlakeOwnScan *scan)
 {
@@ -380,26 +235,16 @@ flake_partition_scan_key(FlakeOwnScan *scan)
 							   flake_own_scan_number(scan, PARTITION_ID)};
 }
 
-/* 0 for a row that is plain. */
-static uint64
-read_key_id(FlakeOwnScan *scan, AttrNumber column)
-{
-	bool is_null;
-	Datum id = flake_own_scan_value(scan, column, &is_null);
-
-	return is_null ? 0 : DatumGetUInt64(id);
-}
-
 /* A wrapped key of another length fails to open later. */
 static FlakeSeal
 read_seal(FlakeOwnScan *scan)
 {
-	FlakeSeal seal = {read_key_id(scan, PARTITION_KEY_ID)};
+	FlakeSeal seal = {flake_record_key_id(scan, PARTITION_KEY_ID)};
 	FlakeString wrapped;
 
 	if (seal.key_id == 0)
 		return seal;
-	wrapped = read_bytes(scan, PARTITION_WRAPPED_KEY, false);
+	wrapped = flake_record_bytes(scan, PARTITION_WRAPPED_KEY, false);
 	if (wrapped.length == sizeof(seal.wrapped))
 		memcpy(seal.wrapped, wrapped.data, wrapped.length);
 	pfree((char *) wrapped.data);
@@ -482,7 +327,7 @@ flake_partition_scan_delete(FlakeOwnScan *scan)
 static void
 read_row_numbers(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition *partition)
 {
-	FlakeString bytes = read_bytes(scan, PARTITION_ROW_NUMBERS, true);
+	FlakeString bytes = flake_record_bytes(scan, PARTITION_ROW_NUMBERS, true);
 	FlakeCursor cursor;
 	FlakeRowSet numbers;
 
@@ -502,7 +347,7 @@ read_row_numbers(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartiti
 static void
 read_dead_rows(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition *partition)
 {
-	FlakeString bitmap = read_bytes(scan, PARTITION_DEAD_ROWS, true);
+	FlakeString bitmap = flake_record_bytes(scan, PARTITION_DEAD_ROWS, true);
 	uint32 rows = partition->ref.rows;
 
 	partition->visible_rows = rows;
@@ -518,7 +363,7 @@ read_dead_rows(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition
 static FlakeString
 read_header(FlakeOwnScan *scan, const FlakeIdentity *identity, const FlakePartitionRef *ref)
 {
-	FlakeString stored = read_bytes(scan, PARTITION_HEADER, false);
+	FlakeString stored = flake_record_bytes(scan, PARTITION_HEADER, false);
 	FlakeString plain;
 
 	if (ref->location.seal.key_id == 0)
@@ -550,61 +395,4 @@ flake_partition_scan_read(FlakeOwnScan *scan, const char *table_name, MemoryCont
 	read_dead_rows(scan, &identity, &partition);
 	MemoryContextSwitchTo(caller);
 	return partition;
-}
-
-FlakeCommit
-flake_commit_scan_read(FlakeOwnScan *scan)
-{
-	return (FlakeCommit){.store_id = flake_own_scan_number(scan, COMMIT_STORE_ID),
-						 .xid = flake_own_scan_number(scan, COMMIT_XID),
-						 .stamp = (TimestampTz) flake_own_scan_number(scan, COMMIT_STAMP),
-						 .flags = DatumGetInt16(flake_own_scan_value(scan, COMMIT_FLAGS, NULL)),
-						 .inserted = flake_own_scan_number(scan, COMMIT_INSERTED)};
-}
-
-uint64
-flake_commit_scan_deleted(FlakeOwnScan *scan)
-{
-	return flake_own_scan_number(scan, COMMIT_DELETED);
-}
-
-const uint64 *
-flake_commit_scan_statements(FlakeOwnScan *scan, int *count)
-{
-	ArrayType *ids = DatumGetArrayTypePCopy(flake_own_scan_value(scan, COMMIT_STATEMENT_IDS, NULL));
-
-	*count = ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
-	return (const uint64 *) ARR_DATA_PTR(ids);
-}
-
-uint64
-flake_commit_scan_key_id(FlakeOwnScan *scan)
-{
-	return read_key_id(scan, COMMIT_KEY_ID);
-}
-
-/* What fails authentication comes out empty, and so fails its checksum. */
-static FlakeString
-open_changes(FlakeOwnScan *scan, FlakeString sealed)
-{
-	FlakeBinding binding = {
-		FLAKE_FOR_CHANGES,
-		{flake_own_scan_number(scan, COMMIT_STORE_ID), flake_own_scan_number(scan, COMMIT_XID)}};
-	FlakeString plain = flake_open_value(flake_commit_scan_key_id(scan), binding, sealed);
-
-	pfree((char *) sealed.data);
-	return plain.data != NULL ? plain : (FlakeString){"", 0};
-}
-
-FlakeChanges
-flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name)
-{
-	FlakeString bytes = read_bytes(scan, COMMIT_CHANGES, true);
-
-	if (bytes.data == NULL)
-		return (FlakeChanges){0};
-	if (flake_commit_scan_key_id(scan) != 0)
-		bytes = open_changes(scan, bytes);
-	return flake_changes_decode(bytes, flake_own_scan_number(scan, COMMIT_STORE_ID),
-								flake_own_scan_number(scan, COMMIT_XID), table_name);
 }

@@ -1,0 +1,177 @@
+/*
+ * The rows of commit_catalog. The column numbers follow sql/10_catalog.sql.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "port/pg_bitutils.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "src/anchor/instance.h"
+#include "src/base/compat.h"
+#include "src/catalog/cache.h"
+#include "src/catalog/checkpoints.h"
+#include "src/catalog/record_parts.h"
+#include "src/catalog/records.h"
+#include "src/store/crypt/partition.h"
+#include "src/store/home.h"
+#include "src/store/object/upload.h"
+
+enum
+{
+	COMMIT_STORE_ID = 1,
+	COMMIT_XID,
+	COMMIT_STAMP,
+	COMMIT_INSTANCE_ID,
+	COMMIT_INSERTED,
+	COMMIT_DELETED,
+	COMMIT_LAST_STATEMENT_ID,
+	COMMIT_FLAGS,
+	COMMIT_STATEMENT_IDS,
+	COMMIT_CHANGES,
+	COMMIT_KEY_ID,
+	COMMIT_COLUMNS = COMMIT_KEY_ID
+};
+
+void
+flake_record_commit(const FlakeCommit *commit)
+{
+	ArrayType *statements =
+		construct_array((Datum *) commit->statement_ids, commit->statement_count, INT8OID,
+						sizeof(int64), true, TYPALIGN_DOUBLE);
+	bytea *changes = flake_changes_encode(&commit->changes, commit->store_id, commit->xid);
+	bool nulls[COMMIT_COLUMNS] = {[COMMIT_CHANGES - 1] = changes == NULL,
+								  [COMMIT_KEY_ID - 1] = commit->key_id == 0};
+	Datum values[COMMIT_COLUMNS] = {
+		[COMMIT_STORE_ID - 1] = UInt64GetDatum(commit->store_id),
+		[COMMIT_XID - 1] = UInt64GetDatum(commit->xid),
+		[COMMIT_STAMP - 1] = Int64GetDatum(commit->stamp),
+		[COMMIT_INSTANCE_ID - 1] = UInt64GetDatum(flake_instance_id()),
+		[COMMIT_INSERTED - 1] = UInt64GetDatum(commit->inserted),
+		[COMMIT_DELETED - 1] = UInt64GetDatum(flake_rowset_rows(&commit->changes.deleted) -
+											  flake_moved_rows(&commit->changes)),
+		[COMMIT_LAST_STATEMENT_ID - 1] = UInt64GetDatum(
+			commit->statement_count > 0 ? commit->statement_ids[commit->statement_count - 1] : 0),
+		[COMMIT_FLAGS - 1] = Int16GetDatum((int16) commit->flags),
+		[COMMIT_STATEMENT_IDS - 1] = PointerGetDatum(statements),
+		[COMMIT_CHANGES - 1] = PointerGetDatum(changes),
+		[COMMIT_KEY_ID - 1] = UInt64GetDatum(commit->key_id),
+	};
+
+	Assert(commit->key_id == 0 || changes != NULL);
+	if (commit->key_id != 0)
+		values[COMMIT_CHANGES - 1] = PointerGetDatum(flake_seal_value(
+			commit->key_id, (FlakeBinding){FLAKE_FOR_CHANGES, {commit->store_id, commit->xid}},
+			(FlakeString){VARDATA(changes), VARSIZE(changes) - VARHDRSZ}));
+	flake_insert_record("commit_catalog", values, nulls);
+	if (commit->flags & FLAKE_COMMIT_CHECKPOINT)
+		flake_list_checkpoint(commit->store_id, commit->xid, commit->stamp,
+							  (commit->flags & FLAKE_COMMIT_FLOOR) != 0);
+	flake_forget_if_backdated(commit->store_id, commit->xid);
+}
+
+void
+flake_every_commit_scan_begin(FlakeOwnScan *scan)
+{
+	flake_own_scan_begin_quietly(scan, NULL, ForwardScanDirection, "commit_catalog",
+								 "commit_catalog_index", NULL, 0);
+}
+
+void
+flake_commit_scan_begin(FlakeOwnScan *scan, uint64 store_id, FlakeRange xids, LOCKMODE lock)
+{
+	ScanKeyData keys[3];
+
+	flake_set_id_key(&keys[0], COMMIT_STORE_ID, store_id);
+	flake_set_xid_keys(&keys[1], COMMIT_XID, xids);
+	flake_own_scan_begin(scan, "commit_catalog", "commit_catalog_index", lock, keys,
+						 lengthof(keys));
+}
+
+void
+flake_past_commit_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 store_id,
+							 FlakeRange xids)
+{
+	ScanKeyData keys[3];
+
+	flake_set_id_key(&keys[0], COMMIT_STORE_ID, store_id);
+	flake_set_xid_keys(&keys[1], COMMIT_XID, xids);
+	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "commit_catalog",
+								 "commit_catalog_index", keys, lengthof(keys));
+}
+
+void
+flake_statement_scan_begin(FlakeOwnScan *scan, Snapshot snapshot, uint64 statement_id)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, COMMIT_LAST_STATEMENT_ID, BTGreaterEqualStrategyNumber, F_INT8GE,
+				UInt64GetDatum(statement_id));
+	flake_own_scan_begin_quietly(scan, snapshot, ForwardScanDirection, "commit_catalog",
+								 "commit_catalog_statement_index", &key, 1);
+}
+
+FlakeCommit
+flake_commit_scan_read(FlakeOwnScan *scan)
+{
+	return (FlakeCommit){.store_id = flake_own_scan_number(scan, COMMIT_STORE_ID),
+						 .xid = flake_own_scan_number(scan, COMMIT_XID),
+						 .stamp = (TimestampTz) flake_own_scan_number(scan, COMMIT_STAMP),
+						 .flags = DatumGetInt16(flake_own_scan_value(scan, COMMIT_FLAGS, NULL)),
+						 .inserted = flake_own_scan_number(scan, COMMIT_INSERTED)};
+}
+
+uint64
+flake_commit_scan_deleted(FlakeOwnScan *scan)
+{
+	return flake_own_scan_number(scan, COMMIT_DELETED);
+}
+
+const uint64 *
+flake_commit_scan_statements(FlakeOwnScan *scan, int *count)
+{
+	ArrayType *ids = DatumGetArrayTypePCopy(flake_own_scan_value(scan, COMMIT_STATEMENT_IDS, NULL));
+
+	*count = ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
+	return (const uint64 *) ARR_DATA_PTR(ids);
+}
+
+uint64
+flake_commit_scan_key_id(FlakeOwnScan *scan)
+{
+	return flake_record_key_id(scan, COMMIT_KEY_ID);
+}
+
+/* What fails authentication comes out empty, and so fails its checksum. */
+static FlakeString
+open_changes(FlakeOwnScan *scan, FlakeString sealed)
+{
+	FlakeBinding binding = {
+		FLAKE_FOR_CHANGES,
+		{flake_own_scan_number(scan, COMMIT_STORE_ID), flake_own_scan_number(scan, COMMIT_XID)}};
+	FlakeString plain = flake_open_value(flake_commit_scan_key_id(scan), binding, sealed);
+
+	pfree((char *) sealed.data);
+	return plain.data != NULL ? plain : (FlakeString){"", 0};
+}
+
+FlakeChanges
+flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name)
+{
+	FlakeString bytes = flake_record_bytes(scan, COMMIT_CHANGES, true);
+
+	if (bytes.data == NULL)
+		return (FlakeChanges){0};
+	if (flake_commit_scan_key_id(scan) != 0)
+		bytes = open_changes(scan, bytes);
+	return flake_changes_decode(bytes, flake_own_scan_number(scan, COMMIT_STORE_ID),
+								flake_own_scan_number(scan, COMMIT_XID), table_name);
+}
