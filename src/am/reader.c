@@ -13,6 +13,7 @@
 #include "utils/rel.h"
 
 #include "src/am/reader.h"
+#include "src/am/reader_state.h"
 #include "src/am/table.h"
 #include "src/base/datum.h"
 #include "src/base/decimal.h"
@@ -33,66 +34,8 @@
 /* Parsing the entries of so many costs as much as scanning one of them. */
 #define MANY_CHUNKS 32
 
-/* A zone is asked for once a partition, so a long default is not copied whole. */
-#define DEFAULT_BOUND_BYTES 64
-
 /* The hidden column's place among the attributes. */
 #define LINEAGE 0
-
-/* The block of a part that was last searched. */
-typedef struct SharedBlock
-{
-	int number;
-	FlakeVector rows;  /* all of them; without lanes until it is searched again */
-	FlakeArena *arena; /* NULL until the first search */
-} SharedBlock;
-
-/* What is known and loaded of one attribute in the open partition, or of one part of a jsonb. */
-typedef struct Column
-{
-	int index; /* of its chunk, or -1 if it was added later */
-	FlakeChunkInfo info;
-	const FlakePathTree *tree; /* if it is shredded, in which case only its parts are read */
-	bool dense;				   /* it is expected to be decoded in most blocks */
-	const char *head;		   /* or NULL until it is requested */
-	bool whole;				   /* the blocks were requested with the head, and follow it */
-	FlakeChunk *chunk;
-	const char **blocks; /* unless "whole": where each requested block is */
-	uint64 requested;
-	SharedBlock shared;
-	uint64 decoded;
-	const char **segments; /* of its Bloom filter: where each requested one is */
-} Column;
-
-typedef struct Attribute
-{
-	FlakeType type; /* looked up when first needed */
-	bool dense;		/* most wanted blocks of the last partition were decoded */
-	Column *column; /* or NULL until it is needed in the open partition */
-} Attribute;
-
-struct FlakeReader
-{
-	TupleDesc descriptor;
-	FlakeFetcher *fetcher;
-	MemoryContext context;
-	Attribute *attributes; /* by number */
-
-	FlakePartitionRef partition;
-	FlakeIdentity identity;
-	uint64 wanted;
-	const FlakeSummary *summary; /* or NULL until the header is read */
-	MemoryContext summary_context;
-	FlakeArena *arena; /* columns, chunks and cursors */
-	Column **parts;	   /* by chunk; NULL until one is needed */
-	List *to_prefetch; /* of Column, in "summary_context" */
-
-	const FlakeInlineImage *image;	/* or NULL unless the partition is inline */
-	FlakeInlineCursor *inline_rows; /* or NULL until a column is decoded */
-};
-
-/* Finding an inline partition's bounds would cost as much as scanning it. */
-static const FlakeZone unknown_zone = {.has_nulls = true, .has_values = true};
 
 static uint64
 block_bit(int block)
@@ -237,8 +180,8 @@ read_summary(FlakeReader *reader)
 	MemoryContextSwitchTo(caller);
 }
 
-static Column *
-find_column(FlakeReader *reader, AttrNumber number)
+Column *
+flake_reader_column(FlakeReader *reader, AttrNumber number)
 {
 	Column *column;
 
@@ -265,8 +208,8 @@ flake_reader_summary(FlakeReader *reader)
 	return reader->summary;
 }
 
-static Column *
-find_part(FlakeReader *reader, int chunk)
+Column *
+flake_reader_part(FlakeReader *reader, int chunk)
 {
 	const FlakeSummary *summary = flake_reader_summary(reader);
 
@@ -312,6 +255,13 @@ open_chunk(FlakeReader *reader, Column *column)
 										 column->head, reader->arena);
 	}
 	return column->chunk;
+}
+
+const FlakeChunk *
+flake_reader_head(FlakeReader *reader, Column *column)
+{
+	request_head(reader, column, 0);
+	return open_chunk(reader, column);
 }
 
 /* The last block of the read that starts at "first": it bridges gaps that are cheap to copy. */
@@ -366,7 +316,7 @@ plan_prefetch(FlakeReader *reader, Column *column)
 void
 flake_reader_prefetch_part(FlakeReader *reader, int chunk)
 {
-	plan_prefetch(reader, find_part(reader, chunk));
+	plan_prefetch(reader, flake_reader_part(reader, chunk));
 }
 
 /* Converted strings are no part of the documents. */
@@ -392,7 +342,7 @@ flake_reader_prefetch(FlakeReader *reader, const Bitmapset *attributes)
 
 		if (!reader->attributes[number].dense && !bms_is_member(number, attributes))
 			continue;
-		column = find_column(reader, (AttrNumber) number);
+		column = flake_reader_column(reader, (AttrNumber) number);
 		if (column->tree != NULL)
 			plan_document_prefetch(reader, column->tree);
 		else if (column->index >= 0)
@@ -457,7 +407,7 @@ static FlakeVector
 load_part(const FlakePartSource *source, int chunk)
 {
 	const PartSource *rows = (const PartSource *) source;
-	Column *part = find_part(rows->reader, chunk);
+	Column *part = flake_reader_part(rows->reader, chunk);
 	const char *bytes;
 
 	part->dense |= source->count >= DENSE_PART_ROWS;
@@ -481,7 +431,7 @@ flake_reader_share_part(const FlakePartSource *source, int chunk)
 {
 	const PartSource *wanted = (const PartSource *) source;
 	FlakeReader *reader = wanted->reader;
-	Column *part = find_part(reader, chunk);
+	Column *part = flake_reader_part(reader, chunk);
 	SharedBlock *shared = &part->shared;
 
 	if (shared->arena == NULL || shared->number != wanted->block)
@@ -521,8 +471,8 @@ flake_report_wrong_kind(const FlakeIdentity *identity, TupleDesc descriptor, Att
 									 NameStr(TupleDescAttr(descriptor, attribute - 1)->attname)));
 }
 
-static void
-check_kind(FlakeReader *reader, AttrNumber number, FlakeKind stored)
+void
+flake_reader_check_kind(FlakeReader *reader, AttrNumber number, FlakeKind stored)
 {
 	if (unlikely(!flake_kind_fits(attribute_type(reader, number), stored)))
 		flake_report_wrong_kind(&reader->identity, reader->descriptor, number);
@@ -556,7 +506,7 @@ flake_reader_pick(FlakeReader *reader, AttrNumber attribute, int block, FlakePic
 	Assert(block >= 0 && block < flake_blocks_of(reader->partition.rows));
 	if (reader->image != NULL)
 		return decode_inline(reader, attribute, pick.positions, pick.count, arena);
-	column = find_column(reader, attribute);
+	column = flake_reader_column(reader, attribute);
 	if (column->index < 0)
 	{
 		NullableDatum missing = flake_missing_value(reader->descriptor, attribute);
@@ -566,14 +516,14 @@ flake_reader_pick(FlakeReader *reader, AttrNumber attribute, int block, FlakePic
 	}
 	if (column->tree != NULL)
 	{
-		check_kind(reader, attribute, FLAKE_BYTES);
+		flake_reader_check_kind(reader, attribute, FLAKE_BYTES);
 		column->decoded |= block_bit(block);
 		return flake_assemble(flake_reader_parts(reader, column->tree, block, pick, arena),
 							  column->tree->nodes, NULL);
 	}
 	bytes = block_bytes(reader, column, block);
 	vector = flake_chunk_pick(column->chunk, block, bytes, pick, arena);
-	check_kind(reader, attribute, vector.kind);
+	flake_reader_check_kind(reader, attribute, vector.kind);
 	return vector;
 }
 
@@ -588,7 +538,7 @@ flake_reader_lineage(FlakeReader *reader, int block, const FlakePosition *positi
 	if (reader->image != NULL)
 		return flake_inline_decode(inline_rows(reader), FLAKE_LINEAGE_COLUMN, &FLAKE_LINEAGE_TYPE,
 								   (NullableDatum){.isnull = true}, positions, count, arena);
-	column = find_column(reader, LINEAGE);
+	column = flake_reader_column(reader, LINEAGE);
 	if (column->index < 0)
 		return flake_vector_constant(&FLAKE_LINEAGE_TYPE, (Datum) 0, true, count, arena);
 	bytes = block_bytes(reader, column, block);
@@ -602,174 +552,4 @@ flake_check_lineage_kind(const FlakeIdentity *identity, FlakeKind stored)
 {
 	if (stored != FLAKE_INT)
 		flake_damaged(identity, "a lineage that is no integer");
-}
-
-/* The zone of a column that reads as its default. A string is copied to the current context. */
-static void
-default_zone(TupleDesc descriptor, AttrNumber attribute, FlakeZone *zone)
-{
-	bool is_null;
-	Datum value = getmissingattr(descriptor, attribute, &is_null);
-	FlakeType type;
-	int scale = 0;
-
-	*zone = (FlakeZone){.has_nulls = is_null, .has_values = !is_null, .has_bounds = !is_null};
-	if (is_null)
-		return;
-	type = flake_attribute_type(TupleDescAttr(descriptor, attribute - 1));
-	if (type.kind == FLAKE_INT)
-		zone->min.integer = flake_datum_int(&type, value);
-	else if (type.kind == FLAKE_FLOAT)
-		zone->min.real = flake_datum_float(&type, value);
-	else if (type.kind == FLAKE_DECIMAL)
-		zone->has_bounds =
-			flake_decimal_parse(flake_datum_bytes(&type, value), &zone->min.integer, &scale);
-	else
-	{
-		FlakeString bytes = flake_datum_bytes(&type, value);
-
-		zone->max_is_prefix = bytes.length > DEFAULT_BOUND_BYTES;
-		bytes.length = Min(bytes.length, DEFAULT_BOUND_BYTES);
-		bytes.data = memcpy(palloc0(bytes.length + FLAKE_PADDING), bytes.data, bytes.length);
-		zone->min.bytes = bytes;
-	}
-	zone->kind = type.kind;
-	zone->scale = (uint8) scale;
-	zone->max = zone->min;
-}
-
-void
-flake_reader_zone(FlakeReader *reader, AttrNumber attribute, FlakeZone *zone)
-{
-	const Column *column = reader->image ? NULL : find_column(reader, attribute);
-
-	if (column == NULL)
-		*zone = unknown_zone;
-	else if (column->index >= 0)
-		*zone = column->info.zone;
-	else
-	{
-		MemoryContext caller = MemoryContextSwitchTo(reader->summary_context);
-
-		default_zone(reader->descriptor, attribute, zone);
-		MemoryContextSwitchTo(caller);
-	}
-	if (zone->has_bounds)
-		check_kind(reader, attribute, zone->kind);
-}
-
-static void
-read_block_zone(FlakeReader *reader, Column *column, int block, FlakeZone *zone)
-{
-	request_head(reader, column, 0);
-	flake_chunk_block_zone(open_chunk(reader, column), block, zone);
-}
-
-void
-flake_reader_block_zone(FlakeReader *reader, AttrNumber attribute, int block, FlakeZone *zone)
-{
-	Column *column = reader->image ? NULL : find_column(reader, attribute);
-
-	if (column == NULL || column->index < 0)
-	{
-		flake_reader_zone(reader, attribute, zone);
-		return;
-	}
-	if (column->tree != NULL)
-		column = find_part(reader, column->index);
-	read_block_zone(reader, column, block, zone);
-	if (zone->has_bounds)
-		check_kind(reader, attribute, zone->kind);
-}
-
-void
-flake_reader_part_zone(FlakeReader *reader, int chunk, int block, FlakeZone *zone)
-{
-	read_block_zone(reader, find_part(reader, chunk), block, zone);
-}
-
-static void
-request_segments(FlakeReader *reader, Column *column, const uint64 *hashes, int count)
-{
-	const FlakeChunkInfo *info = &column->info;
-	Size bytes = flake_bloom_segment_bytes(reader->partition.rows);
-
-	if (column->segments == NULL)
-		column->segments =
-			flake_arena_zeroed(reader->arena, sizeof(const char *) * info->bloom_segments);
-	for (int index = 0; index < count; index++)
-	{
-		uint32 number = flake_bloom_segment(hashes[index], info->bloom_segments);
-
-		if (column->segments[number] == NULL)
-			column->segments[number] =
-				flake_fetcher_request(reader->fetcher, info->bloom_offset + bytes * number, bytes);
-	}
-}
-
-static uint64
-look_up(FlakeReader *reader, Column *column, const uint64 *hashes, int count)
-{
-	uint32 rows = reader->partition.rows;
-	uint64 blocks = 0;
-
-	if (column->info.bloom_segments == 0)
-		return PG_UINT64_MAX;
-	request_segments(reader, column, hashes, count);
-	flake_fetcher_wait(reader->fetcher);
-	for (int index = 0; index < count; index++)
-	{
-		uint32 number = flake_bloom_segment(hashes[index], column->info.bloom_segments);
-		const char *segment = column->segments[number];
-
-		flake_bloom_check(&reader->identity, column->info.column_id, rows, number, segment);
-		blocks |= flake_bloom_blocks(segment, rows, hashes[index]);
-	}
-	return blocks;
-}
-
-uint64
-flake_reader_look_up(FlakeReader *reader, AttrNumber attribute, const uint64 *hashes, int count)
-{
-	return reader->image ? PG_UINT64_MAX
-						 : look_up(reader, find_column(reader, attribute), hashes, count);
-}
-
-uint64
-flake_reader_look_up_part(FlakeReader *reader, int chunk, const uint64 *hashes, int count)
-{
-	return look_up(reader, find_part(reader, chunk), hashes, count);
-}
-
-bool
-flake_partition_has_bloom(const FlakePartition *partition, AttrNumber attribute)
-{
-	int index = flake_summary_find(partition->summary, flake_column_id(attribute));
-	FlakeChunkInfo info = {0};
-
-	if (index >= 0)
-		flake_summary_chunk(partition->summary, index, &info);
-	return info.bloom_segments > 0;
-}
-
-void
-flake_partition_zone(Relation relation, const FlakePartition *partition, AttrNumber attribute,
-					 FlakeZone *zone)
-{
-	FlakeChunkInfo info;
-	int index;
-
-	if (partition->summary == NULL)
-	{
-		*zone = unknown_zone;
-		return;
-	}
-	index = flake_summary_find(partition->summary, flake_column_id(attribute));
-	if (index < 0)
-	{
-		default_zone(RelationGetDescr(relation), attribute, zone);
-		return;
-	}
-	flake_summary_chunk(partition->summary, index, &info);
-	*zone = info.zone;
 }
