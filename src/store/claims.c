@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "src/base/array.h"
+#include "src/store/claim_list.h"
 #include "src/store/claims.h"
 #include "src/store/ledger.h"
 
@@ -47,43 +48,6 @@ end_change(void)
 	LWLockRelease(&flake_own_ledger->lock);
 }
 
-/* How many claims of an ascending list begin at or before a number. */
-static uint32
-count_up_to(const FlakeClaimList *list, uint64 number)
-{
-	const FlakeClaim *claims = flake_claim_list_items(list);
-	uint32 low = 0;
-	uint32 high = list->count;
-
-	while (low < high)
-	{
-		uint32 middle = low + (high - low) / 2;
-
-		if (claims[middle].first <= number)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* The last claim of an ascending list that begins at or before a number, or NULL. */
-static FlakeClaim *
-claim_at(const FlakeClaimList *list, uint64 number)
-{
-	uint32 count = count_up_to(list, number);
-
-	return count == 0 ? NULL : &flake_claim_list_items(list)[count - 1];
-}
-
-static bool
-contains(const FlakeClaimList *list, uint64 number)
-{
-	const FlakeClaim *claim = claim_at(list, number);
-
-	return claim != NULL && number < claim->end;
-}
-
 static FlakeClaim *
 last_claim(const FlakeClaimList *list)
 {
@@ -113,7 +77,7 @@ try_add_range(FlakeClaimList *list, FlakeRange range)
 {
 	FlakeClaim *claims = flake_claim_list_items(list);
 	FlakeClaim joined = {.first = range.first, .end = range.end};
-	uint32 to = count_up_to(list, range.end);
+	uint32 to = flake_claims_up_to(list, range.end);
 	uint32 from = to;
 
 	for (; from > 0 && claims[from - 1].end >= range.first; from--)
@@ -302,89 +266,6 @@ flake_claim_deletion(uint64 store_id, uint64 row)
 		append_claim(deletions, new_claim(account, row));
 }
 
-/* The next account of another transaction that has inserted or deleted something. */
-static const FlakeAccount *
-next_writer(FlakeLedgerWalk *walk)
-{
-	const FlakeAccount *account;
-
-	while ((account = flake_ledger_walk_next(walk)) != NULL)
-		if (account->inserts.count + account->deletions.count > 0 &&
-			walk->ledger->top_xid != GetTopTransactionIdIfAny())
-			break;
-	return account;
-}
-
-static bool
-name_inserter(const FlakeLedger *ledger, const FlakeAccount *account, uint64 row,
-			  FlakeClaimant *claimant)
-{
-	const FlakeSpeculation *speculation = &ledger->speculation;
-	const FlakeClaim *insert = claim_at(&account->inserts, row);
-
-	if ((insert != NULL && !TransactionIdIsValid(insert->xid)) || contains(&account->voids, row))
-		return false;
-	if (speculation->store_id == account->store_id && speculation->row == row)
-		*claimant = (FlakeClaimant){speculation->xid, ledger->top_xid, speculation->token};
-	else
-		*claimant =
-			(FlakeClaimant){insert != NULL ? insert->xid : ledger->top_xid, ledger->top_xid};
-	return true;
-}
-
-bool
-flake_find_inserter(uint64 store_id, uint64 row, FlakeClaimant *claimant)
-{
-	FlakeLedgerWalk walk = {.store_id = store_id};
-	const FlakeAccount *account;
-	bool found = false;
-
-	while (!found && (account = next_writer(&walk)) != NULL)
-		found = contains(&account->rows, row) && name_inserter(walk.ledger, account, row, claimant);
-	flake_ledger_walk_stop(&walk);
-	return found;
-}
-
-/* The outermost subtransaction comes first, since an inner one's range may span its rows. */
-static bool
-name_deleter(const FlakeLedger *ledger, const FlakeAccount *account, uint64 row,
-			 FlakeClaimant *claimant)
-{
-	const FlakeClaim *claims = flake_claim_list_items(&account->deletions);
-
-	for (uint32 i = 0; i < account->deletions.count; i++)
-		if (claims[i].first <= row && row < claims[i].end)
-		{
-			*claimant = (FlakeClaimant){claims[i].xid, ledger->top_xid};
-			return true;
-		}
-	return false;
-}
-
-bool
-flake_find_deleter(uint64 store_id, uint64 row, FlakeClaimant *claimant)
-{
-	FlakeLedgerWalk walk = {.store_id = store_id};
-	const FlakeAccount *account;
-	bool found = false;
-
-	while (!found && (account = next_writer(&walk)) != NULL)
-		found = name_deleter(walk.ledger, account, row, claimant);
-	flake_ledger_walk_stop(&walk);
-	return found;
-}
-
-List *
-flake_find_writers(uint64 store_id)
-{
-	FlakeLedgerWalk walk = {.store_id = store_id};
-	List *writers = NIL;
-
-	while (next_writer(&walk) != NULL)
-		writers = lappend_oid(writers, walk.ledger->top_xid);
-	return writers;
-}
-
 void
 flake_claim_commit(void)
 {
@@ -395,18 +276,6 @@ flake_claim_commit(void)
 	begin_change();
 	flake_own_ledger->committing_since = now;
 	end_change();
-}
-
-List *
-flake_find_committers(uint64 store_id, TimestampTz stamp)
-{
-	FlakeLedgerWalk walk = {.store_id = store_id};
-	List *committers = NIL;
-
-	while (next_writer(&walk) != NULL)
-		if (walk.ledger->committing_since != 0 && walk.ledger->committing_since <= stamp)
-			committers = lappend_oid(committers, walk.ledger->top_xid);
-	return committers;
 }
 
 /* Where the claims of a subtransaction that ends begin. They are the last of their list. */
