@@ -1,5 +1,5 @@
 /*
- * Starting a worker, and its life. It connects as the bootstrap superuser, runs users' functions
+ * An upkeep worker's life. It connects as the bootstrap superuser, runs users' functions
  * only as a table's owner, and holds an anchor while it works on the table.
  */
 #include "postgres.h"
@@ -30,6 +30,7 @@
 #include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/trigger.h"
 #include "src/am/upkeep/worker.h"
+#include "src/am/upkeep/worker_task.h"
 #include "src/anchor/fault.h"
 #include "src/anchor/recovery.h"
 #include "src/anchor/supervision.h"
@@ -48,143 +49,7 @@
 /* How often it waits a moment for all snapshots to see the transaction that has asked for it. */
 #define HORIZON_ATTEMPTS 50
 
-typedef struct Task
-{
-	Oid database_id;
-	Oid relation_id;
-	FlakePolicy policy;
-	bool is_courteous;
-	bool is_retry;
-	bool is_clusterer;
-	int pause_milliseconds;
-	TransactionId awaited_xid; /* or invalid */
-	uint64 store_to_cluster;   /* for a clusterer to follow this worker; or 0 */
-
-	/* Only if VACUUM started it. */
-	PGPROC *leader;
-	int leader_pid;
-	int partition_rows;
-	int64 retention;
-	dsm_handle outcome;
-} Task;
-
-StaticAssertDecl(sizeof(Task) <= BGW_EXTRALEN, "a task must fit into bgw_extra");
-
-typedef struct Outcome
-{
-	bool has_ended; /* by itself, and not by a signal */
-	FlakeTally tally;
-	int error_code; /* or 0 */
-	char message[512];
-} Outcome;
-
 extern PGDLLEXPORT void flake_upkeep_main(Datum argument);
-
-static bool
-register_worker(const Task *task, BackgroundWorkerHandle **handle)
-{
-	BackgroundWorker worker = flake_describe_worker("flake upkeep", "flake_upkeep_main");
-
-	worker.bgw_notify_pid = task->leader_pid;
-	memcpy(worker.bgw_extra, task, sizeof(Task));
-	return !IsBinaryUpgrade && RegisterDynamicBackgroundWorker(&worker, handle);
-}
-
-void
-flake_worker_start(Oid relation_id, FlakePolicy policy)
-{
-	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true}, NULL);
-}
-
-void
-flake_worker_start_after_commit(Oid relation_id, FlakePolicy policy)
-{
-	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true,
-							.awaited_xid = GetTopTransactionIdIfAny()},
-					NULL);
-}
-
-void
-flake_worker_start_clusterer(Oid database_id, Oid relation_id, int pause_milliseconds)
-{
-	register_worker(&(Task){database_id,
-							relation_id,
-							{.bounded = true},
-							.is_courteous = true,
-							.is_clusterer = true,
-							.pause_milliseconds = pause_milliseconds},
-					NULL);
-}
-
-void
-flake_worker_retry(Oid relation_id)
-{
-	FlakePolicy policy = {.thorough = true, .bounded = true};
-
-	register_worker(
-		&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true, .is_retry = true}, NULL);
-}
-
-/* Its locks do not conflict with ours, so it must be gone before we do anything else. */
-static void
-stop_worker(int code, Datum handle)
-{
-	TerminateBackgroundWorker((BackgroundWorkerHandle *) DatumGetPointer(handle));
-	HOLD_INTERRUPTS();
-	WaitForBackgroundWorkerShutdown((BackgroundWorkerHandle *) DatumGetPointer(handle));
-	RESUME_INTERRUPTS();
-}
-
-void
-flake_worker_await(BackgroundWorkerHandle *handle)
-{
-	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
-	{
-		if (WaitForBackgroundWorkerShutdown(handle) == BGWH_POSTMASTER_DIED)
-			ereport(FATAL, (errcode(ERRCODE_ADMIN_SHUTDOWN),
-							errmsg("postmaster exited during the upkeep of a flake table")));
-	}
-	PG_END_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
-}
-
-bool
-flake_worker_run(Relation relation, FlakePolicy policy, FlakeTally *tally)
-{
-	dsm_segment *segment = dsm_create(sizeof(Outcome), DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	Task task = {MyDatabaseId,
-				 RelationGetRelid(relation),
-				 policy,
-				 flake_is_autovacuum(),
-				 .leader = MyProc,
-				 MyProcPid,
-				 flake_partition_rows,
-				 flake_retention};
-	BackgroundWorkerHandle *handle;
-	Outcome outcome = {0};
-	bool is_started;
-
-	if (segment == NULL)
-		return false;
-	task.outcome = dsm_segment_handle(segment);
-	*(Outcome *) dsm_segment_address(segment) = outcome;
-	BecomeLockGroupLeader();
-	is_started = register_worker(&task, &handle);
-	if (is_started)
-		flake_worker_await(handle);
-	outcome = *(Outcome *) dsm_segment_address(segment);
-	dsm_detach(segment);
-
-	*tally = outcome.tally;
-	if (outcome.error_code != 0)
-		ereport(WARNING, (errcode(outcome.error_code),
-						  errmsg("could not compact table \"%s\": %s",
-								 RelationGetRelationName(relation), outcome.message),
-						  errhint("Its rows are unchanged. The server log has the details.")));
-	else if (is_started && !outcome.has_ended)
-		ereport(WARNING, (errmsg("worker ended before it had compacted table \"%s\"",
-								 RelationGetRelationName(relation))));
-	return is_started;
-}
 
 /* Losing a commit of ours in a crash loses nothing: what depends on it follows it in the WAL. */
 void
