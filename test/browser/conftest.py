@@ -94,10 +94,3 @@ def report(shop: Database) -> int:
             "GROUP BY 1 ORDER BY 2, 1 LIMIT 7"
         )
         return db.last_id()
-
-
-def pytest_unconfigure(config: pytest.Config) -> None:
-    """Ends with the line that tools/test counts."""
-    outcomes = config.pluginmanager.getplugin("terminalreporter").stats
-    passed, failed, errors = (len(outcomes.get(name, [])) for name in ["passed", "failed", "error"])
-    print(f"{passed} passed, {failed + errors} failed")

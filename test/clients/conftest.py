@@ -20,10 +20,3 @@ def _databases() -> None:
                 settings = database.settings | {"search_path": "shop", "TimeZone": "UTC"}
                 for name, value in settings.items():
                     inside.execute(f"ALTER DATABASE {database.name} SET {name} = '{value}'")
-
-
-def pytest_unconfigure(config: pytest.Config) -> None:
-    """Ends with the line that tools/test counts."""
-    outcomes = config.pluginmanager.getplugin("terminalreporter").stats
-    passed, failed, errors = (len(outcomes.get(name, [])) for name in ["passed", "failed", "error"])
-    print(f"{passed} passed, {failed + errors} failed")

@@ -94,10 +94,3 @@ def db(server: Postgres, bucket: Bucket, proxy: Proxy) -> Iterator[Connection]:
             yield connection
             proxy.heal()
         admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
-
-
-def pytest_unconfigure(config: pytest.Config) -> None:
-    """Ends with the line that tools/test counts."""
-    outcomes = config.pluginmanager.getplugin("terminalreporter").stats
-    passed, failed, errors = (len(outcomes.get(name, [])) for name in ["passed", "failed", "error"])
-    print(f"{passed} passed, {failed + errors} failed")
