@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "src/base/random.h"
 #include "src/store/claims.h"
 #include "src/store/first_page.h"
 #include "src/store/space.h"
@@ -129,21 +130,6 @@ flake_store_id_of_file(SMgrRelation file)
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	id = flake_first_page_id(BufferGetPage(buffer));
 	UnlockReleaseBuffer(buffer);
-	return id;
-}
-
-uint64
-flake_random_id(void)
-{
-	uint64 id = 0;
-
-	while (id == 0)
-	{
-		if (!pg_strong_random(&id, sizeof(id)))
-			ereport(ERROR,
-					(errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a random id")));
-		id &= PG_INT64_MAX;
-	}
 	return id;
 }
 

@@ -49,9 +49,6 @@ flake_locations_equal(const FlakeLocation *a, const FlakeLocation *b)
 		   memcmp(&a->object, &b->object, sizeof(FlakeObjectName)) == 0;
 }
 
-/* From 1 to 2^63 - 1. */
-extern uint64 flake_random_id(void);
-
 /* The id of the relation's current file, or 0 while nothing was ever written to it. */
 extern uint64 flake_store_id(Relation relation);
 

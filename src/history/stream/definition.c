@@ -21,6 +21,7 @@
 #include "utils/varlena.h"
 
 #include "src/base/compat.h"
+#include "src/base/random.h"
 #include "src/base/tables.h"
 #include "src/history/stream/definition.h"
 
@@ -118,8 +119,7 @@ view_command(const char *name, Relation source, bool is_append_only)
 	StringInfo definitions = makeStringInfo();
 	int64 token;
 
-	if (!pg_strong_random(&token, sizeof(token)))
-		ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not make a random token")));
+	flake_random_bytes(&token, sizeof(token));
 	describe_columns(RelationGetDescr(source), names, definitions);
 	return psprintf("CREATE VIEW %s WITH (security_invoker) AS "
 					"WITH source AS (SELECT %s FROM %s), loader AS (SELECT FROM %s.stream_loader) "

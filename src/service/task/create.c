@@ -18,6 +18,7 @@
 
 #include "src/base/arguments.h"
 #include "src/base/compat.h"
+#include "src/base/random.h"
 #include "src/service/queueing.h"
 #include "src/service/task/arguments.h"
 #include "src/service/task/state.h"
@@ -121,8 +122,7 @@ new_token(void)
 {
 	uint64 bits;
 
-	if (!pg_strong_random(&bits, sizeof(bits)))
-		ereport(ERROR, (errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not make a random token")));
+	flake_random_bytes(&bits, sizeof(bits));
 	return (int64) (bits >> 1) | 1;
 }
 

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "src/base/random.h"
 #include "src/store/crypt/cipher.h"
 
 #define NONCE_BYTES 12
@@ -179,13 +180,6 @@ flake_require_cipher(void)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("this build of flake cannot encrypt or decrypt"),
 						errhint("Install libssl-dev or openssl-devel, and build flake again.")));
-}
-
-void
-flake_random_bytes(void *bytes, Size length)
-{
-	if (!pg_strong_random(bytes, length))
-		ereport(ERROR, (errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not generate a random key")));
 }
 
 /* hex_decode() would quote a wrong digit in its error. */

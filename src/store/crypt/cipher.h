@@ -41,8 +41,6 @@ typedef struct FlakeCipher FlakeCipher;
 extern bool flake_has_cipher(void);
 extern void flake_require_cipher(void);
 
-extern void flake_random_bytes(void *bytes, Size length);
-
 /* HMAC-SHA-256. */
 extern void flake_derive_key(const FlakeKey *key, const void *salt, Size length, FlakeKey *derived);
 

@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "src/base/random.h"
 #include "src/base/tables.h"
 #include "src/store/crypt/keys.h"
 #include "src/store/crypt/opened.h"

@@ -20,6 +20,7 @@
 #include "utils/guc.h"
 
 #include "src/base/machine.h"
+#include "src/base/random.h"
 #include "src/store/crypt/opened.h"
 #include "src/store/crypt/partition.h"
 

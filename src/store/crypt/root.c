@@ -10,6 +10,7 @@
 #include "storage/spin.h"
 #include "utils/guc.h"
 
+#include "src/base/random.h"
 #include "src/store/crypt/command.h"
 #include "src/store/crypt/root.h"
 

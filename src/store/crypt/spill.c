@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "src/base/random.h"
 #include "src/store/crypt/keys.h"
 #include "src/store/crypt/root.h"
 #include "src/store/crypt/spill.h"

@@ -20,6 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "src/base/clock.h"
+#include "src/base/random.h"
 #include "src/base/tables.h"
 #include "src/store/object/identity.h"
 #include "src/store/object/stage.h"

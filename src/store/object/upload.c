@@ -8,6 +8,7 @@
 #include "lib/ilist.h"
 #include "utils/memutils.h"
 
+#include "src/base/random.h"
 #include "src/store/object/upload.h"
 #include "src/store/s3/client.h"
 

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "src/base/random.h"
 #include "src/store/overflow/folders.h"
 #include "src/store/s3/machine.h"
 
@@ -36,8 +37,7 @@ flake_overflow_folder_until(TimestampTz expiry)
 {
 	FlakeOverflowFolder folder = {.expiry = timestamptz_to_time_t(expiry)};
 
-	if (!pg_strong_random(&folder.nonce, sizeof(folder.nonce)))
-		elog(ERROR, "could not generate random bytes");
+	flake_random_bytes(&folder.nonce, sizeof(folder.nonce));
 	return folder;
 }
 

@@ -8,6 +8,7 @@
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
+#include "src/base/random.h"
 #include "src/store/s3/machine.h"
 #include "src/store/s3/reminder.h"
 #include "src/store/s3/schedule.h"
@@ -37,8 +38,7 @@ flake_s3_reminder_key(void)
 	ReminderName name = {timestamptz_to_time_t(GetCurrentTimestamp() + FLAKE_S3_LONGEST_STATEMENT),
 						 flake_s3_this_machine(), MyProcPid};
 
-	if (!pg_strong_random(&name.nonce, sizeof(name.nonce)))
-		elog(ERROR, "could not generate random bytes");
+	flake_random_bytes(&name.nonce, sizeof(name.nonce));
 	return key_of(name);
 }
 

@@ -11,6 +11,7 @@
 #include "utils/resowner.h"
 
 #include "src/base/printable.h"
+#include "src/base/random.h"
 #include "src/store/s3/schedule.h"
 #include "src/store/s3/transfer.h"
 #include "src/store/s3/verdict.h"
@@ -143,8 +144,7 @@ flake_s3_new_mark(char *mark)
 {
 	char random[FLAKE_S3_MARK_BYTES / 2];
 
-	if (!pg_strong_random(random, sizeof(random)))
-		elog(ERROR, "could not generate random bytes");
+	flake_random_bytes(random, sizeof(random));
 	mark[hex_encode(random, sizeof(random), mark)] = '\0';
 }
 
