@@ -19,6 +19,7 @@
 
 #include "src/store/extent.h"
 #include "src/store/home.h"
+#include "src/store/io_clock.h"
 #include "src/store/slab.h"
 #include "src/store/source.h"
 
@@ -215,17 +216,6 @@ start_uncached(PageSource *source)
 	flake_ring_submit();
 }
 
-static instr_time
-start_clock(void)
-{
-	instr_time start;
-
-	INSTR_TIME_SET_ZERO(start);
-	if (track_io_timing)
-		INSTR_TIME_SET_CURRENT(start);
-	return start;
-}
-
 static void
 submit_requests(FlakeSource *base)
 {
@@ -239,7 +229,7 @@ submit_requests(FlakeSource *base)
 	dlist_foreach(iter, &source->requested)
 		pages += flake_extent_pages(dlist_container(FlakeExtent, node, iter.cur));
 
-	start = start_clock();
+	start = flake_io_clock();
 	while (!dlist_is_empty(&source->requested))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -261,7 +251,7 @@ await_requests(FlakeSource *base)
 	submit_requests(base);
 	if (dlist_is_empty(&source->submitted))
 		return;
-	start = start_clock();
+	start = flake_io_clock();
 	while (!dlist_is_empty(&source->submitted))
 	{
 		FlakeExtent *extent = dlist_head_element(FlakeExtent, node, &source->submitted);

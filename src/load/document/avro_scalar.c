@@ -235,12 +235,6 @@ flake_avro_convert(const FlakeAvroType *type, FlakeAvroScalar *value, FlakeAvroN
 /* jsonb */
 
 static JsonbValue
-string_value(const char *text)
-{
-	return flake_jsonb_string((FlakeString){text, strlen(text)});
-}
-
-static JsonbValue
 numeric_value(Numeric numeric)
 {
 	return (JsonbValue){.type = jbvNumeric, .val.numeric = numeric};
@@ -250,9 +244,9 @@ static JsonbValue
 float_value(double value, bool is_narrow)
 {
 	if (isnan(value))
-		return string_value("NaN");
+		return flake_jsonb_text("NaN");
 	if (isinf(value))
-		return string_value(value > 0 ? "Infinity" : "-Infinity");
+		return flake_jsonb_text(value > 0 ? "Infinity" : "-Infinity");
 	return numeric_value(flake_json_numeric(is_narrow ? float_to_shortest_decimal((float) value)
 													  : double_to_shortest_decimal(value)));
 }
@@ -277,7 +271,7 @@ duration_value(const Interval *interval)
 
 	interval2itm(*interval, &parts);
 	EncodeInterval(&parts, INTSTYLE_ISO_8601, text);
-	return string_value(text);
+	return flake_jsonb_text(text);
 }
 
 JsonbValue
@@ -301,7 +295,7 @@ flake_avro_jsonb(const FlakeAvroType *type, FlakeAvroScalar value)
 		case BYTEAOID:
 			return bytea_value(value.bytes);
 		case UUIDOID:
-			return string_value(
+			return flake_jsonb_text(
 				DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(value.bytes.data))));
 		case INTERVALOID:
 			return duration_value((const Interval *) value.bytes.data);
@@ -309,7 +303,7 @@ flake_avro_jsonb(const FlakeAvroType *type, FlakeAvroScalar value)
 			return type->kind == FLAKE_AVRO_NULL ? (JsonbValue){.type = jbvNull}
 												 : flake_jsonb_string(value.bytes);
 		default:
-			return string_value(
+			return flake_jsonb_text(
 				JsonEncodeDateTime(NULL, Int64GetDatum(value.number), type->sql_type, &utc));
 	}
 }

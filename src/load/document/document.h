@@ -34,6 +34,12 @@ flake_jsonb_string(FlakeString string)
 						.val.string = {(int) string.length, unconstify(char *, string.data)}};
 }
 
+static inline JsonbValue
+flake_jsonb_text(const char *text)
+{
+	return flake_jsonb_string((FlakeString){text, strlen(text)});
+}
+
 /* value * 10^-scale */
 extern Numeric flake_scaled_numeric(int64 value, int scale);
 

@@ -106,7 +106,7 @@ add_scalar(void *state, char *token, JsonTokenType type)
 	JsonbValue value = {.type = jbvNull};
 
 	if (type == JSON_TOKEN_STRING)
-		value = flake_jsonb_string((FlakeString){token, strlen(token)});
+		value = flake_jsonb_text(token);
 	else if (type == JSON_TOKEN_NUMBER)
 		value = (JsonbValue){.type = jbvNumeric, .val.numeric = flake_json_numeric(token)};
 	else if (type != JSON_TOKEN_NULL)

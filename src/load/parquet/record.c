@@ -162,12 +162,6 @@ put_json(ParquetRecord *record, FlakeString text)
 }
 
 static JsonbValue
-text_value(const char *text)
-{
-	return flake_jsonb_string((FlakeString){text, strlen(text)});
-}
-
-static JsonbValue
 number_value(Numeric number)
 {
 	return (JsonbValue){.type = jbvNumeric, .val.numeric = number};
@@ -182,7 +176,8 @@ float_value(double value, bool is_narrow)
 		float_to_shortest_decimal_buf((float) value, digits);
 	else
 		double_to_shortest_decimal_buf(value, digits);
-	return isfinite(value) ? number_value(flake_json_numeric(digits)) : text_value(pstrdup(digits));
+	return isfinite(value) ? number_value(flake_json_numeric(digits))
+						   : flake_jsonb_text(pstrdup(digits));
 }
 
 static JsonbValue
@@ -205,12 +200,12 @@ printed_value(Oid type, FlakeString bytes, FlakeArena *arena)
 	struct pg_itm parts;
 
 	if (type == UUIDOID)
-		return text_value(DatumGetCString(DirectFunctionCall1(uuid_out, value)));
+		return flake_jsonb_text(DatumGetCString(DirectFunctionCall1(uuid_out, value)));
 	if (type == TIMETZOID)
-		return text_value(pstrdup(JsonEncodeDateTime(text, value, type, NULL)));
+		return flake_jsonb_text(pstrdup(JsonEncodeDateTime(text, value, type, NULL)));
 	interval2itm(*DatumGetIntervalP(value), &parts);
 	EncodeInterval(&parts, INTSTYLE_POSTGRES, text);
-	return text_value(pstrdup(text));
+	return flake_jsonb_text(pstrdup(text));
 }
 
 static JsonbValue
@@ -242,7 +237,7 @@ scalar_value(Oid type, const FlakeVector *vector, int index, FlakeArena *arena)
 		case INTERVALOID:
 			return printed_value(type, flake_vector_string(vector, index), arena);
 		default:
-			return text_value(
+			return flake_jsonb_text(
 				pstrdup(JsonEncodeDateTime(text, Int64GetDatum(vector->ints[index]), type, &utc)));
 	}
 }

@@ -10,6 +10,7 @@
 #include "storage/bufmgr.h"
 #include "storage/fd.h"
 
+#include "src/store/io_clock.h"
 #include "src/store/overflow/overflow.h"
 #include "src/store/overflow/temp_file.h"
 
@@ -103,22 +104,11 @@ flake_temp_create(void)
 	return file;
 }
 
-static instr_time
-start_timing(void)
-{
-	instr_time start;
-
-	INSTR_TIME_SET_ZERO(start);
-	if (track_io_timing)
-		INSTR_TIME_SET_CURRENT(start);
-	return start;
-}
-
 /* For EXPLAIN (BUFFERS). A block counts when its first byte passes. */
 static void
 count_transfer(instr_time start, instr_time *time, int64 *blocks, uint64 offset, int bytes)
 {
-	instr_time end = start_timing();
+	instr_time end = flake_io_clock();
 
 	INSTR_TIME_ACCUM_DIFF(*time, end, start);
 	*blocks += (TYPEALIGN(BLCKSZ, offset + bytes) - TYPEALIGN(BLCKSZ, offset)) / BLCKSZ;
@@ -132,7 +122,7 @@ write_local(Write *write)
 
 	while (write->length > 0)
 	{
-		instr_time start = start_timing();
+		instr_time start = flake_io_clock();
 		int bytes = (int) FileWrite(file->local, unconstify(char *, write->bytes),
 									(int) Min(write->length, LONGEST_TRANSFER),
 									(off_t) file->local_bytes, WAIT_EVENT_BUFFILE_WRITE);
@@ -207,7 +197,7 @@ read_through(FlakeTempFile *file, uint64 offset, char *to, Size length)
 {
 	while (length > 0 && offset < file->local_bytes)
 	{
-		instr_time start = start_timing();
+		instr_time start = flake_io_clock();
 		Size wanted = Min(Min(length, file->local_bytes - offset), LONGEST_TRANSFER);
 		int bytes =
 			(int) FileRead(file->local, to, (int) wanted, (off_t) offset, WAIT_EVENT_BUFFILE_READ);
