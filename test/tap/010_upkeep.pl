@@ -5,14 +5,15 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = start_node('main',
 	conf => "flake.retention = 0\nmax_prepared_transactions = 2\nflake.partition_rows = 5000");
+use_node($node);
 
-sub sql { return $node->safe_psql('postgres', @_); }
 sub both { return sql(join '; ', 'BEGIN', (map { $_[0] =~ s/@/$_/gr } 't', 't_heap'), 'COMMIT'); }
 sub size { return sql("SELECT pg_relation_size('t')"); }
 

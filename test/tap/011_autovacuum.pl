@@ -5,22 +5,14 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = start_node('main', conf => "flake.retention = 0\nautovacuum = on\nsynchronous_commit = off");
+use_node($node);
 my $worker = "FROM pg_stat_activity WHERE backend_type = 'flake upkeep'";
-
-sub sql { return $node->safe_psql('postgres', @_); }
-
-sub eventually
-{
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($condition, $name) = @_;
-
-	return ok($node->poll_query_until('postgres', "SELECT $condition"), $name);
-}
 
 sub single_inserts
 {

@@ -5,13 +5,14 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = start_node('main', conf => "flake.retention = 0\nflake.partition_rows = 3000");
+use_node($node);
 
-sub sql { return $node->safe_psql('postgres', @_); }
 sub problems { return sql("SELECT * FROM flake.check_table('t') ORDER BY 1"); }
 
 # Runs code while the server is down, so that no buffer hides what it does to a file.

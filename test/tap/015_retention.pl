@@ -5,22 +5,14 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $node = start_node('main', allows_streaming => 1, conf => 'max_standby_streaming_delay = 0');
+use_node($node);
 my $holders = q{SELECT count(*) FROM pg_class WHERE relname LIKE 'holder\_%'};
-
-sub sql { return $node->safe_psql('postgres', @_); }
-
-sub eventually
-{
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($condition, $name) = @_;
-
-	return ok($node->poll_query_until('postgres', "SELECT $condition"), $name);
-}
 
 sub bytes { return sql("SELECT $_[1] FROM flake.tables WHERE relation = '$_[0]'::regclass"); }
 

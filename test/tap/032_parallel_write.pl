@@ -5,6 +5,7 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -22,17 +23,11 @@ my $node = start_node(
 	max_parallel_workers_per_gather = 2
 	parallel_leader_participation = off
 	max_prepared_transactions = 1});
+use_node($node);
 my $csv = $node->basedir . '/rows.csv';
 my %loads = (
 	COPY => "COPY TWIN FROM '$csv' (FORMAT csv)",
 	INSERT => 'INSERT INTO TWIN TABLE source');
-
-sub sql
-{
-	my ($sql) = @_;
-
-	return $node->safe_psql('postgres', $sql);
-}
 
 # Only parallel loads give partitions such ids.
 sub loaded_in_parallel

@@ -78,7 +78,7 @@ my @databases = qw(one two three);
 for my $name (@databases)
 {
 	sql("CREATE DATABASE $name");
-	local $FlakeDetached::DATABASE = $name;
+	local $FlakeSql::DATABASE = $name;
 	prepare_database();
 }
 for my $library ('', 'flake')
@@ -90,14 +90,14 @@ for my $library ('', 'flake')
 		'flake.detached_workers = 0');
 	for my $name (@databases)
 	{
-		local $FlakeDetached::DATABASE = $name;
+		local $FlakeSql::DATABASE = $name;
 		sql("SELECT flake.submit('SELECT act(''few $library'')') FROM generate_series(1, 3)");
 	}
 	await("count(*) = 2 $SUPERVISORS");
 	configure(detached_workers => 3);
 	for my $name (@databases)
 	{
-		local $FlakeDetached::DATABASE = $name;
+		local $FlakeSql::DATABASE = $name;
 		eventually("count(*) = 0 $unfinished", "database $name gets its turn, preloading '$library'");
 		is(scalar(() = effects("few $library")), 3, 'for each statement once');
 	}

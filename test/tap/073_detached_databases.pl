@@ -16,7 +16,7 @@ sub outside { return $node->safe_psql('postgres', @_); }
 sub outside_eventually
 {
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	local $FlakeDetached::DATABASE = 'postgres';
+	local $FlakeSql::DATABASE = 'postgres';
 
 	return eventually(@_);
 }
@@ -34,7 +34,7 @@ for my $library ('', 'flake')
 	$node->append_conf('postgresql.conf', "shared_preload_libraries = '$library'");
 	$node->restart;
 	note "preloading '$library'";
-	local $FlakeDetached::DATABASE = 'busy';
+	local $FlakeSql::DATABASE = 'busy';
 
 	for my $how ('', 'WITH (FORCE)')
 	{
@@ -70,7 +70,7 @@ for my $library ('', 'flake')
 	$session->{run}->finish;
 	for my $name ('busy', 'copy')
 	{
-		local $FlakeDetached::DATABASE = $name;
+		local $FlakeSql::DATABASE = $name;
 		is(finish($running) . ' ' . finish($queued), 'succeeded|1 succeeded|1', "both end in $name");
 		is(effects('before') . effects('after'), '11', 'and take effect once');
 	}

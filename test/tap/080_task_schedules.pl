@@ -5,13 +5,13 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql qw(use_node sql);
 use FlakeTasks;
 use FlakeTest;
 use Test::More;
 
 my $node = start_node('main', conf => $PRELOAD . "timezone = 'UTC'\nmax_prepared_transactions = 1");
-
-sub sql { return $node->safe_psql('postgres', shift) }
+use_node($node);
 
 sub history
 {

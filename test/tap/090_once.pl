@@ -2,22 +2,14 @@
 use strict;
 use warnings;
 
+use FlakeSql;
 use FlakeTest;
 use IO::Socket::UNIX;
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
 my $node = start_node('main', allows_streaming => 1, conf => 'max_prepared_transactions = 1');
-
-sub sql { return $node->safe_psql('postgres', shift); }
-
-sub await
-{
-	my ($condition) = @_;
-
-	$node->poll_query_until('postgres', "SELECT $condition") or die "never true: $condition";
-	return;
-}
+use_node($node);
 
 # The commit of a row in "gated" waits for whoever holds advisory lock 1.
 sql(q{

@@ -5,6 +5,7 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -17,8 +18,7 @@ my $node = start_node(
 		flake.partition_rows = 2048
 		max_prepared_transactions = 2
 		allow_in_place_tablespaces = on});
-
-sub sql { return $node->safe_psql('postgres', @_); }
+use_node($node);
 
 sql("CREATE TABLESPACE elsewhere LOCATION ''");
 $node->backup('base');

@@ -5,6 +5,7 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql qw(use_node sql);
 use FlakeTasks;
 use FlakeTest;
 use Test::More;
@@ -15,8 +16,8 @@ my $CUSTOMERS = 300;
 my $node = start_node('vault',
 	conf => "${PRELOAD}max_worker_processes = 20\nflake.detached_workers = 13\n"
 	  . "max_prepared_transactions = 1\nsearch_path = 'public, vault'\n");
+use_node($node);
 
-sub sql { return $node->safe_psql('postgres', shift) }
 sub land { return sql(join '', map { "CALL land($_, $CUSTOMERS);" } @_) }
 sub land_part { return sql("CALL land($_[0], $CUSTOMERS, $_[1], 2)") }
 sub load { return sql('CALL load_now()') }

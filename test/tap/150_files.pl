@@ -6,6 +6,7 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use POSIX qw(mkfifo);
 use PostgreSQL::Test::Utils;
@@ -16,14 +17,10 @@ my $node = start_node(
 	conf => q{
 	max_parallel_workers_per_gather = 2
 	flake.partition_rows = 20000});
+use_node($node);
 my $box = $node->basedir . '/box';
 my $outside = $node->basedir . '/outside';
 my $workers = "FROM pg_stat_activity WHERE backend_type = 'parallel worker'";
-
-sub sql
-{
-	return $node->safe_psql('postgres', shift);
-}
 
 sub status
 {

@@ -6,6 +6,7 @@ use FindBin;
 use lib $FindBin::RealBin;
 
 use File::Find;
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -25,14 +26,8 @@ my $node = start_node(
 	parallel_leader_participation = off
 	wal_compression = off
 	shared_preload_libraries = flake});
+use_node($node);
 append_to_file($node->data_dir . '/root.key', $ROOT);
-
-sub sql
-{
-	my ($sql) = @_;
-
-	return $node->safe_psql('postgres', $sql);
-}
 
 # The marker is put together at run time, since texts of queries and functions are plain. Only some
 # rows have it, or a symbol table would replace it.

@@ -5,6 +5,7 @@ use warnings;
 use FindBin;
 use lib $FindBin::RealBin;
 
+use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -14,13 +15,7 @@ my $node = start_node(
 	conf => q{
 	flake.root_key_command = 'printf %064d 7'
 	flake.partition_rows = 5000});
-
-sub sql
-{
-	my ($sql) = @_;
-
-	return $node->safe_psql('postgres', $sql);
-}
+use_node($node);
 
 create_twins($node, 't');
 sql(q{SELECT flake.set_options('t', encrypted => true)});

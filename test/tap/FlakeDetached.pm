@@ -5,6 +5,7 @@ use strict;
 use warnings;
 
 use Exporter 'import';
+use FlakeSql qw(sql await eventually);
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -16,19 +17,16 @@ our @EXPORT = qw(start_service use_node prepare_database sql await eventually co
 
 our $RUNNERS = "FROM pg_stat_activity WHERE backend_type = 'flake statement'";
 our $SUPERVISORS = "FROM pg_stat_activity WHERE backend_type = 'flake supervisor'";
-our $DATABASE = 'postgres';
 
 my $node;
 my $log_position;
 
 sub use_node
 {
-	($node) = @_;
+	$node = FlakeSql::use_node(@_);
 	$log_position = -s $node->logfile;
 	return $node;
 }
-
-sub sql { return $node->safe_psql($DATABASE, @_); }
 
 # act() leaves a row, waits while the gate is closed, and fails in its first attempts if asked to.
 sub prepare_database
@@ -60,22 +58,6 @@ sub start_service
 	use_node(start_node($name, conf => "flake.heartbeat_timeout = 1h\n$conf", %options));
 	prepare_database();
 	return $node;
-}
-
-sub await
-{
-	my ($condition) = @_;
-
-	$node->poll_query_until($DATABASE, "SELECT $condition") or die "never true: $condition";
-	return;
-}
-
-sub eventually
-{
-	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	my ($condition, $name) = @_;
-
-	return ok($node->poll_query_until($DATABASE, "SELECT $condition"), $name);
 }
 
 # Sets flake.NAME for the whole server. Each value is spelled as SHOW does.

@@ -81,7 +81,7 @@ sub begin_in
 
 	$client->{psql} = IPC::Run::start(
 		[
-			'psql', '-XAtq', '-v', 'VERBOSITY=verbose', '-d', $node->connstr($FlakeDetached::DATABASE),
+			'psql', '-XAtq', '-v', 'VERBOSITY=verbose', '-d', $node->connstr($FlakeSql::DATABASE),
 			map { ('-c', $_) } "SET flake.warehouse = '$warehouse'; SELECT pg_backend_pid()", @commands
 		],
 		'<', \undef, '>', \$client->{output}, '2>', \$client->{error},
