@@ -4,31 +4,17 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
-#include "catalog/pg_collation_d.h"
-#include "catalog/pg_type_d.h"
-#include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "src/am/crypt/table_key.h"
 #include "src/am/flush.h"
-#include "src/am/lock.h"
 #include "src/am/object/storage.h"
-#include "src/am/past/as_of.h"
-#include "src/am/publish.h"
-#include "src/am/refuse.h"
-#include "src/am/slot.h"
-#include "src/am/table.h"
 #include "src/am/write.h"
-#include "src/anchor/anchor.h"
 #include "src/base/array.h"
-#include "src/base/collation.h"
 #include "src/base/progress.h"
 #include "src/base/settings.h"
-#include "src/store/claims.h"
 #include "src/store/crypt/partition.h"
-#include "src/store/object/upload.h"
 
 /* From half a page on, a partition takes no more room than rows in the catalog. */
 #define INLINE_BYTES (BLCKSZ / 2)

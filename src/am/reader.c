@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -16,8 +15,6 @@
 #include "src/am/reader_state.h"
 #include "src/am/table.h"
 #include "src/base/datum.h"
-#include "src/base/decimal.h"
-#include "src/format/bloom.h"
 #include "src/format/chunk.h"
 #include "src/format/json/assemble.h"
 #include "src/store/fetch.h"

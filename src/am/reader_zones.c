@@ -5,7 +5,6 @@
 
 #include "access/htup_details.h"
 #include "port/pg_bitutils.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "src/am/reader.h"
@@ -15,7 +14,6 @@
 #include "src/base/decimal.h"
 #include "src/format/bloom.h"
 #include "src/format/chunk.h"
-#include "src/format/json/assemble.h"
 #include "src/store/fetch.h"
 
 /* A zone is asked for once a partition, so a long default is not copied whole. */

@@ -3,27 +3,17 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/stratnum.h"
-#include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "port/pg_bitutils.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "src/anchor/instance.h"
-#include "src/base/compat.h"
-#include "src/catalog/cache.h"
 #include "src/catalog/checkpoints.h"
 #include "src/catalog/record_parts.h"
 #include "src/catalog/records.h"
 #include "src/store/crypt/partition.h"
-#include "src/store/home.h"
-#include "src/store/object/upload.h"
 
 enum
 {

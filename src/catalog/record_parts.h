@@ -9,7 +9,7 @@
 
 extern void flake_insert_record(const char *table_name, Datum *values, bool *nulls);
 
-/* The cache takes it for granted that a finished transaction gains no row. */
+/* After an insert. The cache takes it for granted that a finished transaction gains no row. */
 extern void flake_forget_if_backdated(uint64 store_id, uint64 xid);
 
 extern void flake_set_id_key(ScanKey key, AttrNumber column, uint64 id);

@@ -25,7 +25,6 @@
 #include "src/base/tables.h"
 #include "src/service/result.h"
 #include "src/service/result_table.h"
-#include "src/store/crypt/function_rows.h"
 #include "src/store/crypt/notes.h"
 #include "src/store/crypt/spill.h"
 #include "src/store/overflow/overflow.h"

@@ -3,32 +3,15 @@
  */
 #include "postgres.h"
 
-#include <sys/statvfs.h>
-
-#include "catalog/pg_type_d.h"
-#include "common/relpath.h"
-#include "executor/tuptable.h"
 #include "funcapi.h"
-#include "lib/stringinfo.h"
-#include "mb/pg_wchar.h"
-#include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "utils/fmgroids.h"
-#include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
-#include "src/anchor/supervision.h"
-#include "src/base/compat.h"
 #include "src/base/tables.h"
 #include "src/service/result.h"
 #include "src/service/result_table.h"
 #include "src/store/crypt/function_rows.h"
 #include "src/store/crypt/notes.h"
-#include "src/store/crypt/spill.h"
 #include "src/store/overflow/overflow.h"
-#include "src/store/overflow/temp_file.h"
 
 /* Of a result in a stage. */
 typedef struct Reading

@@ -3,13 +3,9 @@
  */
 #include "postgres.h"
 
-#include "access/parallel.h"
 #include "access/xact.h"
 #include "nodes/pg_list.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
 
-#include "src/base/array.h"
 #include "src/store/claim_list.h"
 #include "src/store/claims.h"
 #include "src/store/ledger.h"

@@ -6,7 +6,6 @@
 
 #include "access/parallel.h"
 #include "access/xact.h"
-#include "nodes/pg_list.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 

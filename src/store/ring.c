@@ -11,8 +11,8 @@
 #include <poll.h>
 
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "storage/fd.h"
+#include "utils/wait_event.h"
 
 #include "src/base/settings.h"
 

@@ -1,6 +1,6 @@
 /*
- * An upkeep worker's life. It connects as the bootstrap superuser, runs users' functions
- * only as a table's owner, and holds an anchor while it works on the table.
+ * An upkeep worker's life. It connects as the bootstrap superuser, runs users' functions only as a
+ * table's owner, and holds an anchor while it works on the table.
  */
 #include "postgres.h"
 
@@ -33,7 +33,6 @@
 #include "src/am/upkeep/worker_task.h"
 #include "src/anchor/fault.h"
 #include "src/anchor/recovery.h"
-#include "src/anchor/supervision.h"
 #include "src/base/clock.h"
 #include "src/base/settings.h"
 #include "src/base/tables.h"

@@ -14,11 +14,9 @@
 #include "commands/trigger.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "src/am/table.h"
 #include "src/base/tables.h"

@@ -7,7 +7,6 @@
 #include "executor/instrument.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/bufmgr.h"
 #include "storage/fd.h"
 
 #include "src/store/io_clock.h"
