@@ -137,7 +137,7 @@ flake_commit_scan_statements(FlakeOwnScan *scan, int *count)
 uint64
 flake_commit_scan_key_id(FlakeOwnScan *scan)
 {
-	return flake_record_key_id(scan, COMMIT_KEY_ID);
+	return flake_column_key_id(scan, COMMIT_KEY_ID);
 }
 
 /* What fails authentication comes out empty, and so fails its checksum. */
@@ -156,7 +156,7 @@ open_changes(FlakeOwnScan *scan, FlakeString sealed)
 FlakeChanges
 flake_commit_scan_changes(FlakeOwnScan *scan, const char *table_name)
 {
-	FlakeString bytes = flake_record_bytes(scan, COMMIT_CHANGES, true);
+	FlakeString bytes = flake_column_bytes(scan, COMMIT_CHANGES, true);
 
 	if (bytes.data == NULL)
 		return (FlakeChanges){0};

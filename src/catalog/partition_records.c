@@ -231,12 +231,12 @@ flake_partition_scan_key(FlakeOwnScan *scan)
 static FlakeSeal
 read_seal(FlakeOwnScan *scan)
 {
-	FlakeSeal seal = {flake_record_key_id(scan, PARTITION_KEY_ID)};
+	FlakeSeal seal = {flake_column_key_id(scan, PARTITION_KEY_ID)};
 	FlakeString wrapped;
 
 	if (seal.key_id == 0)
 		return seal;
-	wrapped = flake_record_bytes(scan, PARTITION_WRAPPED_KEY, false);
+	wrapped = flake_column_bytes(scan, PARTITION_WRAPPED_KEY, false);
 	if (wrapped.length == sizeof(seal.wrapped))
 		memcpy(seal.wrapped, wrapped.data, wrapped.length);
 	pfree((char *) wrapped.data);
@@ -319,7 +319,7 @@ flake_partition_scan_delete(FlakeOwnScan *scan)
 static void
 read_row_numbers(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition *partition)
 {
-	FlakeString bytes = flake_record_bytes(scan, PARTITION_ROW_NUMBERS, true);
+	FlakeString bytes = flake_column_bytes(scan, PARTITION_ROW_NUMBERS, true);
 	FlakeCursor cursor;
 	FlakeRowSet numbers;
 
@@ -339,7 +339,7 @@ read_row_numbers(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartiti
 static void
 read_dead_rows(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition *partition)
 {
-	FlakeString bitmap = flake_record_bytes(scan, PARTITION_DEAD_ROWS, true);
+	FlakeString bitmap = flake_column_bytes(scan, PARTITION_DEAD_ROWS, true);
 	uint32 rows = partition->ref.rows;
 
 	partition->visible_rows = rows;
@@ -355,7 +355,7 @@ read_dead_rows(FlakeOwnScan *scan, const FlakeIdentity *identity, FlakePartition
 static FlakeString
 read_header(FlakeOwnScan *scan, const FlakeIdentity *identity, const FlakePartitionRef *ref)
 {
-	FlakeString stored = flake_record_bytes(scan, PARTITION_HEADER, false);
+	FlakeString stored = flake_column_bytes(scan, PARTITION_HEADER, false);
 	FlakeString plain;
 
 	if (ref->location.seal.key_id == 0)

@@ -41,7 +41,7 @@ flake_set_xid_keys(ScanKey keys, AttrNumber column, FlakeRange xids)
 }
 
 FlakeString
-flake_record_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
+flake_column_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
 {
 	bool is_null = false;
 	Datum datum = flake_own_scan_value(scan, column, nullable ? &is_null : NULL);
@@ -60,7 +60,7 @@ flake_record_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
 }
 
 uint64
-flake_record_key_id(FlakeOwnScan *scan, AttrNumber column)
+flake_column_key_id(FlakeOwnScan *scan, AttrNumber column)
 {
 	bool is_null;
 	Datum id = flake_own_scan_value(scan, column, &is_null);

@@ -18,9 +18,9 @@ extern void flake_set_id_key(ScanKey key, AttrNumber column, uint64 id);
 extern void flake_set_xid_keys(ScanKey keys, AttrNumber column, FlakeRange xids);
 
 /* An aligned and padded copy of a bytea's contents, in the current context. NULL has no data. */
-extern FlakeString flake_record_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable);
+extern FlakeString flake_column_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable);
 
 /* 0 for a row that is plain. */
-extern uint64 flake_record_key_id(FlakeOwnScan *scan, AttrNumber column);
+extern uint64 flake_column_key_id(FlakeOwnScan *scan, AttrNumber column);
 
 #endif
