@@ -138,7 +138,7 @@ sql(q{
 is(sql('SET enable_seqscan = off; SELECT count(*) FROM moved WHERE id = 1'),
 	0, 'a move that is rolled back lets no row number be used twice');
 
-# Recovery would start another worker in place of the one that was stopped.
+# Recovery would start another worker in place of one that was terminated.
 $node->append_conf('postgresql.conf', 'flake.anchor_recovery = off');
 $node->restart;
 
@@ -156,6 +156,8 @@ for my $case ([ 'pg_cancel_backend', 'VACUUM' ], [ 'pg_terminate_backend', 'its 
 	sql("SELECT $function(" . ($victim eq 'VACUUM' ? "$pid)" : "pid) $worker"));
 	$vacuum->finish;
 	is(sql("SELECT count(*) $worker"), 0, "stopping $victim ends both");
+	is(sql("SELECT count(*) FROM flake.anchors WHERE kind = 'compaction'"),
+		$victim eq 'VACUUM' ? 0 : 1, 'only a worker that dies leaves its anchor to recovery');
 }
 $session->quit;
 is_sound('and changes nothing');

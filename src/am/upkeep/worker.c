@@ -250,7 +250,7 @@ note_error(Outcome *outcome)
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	error = CopyErrorData();
-	if (flake_gave_way() && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if ((flake_gave_way() || outcome->is_called_off) && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		return;
 	outcome->error_code = error->sqlerrcode;
 	strlcpy(

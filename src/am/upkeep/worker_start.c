@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
+
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "postmaster/autovacuum.h"
@@ -15,7 +17,18 @@
 #include "src/am/upkeep/worker.h"
 #include "src/am/upkeep/worker_task.h"
 #include "src/anchor/supervision.h"
+#include "src/base/clock.h"
 #include "src/base/settings.h"
+
+/* How long a cancelled VACUUM gives its worker to release the anchor. */
+#define CALL_OFF_MILLISECONDS 5000
+#define NAP_MILLISECONDS 10
+
+typedef struct Awaited
+{
+	BackgroundWorkerHandle *handle;
+	Outcome *outcome; /* or NULL */
+} Awaited;
 
 static bool
 register_worker(const Task *task, BackgroundWorkerHandle **handle)
@@ -62,26 +75,50 @@ flake_worker_retry(Oid relation_id)
 		&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true, .is_retry = true}, NULL);
 }
 
+/* One that was terminated would leave its anchor behind, and recovery would start it again. */
+static void
+call_off(const Awaited *worker)
+{
+	uint64 end = flake_now() + CALL_OFF_MILLISECONDS * FLAKE_MILLISECOND;
+	pid_t pid;
+
+	worker->outcome->is_called_off = true;
+	if (GetBackgroundWorkerPid(worker->handle, &pid) != BGWH_STARTED || kill(pid, SIGINT) != 0)
+		return;
+	while (GetBackgroundWorkerPid(worker->handle, &pid) == BGWH_STARTED && flake_now() < end)
+		flake_nap(NAP_MILLISECONDS);
+}
+
 /* Its locks do not conflict with ours, so it must be gone before we do anything else. */
 static void
-stop_worker(int code, Datum handle)
+stop_worker(int code, Datum argument)
 {
-	TerminateBackgroundWorker((BackgroundWorkerHandle *) DatumGetPointer(handle));
+	const Awaited *worker = (const Awaited *) DatumGetPointer(argument);
+
 	HOLD_INTERRUPTS();
-	WaitForBackgroundWorkerShutdown((BackgroundWorkerHandle *) DatumGetPointer(handle));
+	if (worker->outcome != NULL)
+		call_off(worker);
+	TerminateBackgroundWorker(worker->handle);
+	WaitForBackgroundWorkerShutdown(worker->handle);
 	RESUME_INTERRUPTS();
+}
+
+static void
+await_worker(const Awaited *worker)
+{
+	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(worker));
+	{
+		if (WaitForBackgroundWorkerShutdown(worker->handle) == BGWH_POSTMASTER_DIED)
+			ereport(FATAL, (errcode(ERRCODE_ADMIN_SHUTDOWN),
+							errmsg("postmaster exited during the upkeep of a flake table")));
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(worker));
 }
 
 void
 flake_worker_await(BackgroundWorkerHandle *handle)
 {
-	PG_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
-	{
-		if (WaitForBackgroundWorkerShutdown(handle) == BGWH_POSTMASTER_DIED)
-			ereport(FATAL, (errcode(ERRCODE_ADMIN_SHUTDOWN),
-							errmsg("postmaster exited during the upkeep of a flake table")));
-	}
-	PG_END_ENSURE_ERROR_CLEANUP(stop_worker, PointerGetDatum(handle));
+	await_worker(&(Awaited){handle});
 }
 
 bool
@@ -107,7 +144,7 @@ flake_worker_run(Relation relation, FlakePolicy policy, FlakeTally *tally)
 	BecomeLockGroupLeader();
 	is_started = register_worker(&task, &handle);
 	if (is_started)
-		flake_worker_await(handle);
+		await_worker(&(Awaited){handle, dsm_segment_address(segment)});
 	outcome = *(Outcome *) dsm_segment_address(segment);
 	dsm_detach(segment);
 

@@ -34,7 +34,8 @@ StaticAssertDecl(sizeof(Task) <= BGW_EXTRALEN, "a task must fit into bgw_extra")
 
 typedef struct Outcome
 {
-	bool has_ended; /* by itself, and not by a signal */
+	volatile bool is_called_off; /* by the leader */
+	bool has_ended;				 /* by itself, and not by a signal */
 	FlakeTally tally;
 	int error_code; /* or 0 */
 	char message[512];
