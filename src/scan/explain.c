@@ -16,6 +16,7 @@
 #include "src/scan/parallel/helpers.h"
 #include "src/scan/plan/leaf.h"
 #include "src/scan/prune/sieve.h"
+#include "src/scan/sink/sink.h"
 
 /* PostgreSQL indents a child plan's name by this many steps, which the arrow fills. */
 #define ARROW_STEPS 2
@@ -272,6 +273,16 @@ show_stage(FlakeExplain *explain, FlakeStage *stage)
 		show_stage(explain, linitial(stage->inputs));
 }
 
+/* The engine stands for stages that are no operators, such as a Gather. A load shows its encoder.
+ */
+static uint64
+spilled_beside_operators(const FlakeStage *stage)
+{
+	const FlakePlanKind *kind = stage->plan->kind;
+
+	return kind->explain == NULL && kind != &flake_encode_kind ? stage->counters.spilled_bytes : 0;
+}
+
 static void
 show_totals(FlakeExplain *explain, List *stages)
 {
@@ -279,6 +290,7 @@ show_totals(FlakeExplain *explain, List *stages)
 	int planned = 0;
 	uint64 launched = 0;
 	uint64 deferred = 0;
+	uint64 spilled = 0;
 	ListCell *cell;
 
 	foreach(cell, stages)
@@ -286,6 +298,7 @@ show_totals(FlakeExplain *explain, List *stages)
 		FlakeStage *stage = lfirst(cell);
 
 		deferred += stage->counters.rows_deferred;
+		spilled += spilled_beside_operators(stage);
 		if (stage->plan->kind == &flake_scan_kind)
 			scans = lappend(scans, stage);
 		if (stage->plan->kind == &flake_helpers_kind)
@@ -300,6 +313,8 @@ show_totals(FlakeExplain *explain, List *stages)
 		ExplainPropertyInteger("Workers Planned", NULL, planned, explain->es);
 		flake_explain_count(explain, "Workers Launched", launched);
 	}
+	if (spilled > 0)
+		flake_explain_count(explain, "Bytes Spilled", spilled);
 	if (scans != NIL && explain->outline == NULL)
 		flake_explain_partitions(explain, scans);
 	flake_explain_unless_zero(explain, "Rows Evaluated on Demand", deferred);

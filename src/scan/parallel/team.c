@@ -312,6 +312,8 @@ flake_team_disband(FlakeTeam *team)
 
 			if (!stage->plan->replicated)
 				flake_counters_add(&stage->counters, counters);
+			else
+				stage->counters.spilled_bytes += counters->spilled_bytes;
 			stage->team = NULL;
 			counters++;
 		}
