@@ -3,6 +3,10 @@
  */
 #include "postgres.h"
 
+#include <signal.h>
+
+#include "utils/timeout.h"
+
 #include "src/base/clock.h"
 #include "src/scan/operator/profile.h"
 #include "src/scan/operator/sampling.h"
@@ -11,9 +15,7 @@
 #define REVIEW_TURNS 256
 #define SHORT_TURN (2 * FLAKE_MICROSECOND)
 
-#ifndef CLOCK_MONOTONIC_COARSE
-#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
-#endif
+#define TICK_MILLISECONDS 4
 
 static struct Sampling
 {
@@ -21,6 +23,8 @@ static struct Sampling
 	bool is_coarse;
 	int turns;
 	uint64 reviewed_at;
+	uint64 coarse_now;
+	volatile sig_atomic_t is_before_tick; /* so "coarse_now" still holds */
 } sampling;
 
 void
@@ -43,13 +47,29 @@ flake_clock_start(FlakeClock *clock, bool is_exact)
 		flake_sample_times(false);
 }
 
+/* A signal handler. */
+static void
+tick(void)
+{
+	sampling.is_before_tick = false;
+}
+
+/* The timer fires once, so nobody has to stop it. One that an earlier statement has left will do.
+ */
 static uint64
 coarse_now(void)
 {
-	struct timespec now;
+	static TimeoutId timer = MAX_TIMEOUTS;
 
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return (uint64) now.tv_sec * 1000 * FLAKE_MILLISECOND + (uint64) now.tv_nsec;
+	if (sampling.is_before_tick)
+		return sampling.coarse_now;
+	if (timer == MAX_TIMEOUTS)
+		timer = RegisterTimeout(USER_TIMEOUT, tick);
+	sampling.coarse_now = flake_now();
+	sampling.is_before_tick = true;
+	if (!get_timeout_active(timer))
+		enable_timeout_after(timer, TICK_MILLISECONDS);
+	return sampling.coarse_now;
 }
 
 static uint64
@@ -66,20 +86,27 @@ precise_now(void)
 	return now;
 }
 
-/* The coarse clock lags, so just after the change no time may seem to pass. */
+static pg_noinline FlakeMeter *
+charge_time(FlakeClock *clock, FlakeMeter *meter)
+{
+	FlakeMeter *before = clock->running;
+	uint64 now = sampling.is_coarse ? coarse_now() : precise_now();
+
+	if (before != NULL)
+		before->nanoseconds += now - clock->since;
+	clock->since = now;
+	clock->running = meter;
+	return before;
+}
+
 FlakeMeter *
 flake_clock_charge(FlakeClock *clock, FlakeMeter *meter)
 {
 	FlakeMeter *before = clock->running;
-	uint64 now;
 
-	if (meter == before)
-		return before;
-	now = sampling.is_coarse ? coarse_now() : precise_now();
-	now = Max(now, clock->since);
-	if (before != NULL)
-		before->nanoseconds += now - clock->since;
-	clock->since = now;
+	if (unlikely(!sampling.is_before_tick || clock->since != sampling.coarse_now) &&
+		meter != before)
+		return charge_time(clock, meter);
 	clock->running = meter;
 	return before;
 }

@@ -1,6 +1,6 @@
 /*
  * Timing the operators of a statement that nobody explains. Where they take turns so fast that
- * reading the clock would show, this process goes over to the kernel's coarse clock. That charges
+ * reading the clock would show, this process reads it only after each tick of a timer. That charges
  * each tick to the operator that it falls into.
  */
 #ifndef FLAKE_SAMPLING_H
