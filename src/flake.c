@@ -98,8 +98,7 @@ end_transaction(bool aborted)
 static void
 on_transaction_event(XactEvent event, void *argument)
 {
-	if (flake_bypasses_event(event))
-		return;
+	flake_warehouse_on_transaction(event);
 	switch (event)
 	{
 		case XACT_EVENT_PRE_COMMIT:
@@ -137,6 +136,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 		flake_claims_end_subtransaction(subtransaction, parent, false);
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
+	flake_warehouse_leave_if_outermost();
 	flake_claims_end_subtransaction(subtransaction, parent, true);
 	flake_forget_locks();
 	flake_pending_abort_subtransaction(subtransaction);
@@ -169,7 +169,6 @@ _PG_init(void)
 	flake_settings_init();
 	flake_cache_init();
 	flake_copy_init(flake_load_history_init(flake_am_init()));
-	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	flake_hooks_init();
 	flake_as_of_hooks_init();
@@ -191,6 +190,6 @@ _PG_init(void)
 	flake_warehouse_hooks_init();
 	flake_history_buffer_init();
 	flake_capture_init();
-	flake_bypass_init();
+	flake_bypass_init(on_transaction_event);
 	flake_launcher_init();
 }

@@ -11,6 +11,7 @@
 #include "access/xloginsert.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "src/anchor/counter.h"
@@ -73,19 +74,36 @@ advance(Oid sequence_id, int64 least, int count, XLogRecPtr *logged_at)
 	return first;
 }
 
+static void
+reserve_range(Oid sequence)
+{
+	ids.size = Min(Max(2 * ids.size, 2), MAX_RESERVED_IDS);
+	ids.next = advance(sequence, 1, ids.size, &ids.logged_at);
+	ids.end = ids.next + ids.size;
+	ids.sequence = sequence;
+}
+
 uint64
 flake_next_id(void)
 {
 	Oid sequence = flake_own_relation_id("id_counter");
 
 	if (ids.next == ids.end || ids.sequence != sequence)
-	{
-		ids.size = Min(Max(2 * ids.size, 2), MAX_RESERVED_IDS);
-		ids.next = advance(sequence, 1, ids.size, &ids.logged_at);
-		ids.end = ids.next + ids.size;
-		ids.sequence = sequence;
-	}
+		reserve_range(sequence);
 	return ids.next++;
+}
+
+void
+flake_keep_id_ready(void)
+{
+	if (ids.next == ids.end || !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(ids.sequence)))
+		reserve_range(flake_own_relation_id("id_counter"));
+}
+
+uint64
+flake_take_ready_id(void)
+{
+	return ids.next != ids.end ? ids.next++ : 0;
 }
 
 Oid

@@ -67,10 +67,16 @@ flake_supervision_attach(void)
 }
 
 TimestampTz
-flake_service_now(void)
+flake_service_time(TimestampTz real_time)
 {
 	flake_supervision_attach();
-	return GetCurrentTimestamp() + shared->clock_offset;
+	return real_time + shared->clock_offset;
+}
+
+TimestampTz
+flake_service_now(void)
+{
+	return flake_service_time(GetCurrentTimestamp());
 }
 
 long

@@ -11,6 +11,7 @@
 
 /* The time that all background work goes by. Tests can set it. */
 extern TimestampTz flake_service_now(void);
+extern TimestampTz flake_service_time(TimestampTz real_time);
 
 /* From 0 to "most". The time may be infinite. */
 extern long flake_milliseconds_until(TimestampTz time, int most);

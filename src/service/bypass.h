@@ -6,11 +6,10 @@
 
 #include "access/xact.h"
 
-/* Before all other hooks are installed, and after them. */
+/* Before all other hooks are installed. */
 extern void flake_bypass_note_hooks(void);
-extern void flake_bypass_init(void);
 
-/* Has flake nothing to do at this end of a transaction? To be asked for every event. */
-extern bool flake_bypasses_event(XactEvent event);
+/* After them. It also registers the callback for the events of transactions. */
+extern void flake_bypass_init(XactCallback on_event);
 
 #endif

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/xact.h"
 #include "access/xlog.h"
 #include "fmgr.h"
 #include "funcapi.h"
@@ -46,7 +47,7 @@ typedef struct RecordBlock
 	int bytes;
 	int records;
 	uint64 opened_at; /* by flake_now() */
-	uint64 remind_at;
+	TimestampTz remind_at;
 } RecordBlock;
 
 typedef struct Pool
@@ -121,7 +122,19 @@ flake_history_buffer_init(void)
 	shmem_request_hook = request_memory;
 	next_startup = shmem_startup_hook;
 	shmem_startup_hook = find_memory;
+}
+
+/* The callback is called six times for each statement, so other connections go without it. */
+void
+flake_history_buffer_attach(void)
+{
+	static bool is_attached;
+
+	if (likely(is_attached))
+		return;
+	flake_supervision_attach();
 	RegisterResourceReleaseCallback(wake_after_transaction, NULL);
+	is_attached = true;
 }
 
 static char *
@@ -146,9 +159,15 @@ is_filling_with(const RecordBlock *block, Oid id_counter)
 		   block->id_counter == id_counter;
 }
 
+static TimestampTz
+next_reminder(void)
+{
+	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), REMINDER_MS);
+}
+
 /* NULL if supervisors have taken all. A free block is the oldest, since its time is 0. */
 static RecordBlock *
-open_block(Oid id_counter, uint64 now)
+open_block(Oid id_counter)
 {
 	RecordBlock *oldest = NULL;
 	int waiting = 0;
@@ -167,14 +186,14 @@ open_block(Oid id_counter, uint64 now)
 	*oldest = (RecordBlock){.database_id = MyDatabaseId,
 							.id_counter = id_counter,
 							.is_filling = true,
-							.opened_at = now,
-							.remind_at = now + REMINDER_MS * FLAKE_MILLISECOND};
+							.opened_at = flake_now(),
+							.remind_at = next_reminder()};
 	owes_wake |= waiting == 0 || (waiting + 1) % BATCH_BLOCKS == 0;
 	return oldest;
 }
 
 static RecordBlock *
-block_with_room(Oid id_counter, int bytes, uint64 now)
+block_with_room(Oid id_counter, int bytes)
 {
 	static RecordBlock *filling;
 
@@ -191,15 +210,15 @@ block_with_room(Oid id_counter, int bytes, uint64 now)
 		return filling;
 	if (filling != NULL)
 		filling->is_filling = false;
-	filling = open_block(id_counter, now);
+	filling = open_block(id_counter);
 	return filling;
 }
 
 /* Under the lock. Returns where the record goes, or NULL if it is dropped. */
 static char *
-make_place(Oid id_counter, int bytes, uint64 now)
+make_place(Oid id_counter, int bytes)
 {
-	RecordBlock *block = block_with_room(id_counter, bytes, now);
+	RecordBlock *block = block_with_room(id_counter, bytes);
 
 	if (block == NULL)
 	{
@@ -208,9 +227,9 @@ make_place(Oid id_counter, int bytes, uint64 now)
 	}
 	block->bytes += bytes;
 	block->records++;
-	if (now > block->remind_at)
+	if (GetCurrentStatementStartTimestamp() > block->remind_at)
 	{
-		block->remind_at = now + REMINDER_MS * FLAKE_MILLISECOND;
+		block->remind_at = next_reminder();
 		owes_wake = true;
 	}
 	return contents_of(block) + block->bytes - bytes;
@@ -219,11 +238,10 @@ make_place(Oid id_counter, int bytes, uint64 now)
 void
 flake_history_buffer_add(const FlakeHistoryRecord *record)
 {
-	uint64 now = flake_now();
 	char *place;
 
 	LWLockAcquire(pool->lock, LW_EXCLUSIVE);
-	place = make_place(record->id_counter, (int) flake_record_bytes(record), now);
+	place = make_place(record->id_counter, (int) flake_record_bytes(record));
 	if (place != NULL)
 		flake_record_pack(record, place);
 	LWLockRelease(pool->lock);
@@ -232,11 +250,10 @@ flake_history_buffer_add(const FlakeHistoryRecord *record)
 void
 flake_history_buffer_add_packed(const char *packed, Size bytes, Oid id_counter)
 {
-	uint64 now = flake_now();
 	char *place;
 
 	LWLockAcquire(pool->lock, LW_EXCLUSIVE);
-	place = make_place(id_counter, (int) bytes, now);
+	place = make_place(id_counter, (int) bytes);
 	if (place != NULL)
 		memcpy(place, packed, bytes);
 	LWLockRelease(pool->lock);

@@ -13,6 +13,9 @@
 
 extern void flake_history_buffer_init(void);
 
+/* Before a process first adds a record. */
+extern void flake_history_buffer_attach(void);
+
 /* A connection's side. These neither raise an error nor wait for a supervisor. */
 extern void flake_history_buffer_add(const FlakeHistoryRecord *record);
 extern void flake_history_buffer_add_packed(const char *packed, Size bytes, Oid id_counter);

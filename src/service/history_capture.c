@@ -6,32 +6,25 @@
 
 #include "access/parallel.h"
 #include "access/xlog.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_class.h"
 #include "commands/dbcommands.h"
-#include "commands/defrem.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/planner.h"
 #include "postmaster/bgworker.h"
 #include "tcop/pquery.h"
-#include "tcop/utility.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "src/am/handler.h"
 #include "src/anchor/anchor.h"
-#include "src/anchor/counter.h"
 #include "src/anchor/held.h"
-#include "src/anchor/supervision.h"
+#include "src/anchor/reservation.h"
 #include "src/base/compat.h"
+#include "src/base/hooks.h"
 #include "src/base/settings.h"
 #include "src/scan/warehouse/warehouse.h"
 #include "src/service/history_buffer.h"
 #include "src/service/history_capture.h"
 #include "src/service/history_outcome.h"
+#include "src/service/history_subject.h"
 #include "src/service/monitor/active.h"
 #include "src/service/monitor/profile.h"
 #include "src/service/monitor/waits.h"
@@ -59,22 +52,15 @@
 static struct
 {
 	bool is_running;
-	bool aims_at_flake; /* it has been planning a query with a flake table */
+	bool aims_at_flake; /* so it gets a record if it fails */
 	bool hides_reads;
 	const QueryDesc *paused; /* between two calls of the executor */
 	uint64 earlier_anchors;
-	int64 rows;
 } current;
 
-static planner_hook_type next_planner;
-static ExecutorStart_hook_type next_executor_start;
-static ExecutorRun_hook_type next_executor_run;
-static ExecutorFinish_hook_type next_executor_finish;
-static ProcessUtility_hook_type next_process_utility;
+static FlakeHooks next;
 static emit_log_hook_type next_emit_log;
-
 static TimestampTz last_ended_at;
-static uint64 last_recorded_id;
 
 /* Statements */
 
@@ -106,7 +92,6 @@ begin_statement(const char *source, int location, int length)
 
 	abandon_paused_statement();
 	current.aims_at_flake = current.hides_reads = false;
-	current.rows = 0;
 	current.earlier_anchors = flake_anchor_newest_number();
 	flake_watch =
 		(FlakeWatch){.is_open = true,
@@ -140,69 +125,57 @@ begin_planned_statement(const PlannedStmt *statement, const char *source)
 	current.hides_reads = !is_in_portal && statement->commandType == CMD_SELECT;
 }
 
-static bool
-has_written(void)
-{
-	return flake_anchor_newest_number() > current.earlier_anchors;
-}
-
 /* A standby has no history of its own. */
 static bool
 deserves_record(bool has_failed)
 {
-	return (flake_watch.is_engaged || has_written() || flake_warehouse_was_used() ||
-			(has_failed && current.aims_at_flake)) &&
+	return (flake_watch.is_engaged || flake_anchor_newest_number() > current.earlier_anchors ||
+			flake_warehouse_was_used() || (has_failed && current.aims_at_flake)) &&
 		   !RecoveryInProgress();
 }
 
 static void
-record_statement(bool has_failed)
-{
-	int64 elapsed = Max(last_ended_at - flake_watch.started_at, 0);
-	FlakeAnchorSummary anchors = {flake_watch.id, 0, flake_watch.id_counter,
-								  FLAKE_ANCHOR_COMMITTED};
-	FlakeWarehouseUse use = flake_warehouse_take_use();
-	FlakeHistoryRecord record;
-
-	if (has_written())
-		anchors = flake_anchor_summarize(current.earlier_anchors, has_failed);
-	record = (FlakeHistoryRecord){
-		.statement_id = anchors.statement_id,
-		.first_id = flake_watch.id != anchors.statement_id ? flake_watch.id : 0,
-		.instance_id = anchors.instance_id,
-		.id_counter = anchors.id_counter,
-		.started_at = flake_service_now() - elapsed,
-		.elapsed = elapsed,
-		.queued = use.queued,
-		.rows = has_failed ? 0 : current.rows,
-		.role = flake_watch.role,
-		.pid = MyProcPid,
-		.outcome = has_failed								  ? FLAKE_ENDING_FAILED
-				   : anchors.fate == FLAKE_ANCHOR_ROLLED_BACK ? FLAKE_ENDING_ROLLED_BACK
-															  : FLAKE_ENDING_SUCCEEDED,
-		.query = flake_watch_text(FLAKE_HISTORY_QUERY_BYTES),
-		.warehouse = flake_record_text(NameStr(use.name))};
-	flake_watch_describe(flake_watch.id, &record);
-	last_recorded_id = record.statement_id;
-	if (has_failed)
-		flake_outcome_add_error(&record);
-	if (anchors.fate == FLAKE_ANCHOR_OPEN)
-		flake_outcome_await(&record, current.earlier_anchors);
-	else
-		flake_history_buffer_add(&record);
-}
-
-/* A failure is that of the error that was noted last. */
-static void
-end_statement(bool has_failed)
+end_statement(TimestampTz now, uint64 rows, bool has_failed)
 {
 	bool is_recorded = deserves_record(has_failed);
 
 	current.is_running = false;
-	last_ended_at = GetCurrentTimestamp();
+	last_ended_at = now;
 	flake_watch_close();
 	if (is_recorded)
-		record_statement(has_failed);
+		flake_outcome_record(
+			&(FlakeStatementEnd){now, (int64) rows, current.earlier_anchors, has_failed});
+}
+
+/* Whatever can raise an error must be done before that which the record is to tell of. */
+static void
+prepare_for_failure(void)
+{
+	flake_history_buffer_attach();
+	if (!RecoveryInProgress() && !IsBinaryUpgrade)
+		flake_keep_id_ready();
+}
+
+/* With the error that was noted last. */
+static void
+fail_statement(void)
+{
+	if (current.aims_at_flake && flake_watch.id == 0)
+	{
+		flake_watch.id = flake_take_ready_id();
+		flake_watch.id_counter = flake_watch.id != 0 ? flake_last_id_counter() : InvalidOid;
+	}
+	end_statement(GetCurrentTimestamp(), 0, true);
+}
+
+void
+flake_capture_note_function(Oid function_id)
+{
+	if (!current.is_running || flake_watch.is_engaged || current.aims_at_flake ||
+		!flake_function_works_on_tables(function_id))
+		return;
+	prepare_for_failure();
+	current.aims_at_flake = true;
 }
 
 void
@@ -229,7 +202,7 @@ catch_error(void)
 		flake_outcome_note_error(error);
 		FreeErrorData(error);
 	}
-	end_statement(true);
+	fail_statement();
 }
 
 /* Errors of parsing and committing, and those that end the process. */
@@ -242,7 +215,7 @@ emit_log(ErrorData *error)
 		(error->elevel >= ERROR && !flake_outcome_has_error() && flake_outcome_is_awaited()))
 		flake_outcome_note_error(error);
 	if (ends_statement)
-		end_statement(true);
+		fail_statement();
 	if (next_emit_log != NULL)
 		next_emit_log(error);
 }
@@ -269,57 +242,13 @@ flake_capture_end_transaction(XactEvent event)
 		flake_warehouse_take_use();
 }
 
-FLAKE_SQL_FUNCTION(flake_last_query_id);
-
-Datum
-flake_last_query_id(PG_FUNCTION_ARGS)
-{
-	if (last_recorded_id == 0)
-		PG_RETURN_NULL();
-	flake_flush_ids();
-	PG_RETURN_INT64((int64) last_recorded_id);
-}
-
-/* Which statements are about flake tables */
+/* Queries */
 
 static bool
-names_flake_table(Node *node, void *unused)
+may_engage(const QueryDesc *query)
 {
-	const Query *query = (const Query *) node;
-	ListCell *cell;
-
-	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, names_flake_table, NULL);
-	foreach(cell, query->rtable)
-	{
-		const RangeTblEntry *entry = lfirst(cell);
-
-		if (entry->rtekind == RTE_RELATION ? flake_is_table_id(entry->relid)
-										   : names_flake_table((Node *) entry->subquery, NULL))
-			return true;
-	}
-	return (query->hasSubLinks || query->cteList != NIL) &&
-		   query_tree_walker((Query *) node, names_flake_table, NULL, QTW_IGNORE_RANGE_TABLE);
-}
-
-static void
-look_at_plan(const QueryDesc *query)
-{
-	if (flake_watch.is_open && !flake_watch.is_engaged &&
-		!(current.hides_reads && query->operation == CMD_SELECT) &&
-		flake_plan_has_table(query->plannedstmt))
-		flake_watch_engage();
-}
-
-static void
-look_at_copy(const CopyStmt *copy)
-{
-	Oid method = copy->relation != NULL ? get_table_am_oid("flake", true) : InvalidOid;
-
-	if (OidIsValid(method) &&
-		GetSysCacheOid1(RELOID, Anum_pg_class_relam,
-						ObjectIdGetDatum(RangeVarGetRelid(copy->relation, NoLock, true))) == method)
-		flake_watch_engage();
+	return flake_watch.is_open && !flake_watch.is_engaged &&
+		   !(current.hides_reads && query->operation == CMD_SELECT);
 }
 
 /* The checks of a foreign key come one for each row. */
@@ -331,25 +260,35 @@ is_profiled(const QueryDesc *query, bool is_nested)
 			query->sourceText == flake_watch.source || flake_plan_has_table(query->plannedstmt));
 }
 
+/* For one that has just run. Returns the time, so that its statement reads the clock only once. */
+static TimestampTz
+profile_top_query(QueryDesc *query, bool is_complete)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (is_complete && is_profiled(query, false))
+		flake_profile_add_query(query, false, now);
+	return now;
+}
+
 /* Hooks */
 
 /* A statement that fails here has not begun yet, and the error may leave another role current. */
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
 {
-	planner_hook_type next = next_planner ? next_planner : standard_planner;
 	Oid role = GetUserId();
 	bool is_top = is_top_level();
 	PlannedStmt *statement;
 
-	if (!flake_has_opened_table || !(is_top || current.is_running) ||
-		!names_flake_table((Node *) query, NULL))
-		return next(query, text, cursor_options, parameters);
-	flake_supervision_attach();
+	if (!(is_top || (current.is_running && !flake_watch.is_engaged)) ||
+		!flake_query_names_table(query))
+		return next.plan(query, text, cursor_options, parameters);
+	prepare_for_failure();
 	current.aims_at_flake |= !is_top;
 	PG_TRY();
 	{
-		statement = next(query, text, cursor_options, parameters);
+		statement = next.plan(query, text, cursor_options, parameters);
 	}
 	PG_CATCH();
 	{
@@ -367,31 +306,39 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 }
 
 static void
-start_query(QueryDesc *query, int flags, bool is_nested)
+start_query(QueryDesc *query, int flags, bool has_table, bool is_nested)
 {
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
 	{
-		look_at_plan(query);
+		if (has_table && may_engage(query))
+			flake_watch_engage();
 		if (is_profiled(query, is_nested))
 			flake_profile_prepare_query(query, is_nested);
 	}
-	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
+	next.start(query, flags);
 }
 
-/* A statement that changes rows queues and takes its locks here. */
-static void
-start_executor(QueryDesc *query, int flags)
+/* A statement that changes rows queues and takes its locks here. Any names its functions. */
+void
+flake_capture_start_executor(QueryDesc *query, int flags, bool has_table)
 {
-	if (!flake_has_opened_table && !flake_names_warehouse())
-		(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
+	if (!flake_has_opened_table && !flake_names_warehouse() &&
+		query->plannedstmt->invalItems == NIL)
+		next.start(query, flags);
 	else if (!is_top_level())
-		start_query(query, flags, true);
+		start_query(query, flags, has_table, true);
 	else
 	{
 		begin_planned_statement(query->plannedstmt, query->sourceText);
-		RUN_TOP_LEVEL(start_query(query, flags, false));
+		RUN_TOP_LEVEL(start_query(query, flags, has_table, false));
 		current.paused = query;
 	}
+}
+
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	flake_capture_start_executor(query, flags, flake_plan_has_table(query->plannedstmt));
 }
 
 /* A plain query has no triggers, and may stay open for long. */
@@ -404,21 +351,16 @@ ends_with_run(const QueryDesc *query)
 static void
 run_query(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_ONCE_PARAMETER)
 {
-	look_at_plan(query);
-	(next_executor_run ? next_executor_run : standard_ExecutorRun)(query, direction,
-																   count FLAKE_RUN_ONCE_ARGUMENT);
-}
-
-static void
-profile_query(QueryDesc *query, bool is_nested)
-{
-	if (is_profiled(query, is_nested))
-		flake_profile_add_query(query, is_nested);
+	if (may_engage(query) && flake_plan_has_table(query->plannedstmt))
+		flake_watch_engage();
+	next.run(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
 }
 
 static void
 run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_ONCE_PARAMETER)
 {
+	TimestampTz now = 0;
+
 	if (!is_top_level())
 	{
 		run_query(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
@@ -428,36 +370,36 @@ run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_O
 		begin_planned_statement(query->plannedstmt, query->sourceText);
 	RUN_TOP_LEVEL({
 		run_query(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
-		if (ends_with_run(query) && (count == 0 || query->estate->es_processed < count))
-			profile_query(query, false);
+		if (ends_with_run(query))
+			now = profile_top_query(query, count == 0 || query->estate->es_processed < count);
 	});
-	current.rows = (int64) query->estate->es_processed;
 	if (ends_with_run(query))
-		end_statement(false);
+		end_statement(now, query->estate->es_processed, false);
 	else
 		current.paused = query;
-}
-
-static void
-finish_query(QueryDesc *query, bool is_nested)
-{
-	(next_executor_finish ? next_executor_finish : standard_ExecutorFinish)(query);
-	profile_query(query, is_nested);
 }
 
 /* A portal that was never run is finished too. */
 static void
 finish_executor(QueryDesc *query)
 {
+	uint64 rows = query->estate->es_processed;
+	TimestampTz now;
+
 	if (current.paused == query && ends_with_run(query))
 		abandon_paused_statement();
 	if (current.paused != query)
 	{
-		finish_query(query, true);
+		next.finish(query);
+		if (is_profiled(query, true))
+			flake_profile_add_query(query, true, GetCurrentTimestamp());
 		return;
 	}
-	RUN_TOP_LEVEL(finish_query(query, false));
-	end_statement(false);
+	RUN_TOP_LEVEL({
+		next.finish(query);
+		now = profile_top_query(query, true);
+	});
+	end_statement(now, rows, false);
 }
 
 static void
@@ -468,12 +410,13 @@ run_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	Node *command = statement->utilityStmt;
 	Oid doomed_database = InvalidOid;
 
-	if (IsA(command, CopyStmt) && flake_watch.is_open)
-		look_at_copy((CopyStmt *) command);
+	if (IsA(command, CopyStmt) && flake_watch.is_open &&
+		flake_copy_names_table((CopyStmt *) command))
+		flake_watch_engage();
 	if (IsA(command, DropdbStmt) && flake_is_preloaded)
 		doomed_database = get_database_oid(((DropdbStmt *) command)->dbname, true);
-	(next_process_utility ? next_process_utility : standard_ProcessUtility)(
-		statement, text, is_read_only, context, parameters, environment, receiver, completion);
+	next.utility(statement, text, is_read_only, context, parameters, environment, receiver,
+				 completion);
 	if (OidIsValid(doomed_database))
 		flake_history_buffer_forget_database(doomed_database);
 }
@@ -492,8 +435,7 @@ process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	begin_planned_statement(statement, text);
 	RUN_TOP_LEVEL(run_utility(statement, text, is_read_only, context, parameters, environment,
 							  receiver, completion));
-	current.rows = completion != NULL ? (int64) completion->nprocessed : 0;
-	end_statement(false);
+	end_statement(GetCurrentTimestamp(), completion != NULL ? completion->nprocessed : 0, false);
 }
 
 /* Without preloading only runners need the hooks. */
@@ -504,16 +446,8 @@ flake_capture_init(void)
 		return;
 	flake_outcome_init();
 	flake_watch_init();
-	next_planner = planner_hook;
-	planner_hook = plan_statement;
-	next_executor_start = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
-	next_executor_run = ExecutorRun_hook;
-	ExecutorRun_hook = run_executor;
-	next_executor_finish = ExecutorFinish_hook;
-	ExecutorFinish_hook = finish_executor;
-	next_process_utility = ProcessUtility_hook;
-	ProcessUtility_hook = process_utility;
+	next = flake_install_hooks((FlakeHooks){plan_statement, start_executor, run_executor,
+											finish_executor, process_utility});
 	next_emit_log = emit_log_hook;
 	emit_log_hook = emit_log;
 }

@@ -1,15 +1,20 @@
 /*
- * Open records, and the error that ends them.
+ * Making records, the open ones, and the error that ends them.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "fmgr.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
 #include "src/anchor/anchor.h"
+#include "src/anchor/counter.h"
+#include "src/anchor/supervision.h"
+#include "src/base/compat.h"
+#include "src/scan/warehouse/warehouse.h"
 #include "src/service/history_buffer.h"
 #include "src/service/history_outcome.h"
 #include "src/service/mask.h"
@@ -33,6 +38,7 @@ typedef struct OpenRecord
 static MemoryContext open_context;
 static dlist_head open_records = DLIST_STATIC_INIT(open_records);
 static Size open_bytes;
+static uint64 last_recorded_id;
 
 static struct
 {
@@ -70,8 +76,8 @@ flake_outcome_has_error(void)
 	return last_error.code != 0;
 }
 
-void
-flake_outcome_add_error(FlakeHistoryRecord *record)
+static void
+add_error(FlakeHistoryRecord *record)
 {
 	record->error_code = last_error.code;
 	record->is_users_error = last_error.code != 0 && last_error.is_users;
@@ -86,8 +92,9 @@ flake_outcome_forget_error(void)
 
 /* Records */
 
-void
-flake_outcome_await(const FlakeHistoryRecord *record, uint64 earlier_anchors)
+/* The record is that of the anchors after this number, as it will be if they commit. */
+static void
+keep_open(const FlakeHistoryRecord *record, uint64 earlier_anchors)
 {
 	Size bytes = flake_record_bytes(record);
 	OpenRecord *open = NULL;
@@ -108,6 +115,56 @@ flake_outcome_await(const FlakeHistoryRecord *record, uint64 earlier_anchors)
 	flake_record_pack(record, open->packed);
 	open_bytes += sizeof(OpenRecord) + bytes;
 	dlist_push_tail(&open_records, &open->link);
+}
+
+void
+flake_outcome_record(const FlakeStatementEnd *end)
+{
+	FlakeAnchorSummary anchors = {flake_watch.id, 0, flake_watch.id_counter,
+								  FLAKE_ANCHOR_COMMITTED};
+	FlakeWarehouseUse use = flake_warehouse_take_use();
+	FlakeHistoryRecord record;
+
+	/* As when it has used only a warehouse. */
+	if (flake_watch.id == 0)
+		flake_history_buffer_attach();
+	if (flake_anchor_newest_number() > end->earlier_anchors)
+		anchors = flake_anchor_summarize(end->earlier_anchors, end->has_failed);
+	record = (FlakeHistoryRecord){
+		.statement_id = anchors.statement_id,
+		.first_id = flake_watch.id != anchors.statement_id ? flake_watch.id : 0,
+		.instance_id = anchors.instance_id,
+		.id_counter = anchors.id_counter,
+		.started_at = flake_service_time(flake_watch.started_at),
+		.elapsed = Max(end->time - flake_watch.started_at, 0),
+		.queued = use.queued,
+		.rows = end->rows,
+		.role = flake_watch.role,
+		.pid = MyProcPid,
+		.outcome = end->has_failed							  ? FLAKE_ENDING_FAILED
+				   : anchors.fate == FLAKE_ANCHOR_ROLLED_BACK ? FLAKE_ENDING_ROLLED_BACK
+															  : FLAKE_ENDING_SUCCEEDED,
+		.query = flake_watch_text(FLAKE_HISTORY_QUERY_BYTES),
+		.warehouse = flake_record_text(NameStr(use.name))};
+	flake_watch_describe(flake_watch.id, &record);
+	last_recorded_id = record.statement_id;
+	if (end->has_failed)
+		add_error(&record);
+	if (anchors.fate == FLAKE_ANCHOR_OPEN)
+		keep_open(&record, end->earlier_anchors);
+	else
+		flake_history_buffer_add(&record);
+}
+
+FLAKE_SQL_FUNCTION(flake_last_query_id);
+
+Datum
+flake_last_query_id(PG_FUNCTION_ARGS)
+{
+	if (last_recorded_id == 0)
+		PG_RETURN_NULL();
+	flake_flush_ids();
+	PG_RETURN_INT64((int64) last_recorded_id);
 }
 
 bool
@@ -140,7 +197,7 @@ leave_changed(const OpenRecord *open, FlakeEnding outcome)
 
 	/* Another role's error is not for this one to read. */
 	if (outcome == FLAKE_ENDING_ROLLED_BACK && last_error.role == record.role)
-		flake_outcome_add_error(&record);
+		add_error(&record);
 	if (outcome == FLAKE_ENDING_PREPARED)
 		record.prepared_xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
 	flake_history_buffer_add(&record);

@@ -5,13 +5,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "executor/executor.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
 
 #include "src/anchor/anchor.h"
 #include "src/base/compat.h"
+#include "src/base/hooks.h"
 #include "src/skew/trace.h"
 #include "src/skew/trace_store.h"
 
@@ -35,10 +34,7 @@ typedef struct Run
 
 void (*flake_team_hook)(const FlakeSkewLog *logs, int processes);
 
-static ExecutorStart_hook_type next_executor_start;
-static ExecutorRun_hook_type next_executor_run;
-static ExecutorFinish_hook_type next_executor_finish;
-static ProcessUtility_hook_type next_process_utility;
+static FlakeHooks next;
 
 static dlist_head open_queries = DLIST_STATIC_INIT(open_queries);
 static Run *innermost;
@@ -105,7 +101,7 @@ start_executor(QueryDesc *query, int flags)
 {
 	OpenQuery *open;
 
-	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, flags);
+	next.start(query, flags);
 
 	open = MemoryContextAlloc(query->estate->es_query_cxt, sizeof(OpenQuery));
 	*open = (OpenQuery){.query = query,
@@ -118,13 +114,12 @@ start_executor(QueryDesc *query, int flags)
 static void
 run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_ONCE_PARAMETER)
 {
-	ExecutorRun_hook_type next = next_executor_run ? next_executor_run : standard_ExecutorRun;
 	Run run;
 
 	begin_run(&run, query);
 	PG_TRY();
 	{
-		next(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
+		next.run(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
 	}
 	PG_FINALLY();
 	{
@@ -142,7 +137,7 @@ finish_executor(QueryDesc *query)
 	begin_run(&run, query);
 	PG_TRY();
 	{
-		(next_executor_finish ? next_executor_finish : standard_ExecutorFinish)(query);
+		next.finish(query);
 	}
 	PG_FINALLY();
 	{
@@ -161,8 +156,8 @@ process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	begin_run(&run, NULL);
 	PG_TRY();
 	{
-		(next_process_utility ? next_process_utility : standard_ProcessUtility)(
-			statement, text, is_read_only, context, parameters, environment, receiver, completion);
+		next.utility(statement, text, is_read_only, context, parameters, environment, receiver,
+					 completion);
 	}
 	PG_FINALLY();
 	{
@@ -174,12 +169,6 @@ process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 void
 flake_trace_init(void)
 {
-	next_executor_start = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
-	next_executor_run = ExecutorRun_hook;
-	ExecutorRun_hook = run_executor;
-	next_executor_finish = ExecutorFinish_hook;
-	ExecutorFinish_hook = finish_executor;
-	next_process_utility = ProcessUtility_hook;
-	ProcessUtility_hook = process_utility;
+	next = flake_install_hooks(
+		(FlakeHooks){NULL, start_executor, run_executor, finish_executor, process_utility});
 }

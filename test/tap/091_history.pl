@@ -107,6 +107,26 @@ records_of(
 	"failed 22012 0 DO 'BEGIN PERFORM 1 / 0 FROM t; END'",
 	'failed 42501 0 TABLE parent');
 
+my @calls = (
+	"SELECT flake.copy_into('t', 'nowhere')",
+	"SELECT * FROM flake.unload('TABLE t', 'nowhere')",
+	"DO \$\$BEGIN PERFORM flake.import_files('new', 'nowhere'); END\$\$");
+records_of(
+	"failures of flake's functions before they reach a table, each as the first of a connection",
+	join('', map { "$_;\n\\connect\n" } @calls) . 'SELECT flake.wait(-1)',
+	map { "failed 42602 0 $_" } @calls);
+
+sql(q{
+	CREATE TABLE elder (a int) USING heap; CREATE TABLE heir () INHERITS (elder) USING flake;
+	INSERT INTO heir VALUES (1)});
+records_of(
+	'a flake table below a heap table, and a statement that waits for another of its message', q{
+	SELECT FROM elder; \connect
+	SELECT pg_sleep(0.3) \; SELECT 'later' FROM heir;},
+	'succeeded 1 SELECT FROM elder',
+	"succeeded 1 SELECT 'later' FROM heir");
+my $message_sent_at = $cases[-1][1];
+
 sql(q{
 	CREATE TABLE fired (a int) USING heap; CREATE TABLE checked (a int CHECK (add(a) > 0)) USING heap;
 	CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM add(1); RETURN NULL; END';
@@ -258,6 +278,9 @@ is(recorded("concat_ws(' ', state, sqlstate, rows, query)", @$_[ 1, 2 ]), $_->[3
   for @cases;
 is(recorded('statement_id', @{ $cases[0] }[ 1, 2 ]), $ids =~ s/^\n+|(?<=\n)\n//gr,
 	'the ids are those of last_statement_id()');
+is( sql(qq{
+	SELECT started_at >= timestamptz '$message_sent_at' + '0.3 s' FROM flake.query_history WHERE query ~ 'later'}),
+	't', 'a statement starts when the one before it has ended');
 is( sql(q{SELECT count(*), min(query) FROM flake.query_history WHERE query LIKE '%bound%'}),
 	q{3|INSERT INTO t VALUES ($1, 'bound')},
 	'each execution of a prepared statement has a record');

@@ -89,6 +89,9 @@ is( sql(qq{BEGIN; DELETE FROM small WHERE a = 4; SELECT tree(flake.last_statemen
 	'a profile is there before the commit');
 is((script("$serial SELECT 1 / (id - 5000) FROM facts WHERE id > 4096; SELECT tree(flake.last_query_id())"))[0],
 	'0 Statement 0', 'a failed query has only its totals');
+is((script("$_; SELECT tree(flake.last_query_id())"))[0], '0 Statement 0', "as has $_")
+  for 'SELECT 1 / 0 FROM small', "DO 'BEGIN PERFORM 1 / 0 FROM small; END'",
+  "SELECT flake.copy_into('small', 'nowhere')";
 is( sql(qq{
 	SET flake.profiling = always; DO 'BEGIN FOR n IN 1 .. 500 LOOP PERFORM FROM small; END LOOP; END';
 	SELECT count(*) BETWEEN 101 AND 401, bool_or(detail ? 'Truncated'), count(*) = count(ms)
@@ -129,13 +132,17 @@ like(sql(sprintf $timeline, $id), qr/^Leader,Worker 0.*\|t$/, 'a timeline for ea
 my $before = sql("SELECT * FROM flake.query_profile($id)");
 await_flush();
 is(sql("SELECT * FROM flake.query_profile($id)"), $before, 'the flush keeps a profile as it is');
-
-# Messages that spill between processes are in the total, but belong to no operator.
 is( sql(qq{
 	SELECT partitions_scanned, partitions_total, bytes_spilled > 0,
-		bytes_spilled >= (SELECT sum((detail -> 'Bytes Spilled')::bigint) FROM flake.query_profile($id) WHERE node > 0)
+		bytes_spilled = (SELECT sum((detail -> 'Bytes Spilled')::bigint) FROM flake.query_profile($id) WHERE node > 0)
 	FROM flake.query_history WHERE statement_id = $id}),
 	'10|10|t|t', 'the history counts for all workers');
+is( sql(qq{
+	$parallel SET flake.query_memory = '256kB'; CREATE TABLE hashes (hash text) USING heap;
+	INSERT INTO hashes SELECT md5(hash) || hash FROM facts;
+	SELECT string_agg(operator, ', ' ORDER BY node), count(DISTINCT detail -> 'Bytes Spilled')
+	FROM flake.query_profile(flake.last_query_id()) WHERE (detail -> 'Bytes Spilled')::bigint > 0}),
+	'Statement, Engine|1', "what is spilled as workers' rows are gathered is the engine's");
 like(
 	sql("SET flake.skew_handling = force; SET parallel_setup_cost = 0; CREATE TABLE loaded (a int) USING flake;
 		COPY loaded FROM PROGRAM 'seq 300000';" . sprintf $timeline, 'flake.last_statement_id()'),

@@ -7,24 +7,20 @@
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "tcop/pquery.h"
-#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "src/am/lock.h"
 #include "src/base/compat.h"
+#include "src/base/hooks.h"
 #include "src/history/stream/cursor.h"
 #include "src/history/stream/inlining.h"
 #include "src/history/stream/streams.h"
 
-static ExecutorStart_hook_type next_executor_start;
-static ExecutorRun_hook_type next_executor_run;
-static ExecutorFinish_hook_type next_executor_finish;
-static ProcessUtility_hook_type next_process_utility;
+static FlakeHooks next;
 
 static int running_writers;
 
@@ -127,7 +123,7 @@ start_executor(QueryDesc *query, int flags)
 
 	if (consumes)
 		lock_streams(query, streams);
-	(next_executor_start != NULL ? next_executor_start : standard_ExecutorStart)(query, flags);
+	next.start(query, flags);
 
 	/* A stale stream is an error even for a plan that scans none of it. */
 	foreach(cell, streams)
@@ -145,8 +141,7 @@ run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_O
 	running_writers += writes(query);
 	PG_TRY();
 	{
-		(next_executor_run != NULL ? next_executor_run : standard_ExecutorRun)(
-			query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
+		next.run(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
 	}
 	PG_FINALLY();
 	{
@@ -164,7 +159,7 @@ finish_executor(QueryDesc *query)
 	running_writers += plan_writes(query->plannedstmt);
 	PG_TRY();
 	{
-		(next_executor_finish != NULL ? next_executor_finish : standard_ExecutorFinish)(query);
+		next.finish(query);
 	}
 	PG_FINALLY();
 	{
@@ -192,8 +187,8 @@ process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		writers_around_filling = running_writers;
 	PG_TRY();
 	{
-		(next_process_utility != NULL ? next_process_utility : standard_ProcessUtility)(
-			statement, text, is_read_only, context, parameters, environment, receiver, completion);
+		next.utility(statement, text, is_read_only, context, parameters, environment, receiver,
+					 completion);
 	}
 	PG_FINALLY();
 	{
@@ -230,14 +225,8 @@ flake_streams_init(void)
 	flake_stream_planning_init();
 	flake_stream_inlining_init();
 	flake_stream_members_init();
-	next_executor_start = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
-	next_executor_run = ExecutorRun_hook;
-	ExecutorRun_hook = run_executor;
-	next_executor_finish = ExecutorFinish_hook;
-	ExecutorFinish_hook = finish_executor;
-	next_process_utility = ProcessUtility_hook;
-	ProcessUtility_hook = process_utility;
+	next = flake_install_hooks(
+		(FlakeHooks){NULL, start_executor, run_executor, finish_executor, process_utility});
 	if (ActivePortal != NULL)
 		note_unseen_statement();
 }

@@ -106,7 +106,7 @@ drop_row_copies(PlannerInfo *root)
 	}
 }
 
-static void
+static pg_noinline void
 describe_opened_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo *rel)
 {
 	Relation relation = table_open(relation_id, NoLock);
@@ -136,7 +136,7 @@ describe_relation(PlannerInfo *root, Oid relation_id, bool is_parent, RelOptInfo
 	const RangeTblEntry *entry = planner_rt_fetch(rel->relid, root);
 
 	if (flake_has_opened_table || is_parent || entry->relkind != RELKIND_RELATION ||
-		entry->tablesample != NULL || !flake_planning.will_finish)
+		entry->tablesample != NULL)
 		describe_opened_relation(root, relation_id, is_parent, rel);
 	if (next_get_relation_info != NULL)
 		next_get_relation_info(root, relation_id, is_parent, rel);

@@ -452,17 +452,13 @@ needs_derived_row(PlannerInfo *root, const RelOptInfo *rel, const RangeTblEntry 
 		   !IsA(list_nth_node(TargetEntry, query->targetList, attribute - 1)->expr, Var);
 }
 
-static bool
-supply_statistics(PlannerInfo *root, RangeTblEntry *entry, AttrNumber attribute,
-				  VariableStatData *data)
+static pg_noinline bool
+find_statistics(PlannerInfo *root, RangeTblEntry *entry, AttrNumber attribute,
+				VariableStatData *data)
 {
 	RelOptInfo *rel;
 	HeapTuple row = NULL;
 
-	if (next_stats_hook != NULL && next_stats_hook(root, entry, attribute, data))
-		return true;
-	if (!flake_planning.has_table || attribute <= 0)
-		return false;
 	rel = root->simple_rel_array[entry_index(root, entry, data->rel)];
 	if (rel == NULL || (rel->amflags & FLAKE_REL_AS_HEAP))
 		return false;
@@ -483,12 +479,22 @@ supply_statistics(PlannerInfo *root, RangeTblEntry *entry, AttrNumber attribute,
 	return true;
 }
 
-static int32
-supply_width(Oid relation_oid, AttrNumber number)
+/* Every query comes to both hooks, so they keep their work apart. */
+static bool
+supply_statistics(PlannerInfo *root, RangeTblEntry *entry, AttrNumber attribute,
+				  VariableStatData *data)
 {
-	int32 width = next_width_hook != NULL ? next_width_hook(relation_oid, number) : 0;
-	Relation relation =
-		width <= 0 && flake_has_opened_table ? open_flake_table(relation_oid, number) : NULL;
+	if (unlikely(next_stats_hook != NULL) && next_stats_hook(root, entry, attribute, data))
+		return true;
+	return flake_planning.has_table && attribute > 0 &&
+		   find_statistics(root, entry, attribute, data);
+}
+
+static pg_noinline int32
+find_width(Oid relation_oid, AttrNumber number)
+{
+	Relation relation = open_flake_table(relation_oid, number);
+	int32 width = 0;
 	Form_pg_attribute attribute;
 
 	if (relation == NULL)
@@ -504,6 +510,14 @@ supply_width(Oid relation_oid, AttrNumber number)
 	}
 	RelationClose(relation);
 	return width;
+}
+
+static int32
+supply_width(Oid relation_oid, AttrNumber number)
+{
+	int32 width = unlikely(next_width_hook != NULL) ? next_width_hook(relation_oid, number) : 0;
+
+	return width <= 0 && flake_has_opened_table ? find_width(relation_oid, number) : width;
 }
 
 void

@@ -10,13 +10,12 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "src/base/compat.h"
+#include "src/base/hooks.h"
 #include "src/scan/sink/target.h"
 #include "src/scan/warehouse/admission.h"
 #include "src/scan/warehouse/place.h"
@@ -47,10 +46,7 @@
 		PG_END_TRY();                                                                              \
 	} while (0)
 
-static ExecutorStart_hook_type next_start;
-static ExecutorRun_hook_type next_run;
-static ExecutorFinish_hook_type next_finish;
-static ProcessUtility_hook_type next_utility;
+static FlakeHooks next;
 
 /* Which statements need a place */
 
@@ -165,28 +161,25 @@ changes_rows(const QueryDesc *query)
 static void
 start_executor(QueryDesc *query, int flags)
 {
-	ExecutorStart_hook_type next = next_start ? next_start : standard_ExecutorStart;
-
 	if (!flake_names_warehouse() || !changes_rows(query) || (flags & EXEC_FLAG_EXPLAIN_ONLY))
-		next(query, flags);
+		next.start(query, flags);
 	else
-		RUN_NESTED(plan_needs_place(query->plannedstmt), false, next(query, flags));
+		RUN_NESTED(plan_needs_place(query->plannedstmt), false, next.start(query, flags));
 }
 
 static void
 run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_ONCE_PARAMETER)
 {
-	ExecutorRun_hook_type next = next_run ? next_run : standard_ExecutorRun;
 	const PlannedStmt *statement = query->plannedstmt;
 
 	if (!flake_names_warehouse() && !flake_nesting.is_inside && !statement->parallelModeNeeded)
 	{
-		next(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
+		next.run(query, direction, count FLAKE_RUN_ONCE_ARGUMENT);
 		return;
 	}
 	RUN_NESTED(!ScanDirectionIsNoMovement(direction) && plan_needs_place(statement),
 			   statement->parallelModeNeeded,
-			   next(query, direction, count FLAKE_RUN_ONCE_ARGUMENT));
+			   next.run(query, direction, count FLAKE_RUN_ONCE_ARGUMENT));
 	if (!changes_rows(query))
 		flake_warehouse_leave_if_outermost();
 }
@@ -194,12 +187,10 @@ run_executor(QueryDesc *query, ScanDirection direction, uint64 count FLAKE_RUN_O
 static void
 finish_executor(QueryDesc *query)
 {
-	ExecutorFinish_hook_type next = next_finish ? next_finish : standard_ExecutorFinish;
-
 	if (!flake_names_warehouse() || !changes_rows(query))
-		next(query);
+		next.finish(query);
 	else
-		RUN_NESTED(flake_current_warehouse() != NULL, false, next(query));
+		RUN_NESTED(flake_current_warehouse() != NULL, false, next.finish(query));
 	flake_warehouse_leave_if_outermost();
 }
 
@@ -208,43 +199,26 @@ process_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 				ProcessUtilityContext context, ParamListInfo parameters,
 				QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *completion)
 {
-	ProcessUtility_hook_type next = next_utility ? next_utility : standard_ProcessUtility;
 	const Node *command = statement->utilityStmt;
 
 	RUN_NESTED(command_needs_place(command), may_launch_workers(command),
-			   next(statement, text, is_read_only, context, parameters, environment, receiver,
-					completion));
+			   next.utility(statement, text, is_read_only, context, parameters, environment,
+							receiver, completion));
 	flake_warehouse_leave_if_outermost();
 }
 
 /* After an error, the place goes to the next statement only once the workers have ended. */
-static void
-on_transaction(XactEvent event, void *argument)
+void
+flake_warehouse_on_transaction(XactEvent event)
 {
 	flake_pools_on_transaction(event);
 	flake_warehouse_leave_if_outermost();
-}
-
-static void
-on_subtransaction(SubXactEvent event, SubTransactionId subtransaction, SubTransactionId parent,
-				  void *argument)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		flake_warehouse_leave_if_outermost();
 }
 
 void
 flake_warehouse_hooks_init(void)
 {
 	flake_pools_init();
-	RegisterXactCallback(on_transaction, NULL);
-	RegisterSubXactCallback(on_subtransaction, NULL);
-	next_start = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
-	next_run = ExecutorRun_hook;
-	ExecutorRun_hook = run_executor;
-	next_finish = ExecutorFinish_hook;
-	ExecutorFinish_hook = finish_executor;
-	next_utility = ProcessUtility_hook;
-	ProcessUtility_hook = process_utility;
+	next = flake_install_hooks(
+		(FlakeHooks){NULL, start_executor, run_executor, finish_executor, process_utility});
 }

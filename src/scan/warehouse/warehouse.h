@@ -5,6 +5,7 @@
 #define FLAKE_WAREHOUSE_H
 
 #include "access/parallel.h"
+#include "access/xact.h"
 
 #define FLAKE_WAREHOUSE_SETTING "flake.warehouse"
 
@@ -26,6 +27,9 @@ extern void flake_warehouse_setting_init(void);
 
 /* After the hook that takes write locks, so that a statement does not queue with those. */
 extern void flake_warehouse_hooks_init(void);
+
+/* For every event, and before all else. */
+extern void flake_warehouse_on_transaction(XactEvent event);
 
 /*
  * For a statement that is about to work on flake tables: waits for a place, if it names a warehouse

@@ -25,10 +25,13 @@
 
 /* A profile is paid off after so many times its cost. Credit builds up for this long at most. */
 #define PAYBACK_FACTOR 400
-#define SAVING_TIME (2000 * FLAKE_MILLISECOND)
+#define SAVING_MICROSECONDS (2 * USECS_PER_SEC)
 
-/* For compressing and flushing. Beyond the most, the process has rather lost its core. */
-#define LATER_COST (20 * FLAKE_MICROSECOND)
+/*
+ * For compressing and flushing, and for refilling the caches. Beyond the most, the process has
+ * rather lost its core.
+ */
+#define LATER_COST (60 * FLAKE_MICROSECOND)
 #define MOST_COST FLAKE_MILLISECOND
 
 /* Up to this cost, PostgreSQL's nodes count their rows, at a few nanoseconds for each. */
@@ -51,8 +54,9 @@ typedef enum Profiling
 
 static int profiling = PROFILING_AUTO;
 
-/* By flake_now(). */
-static uint64 paid_off_at;
+/* By the clock that a statement reads anyway, which can be set back. */
+static TimestampTz charged_at;
+static TimestampTz paid_off_at;
 
 static struct
 {
@@ -64,18 +68,23 @@ static struct
 } profile;
 
 static bool
-has_credit(void)
+has_credit(TimestampTz now)
 {
-	return flake_now() >= paid_off_at;
+	return now >= paid_off_at || now < charged_at;
 }
 
 static void
-charge(uint64 cost)
+charge(uint64 cost, TimestampTz now)
 {
-	uint64 now = flake_now();
+	paid_off_at = (now < charged_at ? now : Max(paid_off_at, now - SAVING_MICROSECONDS)) +
+				  (int64) (Min(cost, MOST_COST) * PAYBACK_FACTOR / FLAKE_MICROSECOND);
+	charged_at = now;
+}
 
-	paid_off_at =
-		Max(paid_off_at, now - Min(now, SAVING_TIME)) + Min(cost, MOST_COST) * PAYBACK_FACTOR;
+static TimestampTz
+started_at(bool is_nested)
+{
+	return is_nested ? profile.nested_started_at : flake_watch.started_at;
 }
 
 /* A profile names tables and counts their rows. */
@@ -161,44 +170,34 @@ flake_profile_prepare_query(QueryDesc *query, bool is_nested)
 		profile.nested_started_at = GetCurrentTimestamp();
 	if (profiling == PROFILING_ALWAYS)
 		query->instrument_options |= INSTRUMENT_ROWS | INSTRUMENT_TIMER;
-	else if (profiling == PROFILING_AUTO && cost < CHEAP_PLAN && has_credit() &&
-			 profile.operators < MOST_OF_SHORT_QUERIES)
+	else if (profiling == PROFILING_AUTO && cost < CHEAP_PLAN &&
+			 has_credit(started_at(is_nested)) && profile.operators < MOST_OF_SHORT_QUERIES)
 		query->instrument_options |= INSTRUMENT_ROWS;
-}
-
-static bool
-is_long(bool is_nested)
-{
-	return GetCurrentTimestamp() -
-			   (is_nested ? profile.nested_started_at : flake_watch.started_at) >=
-		   LONG_QUERY_MICROSECONDS;
 }
 
 /* The top query comes last, and those that it has called need it. */
 static bool
-deserves_outline(bool is_nested)
+deserves_outline(bool is_nested, TimestampTz now)
 {
-	if (is_long(is_nested) || (!is_nested && profile.operators > 0))
+	if (now - started_at(is_nested) >= LONG_QUERY_MICROSECONDS ||
+		(!is_nested && profile.operators > 0))
 		return true;
 	if (profile.operators < MOST_OF_SHORT_QUERIES &&
-		(profiling == PROFILING_ALWAYS || has_credit()))
+		(profiling == PROFILING_ALWAYS || has_credit(now)))
 		return true;
 	if (profile.operators > 0)
 		note_truncation();
 	return false;
 }
 
-void
-flake_profile_add_query(QueryDesc *query, bool is_nested)
+static pg_noinline void
+add_outline(QueryDesc *query, TimestampTz now)
 {
 	FlakeOutline outline = {.count = profile.operators, .most = MOST_OPERATORS};
 	Cost cost = query->plannedstmt->planTree->total_cost;
+	uint64 start = flake_now();
 	MemoryContext caller;
-	uint64 start;
 
-	if (profiling == PROFILING_OFF || !is_for_role_to_see() || !deserves_outline(is_nested))
-		return;
-	start = flake_now();
 	outline.es = begin_output(&caller);
 	flake_outline_query(&outline, query);
 	add_output(outline.es, caller);
@@ -206,7 +205,15 @@ flake_profile_add_query(QueryDesc *query, bool is_nested)
 	if (outline.is_truncated)
 		note_truncation();
 	charge(flake_now() - start + LATER_COST +
-		   (cost < CHEAP_PLAN ? (uint64) (cost * COUNTING_COST_PER_UNIT) : 0));
+			   (cost < CHEAP_PLAN ? (uint64) (cost * COUNTING_COST_PER_UNIT) : 0),
+		   now);
+}
+
+void
+flake_profile_add_query(QueryDesc *query, bool is_nested, TimestampTz now)
+{
+	if (profiling != PROFILING_OFF && is_for_role_to_see() && deserves_outline(is_nested, now))
+		add_outline(query, now);
 }
 
 /* Starting a team takes far longer than this. */

@@ -16,7 +16,7 @@ extern void flake_profile_begin(void);
 
 /* For a query of the statement: before the executor starts it, and once it has run. */
 extern void flake_profile_prepare_query(QueryDesc *query, bool is_nested);
-extern void flake_profile_add_query(QueryDesc *query, bool is_nested);
+extern void flake_profile_add_query(QueryDesc *query, bool is_nested, TimestampTz now);
 
 /* Compressed, or empty. It lasts until the next ends. Raises no error. */
 extern FlakeString flake_profile_end(void);

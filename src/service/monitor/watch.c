@@ -11,8 +11,8 @@
 
 #include "src/anchor/counter.h"
 #include "src/anchor/reservation.h"
-#include "src/anchor/supervision.h"
 #include "src/base/progress.h"
+#include "src/service/history_buffer.h"
 #include "src/service/monitor/active.h"
 #include "src/service/monitor/profile.h"
 #include "src/service/monitor/waits.h"
@@ -53,13 +53,13 @@ flake_watch_text(int most)
 	return (FlakeString){text, length};
 }
 
-/* The statement's record needs the supervision, perhaps while an error is being handled. */
+/* The statement's record needs the buffer, perhaps while an error is being handled. */
 void
 flake_watch_engage(void)
 {
 	if (!flake_watch.is_open || flake_watch.is_engaged || IsBinaryUpgrade)
 		return;
-	flake_supervision_attach();
+	flake_history_buffer_attach();
 	if (flake_watch.id == 0 && !RecoveryInProgress())
 	{
 		flake_watch.id = flake_next_id();
