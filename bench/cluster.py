@@ -35,17 +35,22 @@ def postmaster_pid() -> int:
     return int((data_directory() / "postmaster.pid").read_text().split()[0])
 
 
-def pg_ctl(action: str) -> None:
+def run_as_owner(*command: str) -> None:
     owner = data_directory().stat()
     subprocess.run(
-        ["pg_ctl", "--wait", "--silent", "--timeout=600", "--log=server.log", action],
+        command,
         cwd=data_directory().parent,
         user=owner.st_uid,
         group=owner.st_gid,
         extra_groups=[] if os.geteuid() == 0 else None,
         stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
         check=True,
     )
+
+
+def pg_ctl(*arguments: str) -> None:
+    run_as_owner("pg_ctl", "--wait", "--silent", "--timeout=600", "--log=server.log", *arguments)
 
 
 @contextmanager

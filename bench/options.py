@@ -13,7 +13,8 @@ ONE_TABLE_SECTIONS = ["load", "size", "hot", "cold", "memory"]
 WHOLE_QUERY_SECTIONS = ["tpch", "spill", "parallel", "tpcds", "weblog", "vault"]
 YARDSTICK_SECTIONS = ["clickhouse", "bandwidth"]
 STORAGE_SECTIONS = ["s3", "encryption", "shards", "catalog"]
-OWN_DATA_SECTIONS = ["skew", "pruning", "parquet", *STORAGE_SECTIONS, "anchors", "history"]
+SERVICE_SECTIONS = ["anchors", "preloading"]
+OWN_DATA_SECTIONS = ["skew", "pruning", "parquet", *STORAGE_SECTIONS, *SERVICE_SECTIONS, "history"]
 SECTIONS = [
     *ONE_TABLE_SECTIONS,
     *WHOLE_QUERY_SECTIONS,

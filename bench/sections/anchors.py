@@ -1,57 +1,27 @@
-"""What anchors and preloading cost, how soon a lost statement is retried, and their rate."""
+"""What anchors cost, how soon a lost statement is retried, and their rate."""
 
 import os
 import signal
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import median, quantiles
 
 import psycopg
 
 from bench import cluster
-from bench.driver import drive
 from bench.engine import seconds_of
 from bench.options import Options
 from bench.postgres import Postgres
 from bench.report import Report, as_ms, as_rate, as_ratio, print_table, progress
 
 GUARD_RATIO = 1.02
-HISTORY_RATIO = 1.02
-HEAP_RATIO = 1.01
 RETRY_SECONDS = 2
 PATIENCE_SECONDS = 120
 
 # At scale factor 1 and above.
 GUARD_ROUNDS = 200  # For each of --runs.
 GUARD_ROWS = 50
-PRELOADING_ROUNDS = 8  # Likewise.
-PRELOADING_TRANSACTIONS = 20_000
 DETACHED = 1_000
-
-INSERT = "\\set n random(1, 1000000000)\nINSERT INTO narrow VALUES (:n::int, :n::int % 100)"
-KEY = "\\set n random(1, 1000)\n"
-LOOKUP = KEY + "SELECT amount FROM plain WHERE id = :n;"
-UPDATE = KEY + "BEGIN;\nUPDATE plain SET amount = amount + 1 WHERE id = :n;\nEND"
-SCAN = "SELECT sum(amount) FROM wide WHERE id % 2 = 0"
-
-
-@dataclass(frozen=True)
-class Load:
-    name: str
-    script: str
-    bar: float
-    protocol: str = "prepared"
-    weight: int = 1  # It runs that much less often.
-
-
-LOADS = [
-    Load("single-row INSERT", INSERT, HISTORY_RATIO),
-    Load("scan of a million rows", SCAN, HISTORY_RATIO, weight=100),
-    Load("heap lookup, prepared", LOOKUP, HEAP_RATIO),
-    Load("heap lookup, planned each time", LOOKUP, HEAP_RATIO, "simple"),
-    Load("heap UPDATE in a transaction block", UPDATE, HEAP_RATIO, weight=3),
-]
 
 
 def scaled(count: int, options: Options) -> int:
@@ -104,53 +74,6 @@ def measure_guard(database: Postgres, options: Options, report: Report) -> list[
         ratio <= GUARD_RATIO,
     )
     return cost_row("the guard: single-row INSERT", rounds)
-
-
-def run_loads(database: Postgres, options: Options, report: Report, preloads: bool) -> list[float]:
-    """The seconds of one transaction of each, in a server that has just started."""
-    counts = [scaled(PRELOADING_TRANSACTIONS // load.weight, options) for load in LOADS]
-    database.fetch("TRUNCATE narrow")
-    database.fetch("VACUUM plain")
-    with cluster.preloading(preloads):
-        seconds = [
-            1
-            / drive(
-                database, f"--transactions={count}", script=load.script, protocol=load.protocol
-            ).rate
-            for load, count in zip(LOADS, counts, strict=True)
-        ]
-        recorded = await_number(
-            database, "SELECT flushed FROM flake.history_stats WHERE waiting = 0"
-        )
-    expected = sum(n for load, n in zip(LOADS, counts, strict=True) if "plain" not in load.script)
-    if preloads and recorded != expected:
-        report.failures.append(f"the history recorded {recorded} of {expected} statements")
-    return seconds
-
-
-def measure_preloading(database: Postgres, options: Options, report: Report) -> list[list[str]]:
-    """Takes turns too, but a restart lies between the two."""
-    database.fetch("CREATE TABLE plain (id integer PRIMARY KEY, amount integer) USING heap")
-    database.fetch("INSERT INTO plain SELECT generate_series(1, 1000), 0")
-    series = f"generate_series(1, {scaled(1_000_000, options)}) id"
-    database.fetch(f"CREATE TABLE wide AS SELECT id, id % 100 AS amount FROM {series}")
-    database.fetch("ANALYZE plain")
-    rounds = []
-    for number in range(scaled(PRELOADING_ROUNDS * options.runs, options)):
-        order = (True, False) if number % 2 else (False, True)
-        times = {preloads: run_loads(database, options, report, preloads) for preloads in order}
-        rounds.append(list(zip(times[True], times[False], strict=True)))
-    rows = []
-    for load, pairs in zip(LOADS, zip(*rounds, strict=True), strict=True):
-        ratio = median(on / off for on, off in pairs)
-        report.bar(
-            f"{load.name}, preloaded against not",
-            f"{ratio - 1:+.1%}",
-            f"at most {load.bar - 1:+.0%}",
-            ratio <= load.bar,
-        )
-        rows.append(cost_row(f"preloading: {load.name}", list(pairs)))
-    return rows
 
 
 def cost_row(name: str, rounds: list[tuple[float, float]]) -> list[str]:
@@ -215,11 +138,8 @@ def measure_detached(database: Postgres, options: Options, report: Report) -> No
 def run(options: Options, report: Report) -> None:
     database = Postgres("flake", "anchors", ["synchronous_commit=off", *options.settings], True)
     database.fetch("CREATE TABLE narrow (id integer, amount integer)")
-    progress("Running short statements with and without the guard, and preloading")
-    rows = [
-        measure_guard(database, options, report),
-        *measure_preloading(database, options, report),
-    ]
+    progress("Running short statements with and without the guard")
+    rows = [measure_guard(database, options, report)]
     header = ["cost of", "with, µs", "without, µs", "ratio", "its quartiles", "rounds"]
     print_table("A short transaction with its commit", header, rows)
 
