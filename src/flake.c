@@ -26,6 +26,7 @@
 #include "src/am/write.h"
 #include "src/anchor/anchor.h"
 #include "src/anchor/supervision.h"
+#include "src/base/heap_trim.h"
 #include "src/base/settings.h"
 #include "src/base/version.h"
 #include "src/catalog/cache.h"
@@ -93,6 +94,7 @@ end_transaction(bool aborted)
 	flake_reliance_end_transaction();
 	flake_history_buffer_end_transaction(aborted);
 	flake_supervision_end_transaction(aborted);
+	flake_heap_trim_if_due();
 }
 
 static void
