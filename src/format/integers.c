@@ -9,8 +9,8 @@
 #include "src/format/divisor.h"
 #include "src/format/int_codec.h"
 
-static uint64
-common_step(const int64 *values, int count, FlakeIntRange range)
+uint64
+flake_integers_step(const int64 *values, int count, FlakeIntRange range)
 {
 	uint64 step = (uint64) range.max - range.min;
 	int row = 0;
@@ -280,7 +280,7 @@ flake_int_stream_encode(const int64 *values, int count, uint32 allowed, FlakeOut
 	FlakeEncoding best = FLAKE_ENCODING_PLAIN;
 	int best_cost = FLAKE_UNSUITED;
 
-	facts.step = common_step(values, count, facts.range);
+	facts.step = flake_integers_step(values, count, facts.range);
 	facts.width = flake_bit_width(((uint64) facts.range.max - facts.range.min) / facts.step);
 	facts.delta_width = flake_bit_width(delta_span / facts.step);
 	for (int encoding = 0; encoding < FLAKE_ENCODING_COUNT; encoding++)

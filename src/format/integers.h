@@ -15,6 +15,9 @@ typedef struct FlakeIntRange
 
 extern FlakeIntRange flake_integers_range(const int64 *values, int count);
 
+/* The greatest number that divides the range and each value's distance from its start, or 1. */
+extern uint64 flake_integers_step(const int64 *values, int count, FlakeIntRange range);
+
 /* Writes the values in the encoding that suits them, and returns their range. */
 extern FlakeIntRange flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer);
 

@@ -8,6 +8,7 @@
 
 #include "src/base/cpu.h"
 #include "src/scan/aggregate/group_cache.h"
+#include "src/scan/aggregate/stride.h"
 #include "src/scan/kernel/kernel.h"
 #include "src/scan/memory/parts.h"
 
@@ -40,7 +41,8 @@ struct FlakeGroupCache
 	int column_count;
 	MemoryContext context;
 	Dimension *dimensions;
-	Dimension *wanted; /* by the batch at hand */
+	Dimension *wanted;	  /* by the batch at hand */
+	FlakeStride *strides; /* in which the dimensions count */
 	bool is_valid;
 	FlakeGroup *entries;
 	void *allocation;
@@ -63,6 +65,7 @@ flake_group_cache_create(FlakeGroupTable *table, int key_count, int compared_cou
 	cache->context = CurrentMemoryContext;
 	cache->dimensions = palloc0(sizeof(Dimension) * key_count);
 	cache->wanted = palloc0(sizeof(Dimension) * key_count);
+	cache->strides = palloc0(sizeof(FlakeStride) * key_count);
 	return cache;
 }
 
@@ -90,25 +93,59 @@ FLAKE_DISPATCH(void, find_range,
 			   (const int64 *values, const uint8 *nulls, int count, int64 *low, int64 *high),
 			   (values, nulls, count, low, high), range_loop(values, nulls, count, low, high))
 
-/* False if the key cannot index an array. */
+/* False if they lie too far apart. */
 static bool
-measure_key(const FlakeVector *key, int count, Dimension *dimension)
+measure_numbers(const FlakeVector *key, int count, Dimension *dimension, FlakeIntRange *range)
 {
-	int64 high;
+	find_range(key->ints, (const uint8 *) key->nulls, count, &range->min, &range->max);
+	*dimension = (Dimension){.scale = key->scale, .low = range->min};
+	if (range->max >= range->min)
+		dimension->size = Min((uint64) range->max - (uint64) range->min, MOST_ENTRIES) + 1;
+	return dimension->size <= MOST_ENTRIES;
+}
 
-	*dimension = (Dimension){.scale = key->scale};
+static bool
+measure_in_strides(const FlakeStride *stride, FlakeVector *key, int count, Dimension *dimension,
+				   FlakeArena *arena)
+{
+	FlakeVector counted = *key;
+	FlakeIntRange range;
+
+	if (stride->length == 0)
+		return false;
+	counted.ints = flake_count_strides(stride, key->ints, count, arena);
+	if (!measure_numbers(&counted, count, dimension, &range))
+		return false;
+	*key = counted;
+	return true;
+}
+
+/* False if the key cannot index an array. Otherwise "key" is left as what does. */
+static bool
+measure_key(FlakeGroupCache *cache, int number, FlakeVector *key, int count, FlakeArena *arena)
+{
+	Dimension *dimension = &cache->wanted[number];
+	FlakeStride *stride = &cache->strides[number];
+	FlakeIntRange range;
+
 	if (key->dictionary != NULL)
 	{
-		dimension->dictionary_id = key->dictionary->id;
-		dimension->size = key->dictionary->count;
+		*dimension = (Dimension){key->dictionary->id, key->scale, 0, key->dictionary->count};
 		return true;
 	}
 	if (key->kind != FLAKE_INT && key->kind != FLAKE_DECIMAL)
 		return false;
-	find_range(key->ints, (const uint8 *) key->nulls, count, &dimension->low, &high);
-	if (high >= dimension->low)
-		dimension->size = Min((uint64) high - (uint64) dimension->low, MOST_ENTRIES) + 1;
-	return dimension->size <= MOST_ENTRIES;
+	if (measure_in_strides(stride, key, count, dimension, arena))
+		return true;
+
+	/* An index means another key under another stride. */
+	cache->is_valid &= stride->length == 0;
+	stride->length = 0;
+	if (measure_numbers(key, count, dimension, &range))
+		return true;
+	*stride = flake_stride_find(key->ints, count, range, MOST_ENTRIES);
+	cache->is_valid &= stride->length == 0;
+	return measure_in_strides(stride, key, count, dimension, arena);
 }
 
 static bool
@@ -207,18 +244,18 @@ lay_out(FlakeGroupCache *cache)
 }
 
 static bool
-fit_batch(FlakeGroupCache *cache, const FlakeVector *keys, int count)
+fit_batch(FlakeGroupCache *cache, FlakeVector *keys, int count, FlakeArena *arena)
 {
-	bool fits = cache->is_valid;
+	bool fits = true;
 
 	cache->credit = Min(cache->credit + (uint64) count * ENTRIES_PER_ROW, 2 * MOST_ENTRIES);
 	for (int key = 0; key < cache->key_count; key++)
 	{
-		if (!measure_key(&keys[key], count, &cache->wanted[key]))
+		if (!measure_key(cache, key, &keys[key], count, arena))
 			return false;
 		fits &= covers(&cache->dimensions[key], &cache->wanted[key]);
 	}
-	return fits || lay_out(cache);
+	return (fits && cache->is_valid) || lay_out(cache);
 }
 
 void
@@ -284,27 +321,31 @@ change_loop(uint8 *restrict changes, const FlakeVector *key, int count)
 FLAKE_DISPATCH(void, mark_changes, (uint8 * changes, const FlakeVector *key, int count),
 			   (changes, key, count), change_loop(changes, key, count))
 
-static FlakeRows
+/* False if the runs are too short, and then nothing was looked up. */
+static bool
 find_by_runs(FlakeGroupCache *cache, const FlakeVector *keys, int count, FlakeGroup *groups,
-			 FlakeArena *arena)
+			 FlakeRows *made)
 {
+	FlakeArena *arena = made->arena;
 	uint8 *changes = flake_arena_zeroed(arena, count);
 	FlakePosition *firsts = flake_positions_alloc(arena, count);
 	FlakeGroup *run_groups = flake_arena_array(arena, FlakeGroup, count);
-	FlakeRows made;
 	int runs;
 
 	changes[0] = true;
 	for (int key = 0; key < cache->key_count; key++)
 		mark_changes(changes, &keys[key], count);
 	runs = flake_select_flags((const bool *) changes, true, count, firsts);
-	if (runs * 3 > count * 2)
-		cache->pause = RUN_PAUSE;
 	cache->repeats += count - runs;
-	made = find_some(cache, keys, firsts, runs, run_groups, arena);
+	if (runs * 3 > count * 2)
+	{
+		cache->pause = RUN_PAUSE + 1;
+		return false;
+	}
+	*made = find_some(cache, keys, firsts, runs, run_groups, arena);
 	for (int row = 0, run = -1; row < count; row++)
 		groups[row] = run_groups[run += changes[row]];
-	return made;
+	return true;
 }
 
 uint64
@@ -346,18 +387,22 @@ flake_group_cache_find(FlakeGroupCache *cache, const FlakeVector *keys, int coun
 {
 	FlakeRows made = {.arena = arena};
 	const FlakeGroup *entries;
+	FlakeVector *indexing;
 	uint32 *indexes;
 	bool missing = false;
 
-	if (flake_group_table_count(cache->table) > MANY_GROUPS && cache->pause == 0)
-		return find_by_runs(cache, keys, count, groups, arena);
+	if (flake_group_table_count(cache->table) > MANY_GROUPS && cache->pause == 0 &&
+		find_by_runs(cache, keys, count, groups, &made))
+		return made;
 	cache->pause -= cache->pause > 0;
-	if (!fit_batch(cache, keys, count))
+	indexing = memcpy(flake_arena_array(arena, FlakeVector, cache->key_count), keys,
+					  sizeof(FlakeVector) * cache->key_count);
+	if (!fit_batch(cache, indexing, count, arena))
 		return flake_group_table_find(cache->table, keys, NULL, count, groups, arena);
 
 	indexes = flake_arena_zeroed(arena, sizeof(uint32) * count);
 	for (int key = 0; key < cache->key_count; key++)
-		add_dimension(indexes, &keys[key], &cache->dimensions[key], count);
+		add_dimension(indexes, &indexing[key], &cache->dimensions[key], count);
 	entries = cache->entries;
 #pragma GCC unroll 4
 	for (int row = 0; row < count; row++)

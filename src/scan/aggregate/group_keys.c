@@ -471,7 +471,7 @@ flake_group_keys_compare(FlakeGroupKeys *keys, FlakeKeyRows rows, bool prefetch,
 
 	for (Key *key = keys->keys; key < keys->keys + keys->compared_count; key++)
 	{
-		if (prefetch && !key->is_word && key->bytes_offset == 0 && key->notes == NULL)
+		if (prefetch && !key->is_word && key->bytes_offset == 0)
 			prefetch_strings(key->offset, rows);
 		if (key->notes != NULL)
 			any |= compare_noted(key, rows, differs, keys->arena);
