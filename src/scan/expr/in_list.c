@@ -17,6 +17,13 @@
 /* Up to this many words are compared one after another, which vectorizes. */
 #define SHORT_LIST 8
 
+/* Bits beat that from this many on. */
+#define FEWEST_FOR_BITS 5
+
+/* Words get a bit for each value of their range, if that takes at most so many, or so many each. */
+#define FEW_BITS 262144
+#define BITS_PER_MEMBER 256
+
 typedef struct InList
 {
 	FlakeEquality equality;
@@ -29,6 +36,10 @@ typedef struct InList
 	FlakeVector members; /* in normal form */
 	uint32 *slots;		 /* a member's index plus one, by hash */
 	int shift;
+
+	uint64 *bits; /* instead of the slots, from "least" on; the one at "span" is not set */
+	int64 least;
+	uint64 span;
 } InList;
 
 static FlakeEquality
@@ -67,6 +78,50 @@ find_slot(const InList *list, const FlakeVector *values, int row)
 }
 
 static void
+build_slots(InList *list)
+{
+	/* Sparse, because most lookups miss. */
+	int bits = (int) pg_ceil_log2_64((uint64) list->count * 4 + 256);
+
+	list->shift = 64 - bits;
+	list->slots = flake_arena_zeroed(list->arena, sizeof(uint32) << bits);
+	for (int index = 0; index < list->count; index++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		*find_slot(list, &list->members, index) = index + 1;
+	}
+}
+
+/* False if the members are no words, or lie too far apart. */
+static bool
+build_bits(InList *list)
+{
+	const int64 *members = list->members.ints;
+	int64 greatest = PG_INT64_MIN;
+
+	list->bits = NULL;
+	list->least = PG_INT64_MAX;
+	if (list->members.kind != FLAKE_INT || list->count < FEWEST_FOR_BITS)
+		return false;
+	for (int index = 0; index < list->count; index++)
+	{
+		list->least = Min(list->least, members[index]);
+		greatest = Max(greatest, members[index]);
+	}
+	if ((uint64) greatest - list->least >= Max(FEW_BITS, (uint64) list->count * BITS_PER_MEMBER))
+		return false;
+	list->span = (uint64) greatest - list->least + 1;
+	list->bits = flake_arena_zeroed(list->arena, (list->span / 64 + 1) * sizeof(uint64));
+	for (int index = 0; index < list->count; index++)
+	{
+		uint64 bit = (uint64) members[index] - list->least;
+
+		list->bits[bit / 64] |= UINT64CONST(1) << bit % 64;
+	}
+	return true;
+}
+
+static void
 build_set(InList *list, ArrayType *array)
 {
 	FlakeType type = flake_type(ARR_ELEMTYPE(array));
@@ -76,7 +131,6 @@ build_set(InList *list, ArrayType *array)
 	Datum *values;
 	bool *nulls;
 	int total;
-	int bits;
 
 	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
 	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, &values, &nulls, &total);
@@ -91,16 +145,8 @@ build_set(InList *list, ArrayType *array)
 	list->members = flake_normal_form(list->equality, &list->members, list->count, list->arena);
 	pfree(values);
 	pfree(nulls);
-
-	/* Sparse, because most lookups miss. */
-	bits = (int) pg_ceil_log2_64((uint64) list->count * 4 + 256);
-	list->shift = 64 - bits;
-	list->slots = flake_arena_zeroed(list->arena, sizeof(uint32) << bits);
-	for (int index = 0; index < list->count; index++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		*find_slot(list, &list->members, index) = index + 1;
-	}
+	if (!build_bits(list))
+		build_slots(list);
 	list->built = true;
 }
 
@@ -121,6 +167,22 @@ FLAKE_DISPATCH(void, search_short_list,
 			   (int64 * found, const int64 *values, int count, const InList *list),
 			   (found, values, count, list), short_list_loop(found, values, count, list))
 
+static FLAKE_INLINE void
+bits_loop(int64 *restrict found, const int64 *values, int count, InList list)
+{
+#pragma GCC unroll 4
+	for (int row = 0; row < count; row++)
+	{
+		uint64 bit = Min((uint64) values[row] - list.least, list.span);
+
+		found[row] = (int64) (list.bits[bit / 64] >> bit % 64 & 1);
+	}
+}
+
+FLAKE_DISPATCH(void, search_bits,
+			   (int64 * found, const int64 *values, int count, const InList *list),
+			   (found, values, count, list), bits_loop(found, values, count, *list))
+
 static FlakeVector
 look_up(const InList *list, const FlakeVector *input, int count, FlakeArena *arena)
 {
@@ -128,7 +190,9 @@ look_up(const InList *list, const FlakeVector *input, int count, FlakeArena *are
 	int64 *found = flake_arena_array(arena, int64, count);
 	FlakeVector result = {.kind = FLAKE_INT, .ints = found};
 
-	if (values.kind == FLAKE_INT && list->count <= SHORT_LIST)
+	if (list->bits != NULL)
+		search_bits(found, values.ints, count, list);
+	else if (values.kind == FLAKE_INT && list->count <= SHORT_LIST)
 		search_short_list(found, values.ints, count, list);
 	else
 	{
