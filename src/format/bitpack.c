@@ -19,6 +19,9 @@
 /* From this share of the rows on, unpacking all of them beats extracting the wanted ones. */
 #define DENSE_PERCENT 50
 
+/* The same for flags, as one row in so many. */
+#define DENSE_FLAGS_SHARE 8
+
 static inline bool
 is_dense(FlakePick pick)
 {
@@ -402,6 +405,16 @@ flake_unpack_flags(const char *bits, FlakePick pick, bool *flags)
 {
 	int index = 0;
 
+	if (pick.positions != NULL && pick.count * DENSE_FLAGS_SHARE >= flake_pick_span(pick).count)
+	{
+		bool all[FLAKE_BATCH_ROWS];
+
+		flake_unpack_flags(bits, flake_pick_span(pick), all);
+#pragma GCC unroll 8
+		for (; index < pick.count; index++)
+			flags[index] = all[pick.positions[index]];
+		return;
+	}
 #ifdef FLAKE_HAVE_AVX2
 	if (flake_use_avx2 && pick.positions == NULL)
 		index = unpack_flag_words(bits, pick.count, flags);

@@ -5,6 +5,9 @@
 
 #include "src/scan/expr/batch.h"
 
+/* From this share of a block on, it is faster to close the gaps while decoding than afterwards. */
+#define DENSE_PERCENT 60
+
 FlakeBatch *
 flake_batch_create(FlakeSource *source, const FlakePosition *positions, int count, int slot_count,
 				   FlakeArena *arena)
@@ -67,6 +70,42 @@ flake_batch_remember(FlakeBatch *batch, int slot, FlakeVector vector)
 	*kept = vector;
 	batch->slots[slot] = kept;
 	return kept;
+}
+
+static const uint8 *
+find_gaps(const FlakePosition *positions, int count, FlakeArena *arena)
+{
+	uint8 *gaps = flake_arena_alloc(arena, FLAKE_BATCH_ROWS / BITS_PER_BYTE);
+	char is_gap[FLAKE_BATCH_ROWS];
+
+	memset(is_gap, true, sizeof(is_gap));
+#pragma GCC unroll 8
+	for (int index = 0; index < count; index++)
+		is_gap[positions[index]] = false;
+
+	/* The product has the lowest bit of each byte in its top byte. */
+	for (Size group = 0; group < FLAKE_BATCH_ROWS / BITS_PER_BYTE; group++)
+		gaps[group] =
+			flake_load64(is_gap + group * BITS_PER_BYTE) * UINT64CONST(0x0102040810204080) >> 56;
+	return gaps;
+}
+
+/* Finding them costs about what they save on one column, so the first goes without. */
+const uint8 *
+flake_batch_gaps(FlakeBatch *batch)
+{
+	const FlakeSource *source = batch->source;
+	bool has_loaded = batch->has_loaded;
+
+	if (batch->positions == NULL || source->stored_rows == 0)
+		return NULL;
+	if (batch->positions == source->visible && batch->count == source->count)
+		return (const uint8 *) source->hidden;
+	batch->has_loaded = true;
+	if (has_loaded && batch->gaps == NULL &&
+		batch->count * 100 >= source->stored_rows * DENSE_PERCENT)
+		batch->gaps = find_gaps(batch->positions, batch->count, batch->arena);
+	return batch->gaps;
 }
 
 const FlakePosition *

@@ -29,6 +29,9 @@ struct FlakeSource
 	const FlakePosition
 		*visible; /* all that are not hidden, if the pipeline has listed them; or NULL */
 
+	/* Optional, during a load: a bit for each of those rows, set if "positions" lacks it. */
+	const uint8 *gaps;
+
 	uint64 proven; /* a bit for each of the first 64 conditions that is true for all these rows */
 };
 
@@ -46,6 +49,9 @@ typedef struct FlakeBatch
 	/* The expressions evaluated so far, by FlakeExpr.slot. */
 	int slot_count;
 	const FlakeVector **slots;
+
+	bool has_loaded;
+	const uint8 *gaps; /* or NULL until they are wanted */
 } FlakeBatch;
 
 extern FlakeBatch *flake_batch_create(FlakeSource *source, const FlakePosition *positions,
@@ -57,6 +63,9 @@ extern FlakeBatch *flake_batch_narrow(FlakeBatch *batch, const FlakePosition *po
 /* The vector in a slot of this batch or of one that it was narrowed from, or NULL. */
 extern const FlakeVector *flake_batch_recall(FlakeBatch *batch, int slot);
 extern const FlakeVector *flake_batch_remember(FlakeBatch *batch, int slot, FlakeVector vector);
+
+/* For its source's next load, or NULL if they would not pay. */
+extern const uint8 *flake_batch_gaps(FlakeBatch *batch);
 
 /* outer[inner[i]] for each i. */
 extern const FlakePosition *flake_positions_compose(const FlakePosition *outer,

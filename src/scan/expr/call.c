@@ -14,7 +14,7 @@
 #include "src/base/decimal.h"
 #include "src/scan/expr/function.h"
 #include "src/scan/expr/nodes.h"
-#include "src/scan/kernel/kernel.h"
+#include "src/scan/kernel/compare.h"
 
 typedef struct Call
 {
@@ -194,6 +194,42 @@ flake_call_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition *positions)
 		!evaluate_inputs(expr, batch) || !prepare_kernel_call(expr, batch))
 		return -1;
 	return call->entry->select(&call->kernel_call, positions);
+}
+
+static bool
+compares_column_with_known(const FlakeExpr *expr)
+{
+	const Call *call = expr->state;
+
+	if (expr->evaluate != evaluate_call || call->entry == NULL ||
+		!flake_kernel_has_bounds(call->entry))
+		return false;
+	return (flake_arg(expr, 0)->column > 0 && flake_constant_is_known(flake_arg(expr, 1))) ||
+		   (flake_arg(expr, 1)->column > 0 && flake_constant_is_known(flake_arg(expr, 0)));
+}
+
+static bool
+find_bounds(FlakeExpr *expr, FlakeBatch *batch, FlakeBoundedLanes *bounded)
+{
+	Call *call = expr->state;
+
+	return evaluate_inputs(expr, batch) && prepare_kernel_call(expr, batch) &&
+		   flake_comparison_bounds(call->entry, &call->kernel_call, bounded);
+}
+
+int
+flake_calls_select_between(FlakeExpr *first, FlakeExpr *second, FlakeBatch *batch,
+						   FlakePosition *positions)
+{
+	FlakeBoundedLanes one;
+	FlakeBoundedLanes other;
+
+	if (!compares_column_with_known(first) || !compares_column_with_known(second) ||
+		!find_bounds(first, batch, &one) || !find_bounds(second, batch, &other) ||
+		one.vector.ints != other.vector.ints || one.vector.nulls != other.vector.nulls)
+		return -1;
+	return flake_select_range(&one.vector, batch->count, Max(one.low, other.low),
+							  Min(one.high, other.high), positions);
 }
 
 void

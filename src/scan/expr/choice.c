@@ -31,15 +31,17 @@ typedef struct Labels
 static inline void
 scatter(void *lanes, const void *values, Size width, const Piece *piece)
 {
-	if (piece->rows == NULL)
+	const FlakePosition *rows = piece->rows; /* or each store would make these be read again */
+	Size count = piece->count;
+
+	if (rows == NULL)
 	{
-		memcpy(lanes, values, width * piece->count);
+		memcpy(lanes, values, width * count);
 		return;
 	}
-#pragma GCC unroll 4
-	for (int index = 0; index < piece->count; index++)
-		memcpy((char *) lanes + piece->rows[index] * width, (const char *) values + index * width,
-			   width);
+#pragma GCC unroll 8
+	for (Size index = 0; index < count; index++)
+		memcpy((char *) lanes + rows[index] * width, (const char *) values + index * width, width);
 }
 
 static void

@@ -70,11 +70,15 @@ make_node(FlakeProgram *program, Expr *source, List *args)
 	expr->args = args;
 	expr->slot = list_length(program->nodes);
 	program->nodes = lappend(program->nodes, expr);
+	if (args != NIL && expr->type.oid != BOOLOID)
+		expr->steps =
+			expr->type.kind == FLAKE_BYTES && !IsA(source, CaseExpr) ? FLAKE_SLOW_STEPS : 1;
 
 	foreach(cell, args)
 	{
 		FlakeExpr *arg = lfirst(cell);
 
+		expr->steps = Min(expr->steps + flake_expr_steps(arg), FLAKE_SLOW_STEPS);
 		if (arg->is_constant)
 			continue;
 		many_columns |= arg->sole_column == NULL ||

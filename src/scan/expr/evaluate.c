@@ -34,7 +34,18 @@ sole_dictionary(FlakeExpr *expr, FlakeBatch *batch)
 		expr->no_kernel == NULL)
 		return NULL;
 	column = flake_evaluate(expr->sole_column, batch);
-	return column->dictionary && flake_memo_has_room(expr, column->dictionary) ? column : NULL;
+	return column->dictionary != NULL ? column : NULL;
+}
+
+/* The codes by which this node's results are remembered, or NULL. */
+static const FlakeVector *
+memo_codes(FlakeExpr *expr, FlakeBatch *batch)
+{
+	const FlakeVector *codes = flake_wants_day_codes(expr, batch)
+								   ? flake_day_codes(expr->sole_column, batch)
+								   : sole_dictionary(expr, batch);
+
+	return codes != NULL && flake_memo_has_room(expr, codes->dictionary) ? codes : NULL;
 }
 
 const FlakeVector *
@@ -47,7 +58,7 @@ flake_evaluate(FlakeExpr *expr, FlakeBatch *batch)
 	if (known != NULL)
 		return known;
 	check_stack_depth();
-	column = sole_dictionary(expr, batch);
+	column = memo_codes(expr, batch);
 	if (column ? !flake_memo_evaluate(expr, batch, column, &result)
 			   : !expr->evaluate(expr, batch, &result))
 		return NULL;
@@ -61,7 +72,7 @@ flake_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition **positions)
 	int count = -1;
 
 	*positions = flake_positions_alloc(batch->arena, batch->count);
-	if (sole_dictionary(expr, batch) == NULL)
+	if (!flake_wants_day_codes(expr, batch) && memo_codes(expr, batch) == NULL)
 		count = flake_call_select(expr, batch, *positions);
 	if (count >= 0)
 		return count;
@@ -69,11 +80,24 @@ flake_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition **positions)
 	return truth ? flake_select_true(truth, batch->count, *positions) : -1;
 }
 
+int
+flake_select_between(FlakeExpr *first, FlakeExpr *second, FlakeBatch *batch,
+					 FlakePosition **positions)
+{
+	if (first->sole_column == NULL || first->sole_column != second->sole_column)
+		return -1;
+	*positions = flake_positions_alloc(batch->arena, batch->count);
+	return flake_calls_select_between(first, second, batch, *positions);
+}
+
 static bool
 evaluate_column(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 {
-	*result = batch->source->load(batch->source, expr->column, batch->positions, batch->count,
-								  batch->arena);
+	FlakeSource *source = batch->source;
+
+	source->gaps = flake_batch_gaps(batch);
+	*result = source->load(source, expr->column, batch->positions, batch->count, batch->arena);
+	source->gaps = NULL;
 	return true;
 }
 
@@ -137,6 +161,12 @@ evaluate_constant(FlakeExpr *expr, FlakeBatch *batch, FlakeVector *result)
 	}
 	*result = constant->vector;
 	return true;
+}
+
+bool
+flake_constant_is_known(const FlakeExpr *expr)
+{
+	return expr->evaluate == evaluate_constant && ((const Constant *) expr->state)->filled > 0;
 }
 
 static void

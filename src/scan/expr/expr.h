@@ -59,6 +59,7 @@ struct FlakeExpr
 	bool is_constant;		/* the same for all rows of an execution */
 	bool is_volatile;		/* or holds a subquery, which may be */
 	FlakeExpr *sole_column; /* the only column below it, if there is just one */
+	int steps;				/* see flake_expr_steps() */
 	struct FlakeMemo *memo; /* results by dictionary code of that column */
 	const char *no_kernel;	/* for EXPLAIN: what makes this node run row by row */
 };
@@ -82,5 +83,12 @@ extern const FlakeVector *flake_evaluate(FlakeExpr *expr, FlakeBatch *batch);
 
 /* The rows for which a boolean is true: returns how many, or -1 if the batch is declined. */
 extern int flake_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition **positions);
+
+/*
+ * The same for two conditions in one pass, if they are the ends of a range of one column. Otherwise
+ * -1, and nothing that could fail has been evaluated.
+ */
+extern int flake_select_between(FlakeExpr *first, FlakeExpr *second, FlakeBatch *batch,
+								FlakePosition **positions);
 
 #endif

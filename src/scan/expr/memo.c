@@ -138,7 +138,8 @@ learn_entries(FlakeExpr *expr, FlakeBatch *batch, const FlakeVector *column, con
 		return true;
 
 	firsts = flake_batch_create(NULL, NULL, count, batch->slot_count, batch->arena);
-	entries = flake_vector_gather(column, rows, count, batch->arena);
+	entries =
+		flake_vector_gather(flake_evaluate(expr->sole_column, batch), rows, count, batch->arena);
 	flake_batch_remember(firsts, expr->sole_column->slot,
 						 flake_vector_flatten(&entries, count, batch->arena));
 	if (!expr->evaluate(expr, firsts, &results))

@@ -64,10 +64,33 @@ extern void flake_init_in_list(FlakeExpr *expr);
 /* As flake_select(), through the select kernel of a call. -1 if there is none or it declines. */
 extern int flake_call_select(FlakeExpr *expr, FlakeBatch *batch, FlakePosition *positions);
 
+/* The same for two conditions at once, if both compare one column with a constant. */
+extern int flake_calls_select_between(FlakeExpr *first, FlakeExpr *second, FlakeBatch *batch,
+									  FlakePosition *positions);
+
+/* Has this execution computed the constant, so that asking for it cannot fail? */
+extern bool flake_constant_is_known(const FlakeExpr *expr);
+
+/* What a node counts as if it makes strings or has no kernel. No expression counts as more. */
+#define FLAKE_SLOW_STEPS 64
+
+/* The cost of an expression, as the number of its nodes that compute more than a truth value. */
+static inline int
+flake_expr_steps(const FlakeExpr *expr)
+{
+	return expr->no_kernel != NULL ? FLAKE_SLOW_STEPS : expr->steps;
+}
+
+/* Does it depend on one column of dates alone, and cost more than looking its result up? */
+extern bool flake_wants_day_codes(const FlakeExpr *expr, const FlakeBatch *batch);
+
+/* Such a column as codes of a dictionary without entries. NULL if its dates lie too far apart. */
+extern const FlakeVector *flake_day_codes(FlakeExpr *column, FlakeBatch *batch);
+
 /* False once the results for this dictionary have grown too large to keep more. */
 extern bool flake_memo_has_room(const FlakeExpr *expr, const FlakeDictionary *dictionary);
 
-/* Evaluates once for each entry of the column's dictionary that occurs in the batch. */
+/* Evaluates once for each entry of the sole column's dictionary that occurs in the batch. */
 extern bool flake_memo_evaluate(FlakeExpr *expr, FlakeBatch *batch, const FlakeVector *column,
 								FlakeVector *result);
 

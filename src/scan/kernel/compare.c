@@ -232,6 +232,37 @@ select_timestamp_date(FlakeKernelCall *call, FlakePosition *positions)
 	return select_rows(call, of_arguments(call, 1, USECS_PER_DAY), positions);
 }
 
+bool
+flake_kernel_has_bounds(const FlakeKernelEntry *entry)
+{
+	return entry->variant != (FLAKE_LESS | FLAKE_GREATER) &&
+		   (entry->select == select_integers || entry->select == select_decimals ||
+			entry->select == select_date_timestamp);
+}
+
+bool
+flake_comparison_bounds(const FlakeKernelEntry *entry, const FlakeKernelCall *call,
+						FlakeBoundedLanes *bounded)
+{
+	bool counts_days = entry->select == select_date_timestamp;
+	Comparison comparison = entry->select == select_decimals
+								? of_decimals(call)
+								: of_arguments(call, counts_days ? USECS_PER_DAY : 1, 1);
+	FlakeRange span;
+
+	if (call->args[0].constant == call->args[1].constant ||
+		(counts_days && !is_finite_timestamp(&call->args[1], call->count)))
+		return false;
+	comparison = with_constant_last(comparison);
+	if (!find_span(&comparison, &span))
+		return false;
+	*bounded = (FlakeBoundedLanes){
+		.vector = {.kind = FLAKE_INT, .nulls = call->result.nulls, .ints = comparison.left->ints},
+		.low = (int64) span.low,
+		.high = (int64) (span.low + span.width)};
+	return true;
+}
+
 static const FlakeKernelEntry entries[] = {
 	FLAKE_COMPARISONS(F_INT2, , compare_integers, select_integers),
 	FLAKE_COMPARISONS(F_INT24, , compare_integers, select_integers),

@@ -45,6 +45,21 @@ flake_outcome_in(int outcomes, bool less, bool greater)
 	return if_equal ^ (-(int64) less & flip_if_less) ^ (-(int64) greater & flip_if_greater);
 }
 
+/* A comparison with a constant is true where this vector is not NULL and within the bounds. */
+typedef struct FlakeBoundedLanes
+{
+	FlakeVector vector;
+	int64 low;
+	int64 high;
+} FlakeBoundedLanes;
+
+/* Is it a comparison of integer lanes that is true in one range of them? */
+extern bool flake_kernel_has_bounds(const FlakeKernelEntry *entry);
+
+/* For a prepared call of such a kernel. False unless exactly one argument is constant. */
+extern bool flake_comparison_bounds(const FlakeKernelEntry *entry, const FlakeKernelCall *call,
+									FlakeBoundedLanes *bounded);
+
 /* Fills the result by comparing two vectors that stand in for the arguments. */
 extern void flake_compare_integers(FlakeKernelCall *call, const FlakeVector *left,
 								   const FlakeVector *right);

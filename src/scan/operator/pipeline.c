@@ -218,6 +218,39 @@ sift(FlakePipeline *pipeline, FlakeBatch **batch, bool before_conditions)
 	return *batch != NULL;
 }
 
+static bool
+is_proven(const FlakePipeline *pipeline, int number)
+{
+	return number < 64 && (pipeline->proven >> number & 1);
+}
+
+/* Applies the condition whose turn it is, and the next too if they make a range. Moves "turn". */
+static bool
+apply_condition(FlakePipeline *pipeline, FlakeBatch **batch, int *turn)
+{
+	int number = flake_condition_at(pipeline->order, *turn);
+	int next = flake_condition_at(pipeline->order, *turn + 1);
+	FlakeExpr *condition = list_nth(pipeline->conditions, number);
+	FlakePosition *positions;
+	bool took_both = false;
+	int count = -1;
+
+	if (*turn + 1 < list_length(pipeline->conditions) && !is_proven(pipeline, next))
+	{
+		count = flake_select_between(condition, list_nth(pipeline->conditions, next), *batch,
+									 &positions);
+		took_both = count >= 0;
+	}
+	if (!took_both && (count = flake_select(condition, *batch, &positions)) < 0)
+		return false;
+	flake_condition_passed(pipeline->order, number, *batch, count);
+	*batch = count > 0 ? flake_batch_narrow(*batch, positions, count) : NULL;
+	if (took_both && count > 0)
+		flake_condition_passed(pipeline->order, next, *batch, count);
+	*turn += 1 + took_both;
+	return true;
+}
+
 /*
  * Applies the conditions from "*met" on, and evaluates the targets. False if an expression declines
  * the batch. Leaves the rows still in play in "*batch", or NULL.
@@ -231,20 +264,13 @@ evaluate(FlakePipeline *pipeline, FlakeBatch **batch, int *met)
 
 	if (pipeline->conditions != NIL)
 		charge(pipeline, &counters->filter);
-	for (; *met < list_length(pipeline->conditions); ++*met)
+	while (*met < list_length(pipeline->conditions))
 	{
-		int number = flake_condition_at(pipeline->order, *met);
-		FlakePosition *positions;
-		int count;
-
-		if (number < 64 && (pipeline->proven >> number & 1))
-			continue;
-		count = flake_select(list_nth(pipeline->conditions, number), *batch, &positions);
-		if (count < 0)
+		if (is_proven(pipeline, flake_condition_at(pipeline->order, *met)))
+			++*met;
+		else if (!apply_condition(pipeline, batch, met))
 			return false;
-		flake_condition_passed(pipeline->order, number, *batch, count);
-		*batch = count > 0 ? flake_batch_narrow(*batch, positions, count) : NULL;
-		if (count == 0)
+		else if (*batch == NULL)
 			return true;
 	}
 	filtered = (*batch)->count;

@@ -9,60 +9,13 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#include "src/am/reader.h"
 #include "src/base/progress.h"
 #include "src/format/layout.h"
 #include "src/scan/engine.h"
-#include "src/scan/json/read.h"
 #include "src/scan/operator/pipeline.h"
-#include "src/scan/operator/scan_forecast.h"
-#include "src/scan/operator/scan_walk.h"
+#include "src/scan/operator/scan_lane.h"
 #include "src/scan/operator/system_columns.h"
-#include "src/scan/operator/table_scan.h"
-#include "src/scan/prune/condition_order.h"
-#include "src/scan/prune/skipping.h"
 #include "src/store/cache/download.h"
-
-/* A claimed morsel with its reader. */
-typedef struct Lane
-{
-	FlakeScanWalk *walk;
-	FlakeReader *reader;
-	FlakeMorsel morsel; /* its blocks are those not yet scanned */
-	bool claimed;
-	bool starts_partition;
-	bool pruned;
-	int block;
-	int blocks_claimed; /* these two are not in the progress yet */
-	int rows_scanned;
-	uint64 proven[FLAKE_PARTITION_BLOCKS];
-	FlakePlace *places; /* for a Top-N: the best of each block */
-} Lane;
-
-struct FlakeScanWalk
-{
-	FlakeStage *stage;
-	Relation relation;
-	const FlakePaths *paths;
-	FlakePruner *pruner;
-	FlakeSifter *top_n;									/* or NULL */
-	Bitmapset *first_columns[FLAKE_ORDERED_CONDITIONS]; /* by the condition that goes first */
-	MemoryContext context;
-
-	/* NULL until an object is met. */
-	FlakeForecast *forecast;
-	MemoryContext forecast_context;
-	Bitmapset *likely_columns;
-
-	FlakeScanList *list; /* NULL if there is nothing to claim */
-	bool only_looks_up;
-	int claim_blocks;
-	Lane lanes[FLAKE_AHEAD_LANES];
-	Lane *current;
-	Lane *ahead;
-	bool blocks_get_pruned; /* in the last morsel */
-	bool awaits_bound;		/* the first morsel of a Top-N may be its last, and is hardly read */
-};
 
 /* Leaves out the later arms of a CASE, such as the cast of a jsonb path that is stored. */
 static bool
@@ -125,7 +78,7 @@ flake_scan_walk_create(FlakeStage *scan, Relation relation, FlakePruner *pruner)
 	for (int number = 0;
 		 number < Min(Max(list_length(scan->conditions), 1), FLAKE_ORDERED_CONDITIONS); number++)
 		walk->first_columns[number] = first_columns(scan, number);
-	for (Lane *lane = walk->lanes; lane < walk->lanes + lengthof(walk->lanes); lane++)
+	for (FlakeLane *lane = walk->lanes; lane < walk->lanes + lengthof(walk->lanes); lane++)
 	{
 		lane->walk = walk;
 		lane->places = walk->top_n ? palloc(sizeof(FlakePlace) * FLAKE_PARTITION_BLOCKS) : NULL;
@@ -143,7 +96,7 @@ turn_to_list(FlakeScanWalk *walk, FlakeScanList *list, bool only_looks_up)
 }
 
 static void
-report_progress(Lane *lane)
+report_progress(FlakeLane *lane)
 {
 	flake_progress_add(FLAKE_COUNT_ROWS_DONE, (int64) lane->blocks_claimed * FLAKE_BATCH_ROWS);
 	flake_progress_add(FLAKE_COUNT_ROWS_SCANNED, lane->rows_scanned);
@@ -171,7 +124,7 @@ flake_scan_walk_start(FlakeScanWalk *walk, FlakeScanList *list)
 void
 flake_scan_walk_release(FlakeScanWalk *walk)
 {
-	for (Lane *lane = walk->lanes; lane < walk->lanes + lengthof(walk->lanes); lane++)
+	for (FlakeLane *lane = walk->lanes; lane < walk->lanes + lengthof(walk->lanes); lane++)
 	{
 		if (lane->reader != NULL)
 			flake_reader_close(lane->reader);
@@ -181,12 +134,6 @@ flake_scan_walk_release(FlakeScanWalk *walk)
 		MemoryContextDelete(walk->forecast_context);
 	walk->forecast_context = NULL;
 	walk->forecast = NULL;
-}
-
-static int
-lane_number(const Lane *lane)
-{
-	return (int) (lane - lane->walk->lanes);
 }
 
 static void
@@ -206,7 +153,7 @@ create_forecast(FlakeScanWalk *walk)
 }
 
 static void
-announce_morsel(const Lane *lane)
+announce_morsel(const FlakeLane *lane)
 {
 	FlakeScanWalk *walk = lane->walk;
 
@@ -214,21 +161,7 @@ announce_morsel(const Lane *lane)
 		flake_location_is_object(lane->morsel.item->partition->ref.location))
 		create_forecast(walk);
 	if (walk->forecast != NULL)
-		flake_forecast_open(walk->forecast, lane_number(lane), lane->morsel);
-}
-
-static void
-announce_use(const Lane *lane, AttrNumber column, FlakeUse use)
-{
-	if (lane->walk->forecast != NULL)
-		flake_forecast_note(lane->walk->forecast, lane_number(lane), column, use);
-}
-
-static void
-announce_end(const Lane *lane)
-{
-	if (lane->walk->forecast != NULL)
-		flake_forecast_learn(lane->walk->forecast, lane_number(lane));
+		flake_forecast_open(walk->forecast, flake_lane_number(lane), lane->morsel);
 }
 
 /* Each process counts what it has requested itself since "earlier". */
@@ -241,92 +174,8 @@ count_requests(const FlakeScanWalk *walk, FlakeDownloadCounters earlier)
 	counters[FLAKE_OBJECT_BYTES] += flake_download_counters.bytes - earlier.bytes;
 }
 
-/* Every process goes through all of a replicated scan, and the leader counts for them. */
-static void
-tally(const FlakeScanWalk *walk, FlakeScanCounter counter, uint64 amount)
-{
-	if (!walk->stage->plan->replicated || walk->stage->engine->parent != NULL)
-		walk->stage->counters.own[counter] += amount;
-}
-
-static void
-open_partition(Lane *lane, const FlakePartition *partition, uint64 blocks)
-{
-	if (lane->reader == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(lane->walk->context);
-
-		lane->reader = flake_reader_create(lane->walk->relation);
-		MemoryContextSwitchTo(caller);
-	}
-	if (partition->inlined != NULL)
-		flake_reader_open_inline(lane->reader, &partition->ref, partition->inlined);
-	else
-	{
-		flake_reader_open(lane->reader, &partition->ref, blocks);
-		flake_reader_offer_summary(lane->reader, partition->summary);
-	}
-}
-
-/* A worker has no summaries, and reads the partition's header. */
-static void
-get_partition_zone(void *state, AttrNumber column, FlakeZone *zone)
-{
-	const Lane *lane = state;
-	const FlakePartition *partition = lane->morsel.item->partition;
-	const FlakePathColumn *path = flake_path_column(lane->walk->paths, column);
-
-	if (partition->summary != NULL)
-		flake_column_zone(lane->walk->paths, lane->walk->relation, partition, column, zone);
-	else if (path != NULL)
-		*zone = flake_path_zone(path, flake_reader_summary(lane->reader));
-	else
-		flake_reader_zone(lane->reader, column, zone);
-}
-
-static void
-get_block_zone(void *state, AttrNumber column, FlakeZone *zone)
-{
-	const Lane *lane = state;
-	const FlakePathColumn *path = flake_path_column(lane->walk->paths, column);
-
-	announce_use(lane, column, FLAKE_USES_ZONES);
-	if (path != NULL)
-		*zone = flake_path_block_zone(path, lane->reader, lane->block);
-	else
-		flake_reader_block_zone(lane->reader, column, lane->block, zone);
-}
-
 static uint64
-look_up_path(Lane *lane, const FlakePathColumn *path, const uint64 *hashes, int count)
-{
-	const FlakePartition *partition = lane->morsel.item->partition;
-	int chunk = flake_path_bloom_chunk(
-		path, partition->summary ? partition->summary : flake_reader_summary(lane->reader));
-
-	if (chunk < 0)
-		return PG_UINT64_MAX;
-	open_partition(lane, partition, lane->morsel.blocks);
-	return flake_reader_look_up_part(lane->reader, chunk, hashes, count);
-}
-
-static uint64
-look_up(void *state, AttrNumber column, const uint64 *hashes, int count)
-{
-	Lane *lane = state;
-	const FlakePartition *partition = lane->morsel.item->partition;
-	const FlakePathColumn *path = flake_path_column(lane->walk->paths, column);
-
-	if (path != NULL)
-		return look_up_path(lane, path, hashes, count);
-	if (partition->summary != NULL && !flake_partition_has_bloom(partition, column))
-		return PG_UINT64_MAX;
-	open_partition(lane, partition, lane->morsel.blocks);
-	return flake_reader_look_up(lane->reader, column, hashes, count);
-}
-
-static uint64
-look_up_item(Lane *lane, const FlakeScanItem *item)
+look_up_item(FlakeLane *lane, const FlakeScanItem *item)
 {
 	const FlakeSummary *summary = item->partition->summary;
 
@@ -334,7 +183,7 @@ look_up_item(Lane *lane, const FlakeScanItem *item)
 		return item->blocks;
 	lane->morsel = (FlakeMorsel){item, flake_all_blocks(item->partition->ref.rows)};
 	announce_morsel(lane);
-	return lane->morsel.blocks & flake_pruner_look_up(lane->walk->pruner, look_up, lane);
+	return flake_lane_look_up(lane);
 }
 
 FlakeScanList *
@@ -357,96 +206,8 @@ flake_scan_walk_look_up(FlakeScanWalk *walk, FlakeScanList *list)
 	return left;
 }
 
-static void
-keep_blocks(Lane *lane, uint64 kept, FlakeScanCounter reason)
-{
-	if ((lane->morsel.blocks & ~kept) == 0)
-		return;
-	tally(lane->walk, reason, pg_popcount64(lane->morsel.blocks & ~kept));
-	lane->morsel.blocks &= kept;
-	flake_reader_narrow(lane->reader, kept);
-}
-
-static void
-prune_block(Lane *lane, bool by_conditions, bool by_joins)
-{
-	const FlakeScanWalk *walk = lane->walk;
-	uint64 others = ~(UINT64CONST(1) << lane->block);
-
-	if (by_conditions &&
-		!flake_pruner_test(walk->pruner, get_block_zone, lane, &lane->proven[lane->block]))
-		keep_blocks(lane, others, FLAKE_BLOCKS_BY_MIN_MAX);
-	else if (by_joins && !flake_sieves_meet_zones(walk->stage->sieves, get_block_zone, lane))
-		keep_blocks(lane, others, FLAKE_BLOCKS_BY_JOIN);
-	else if (walk->top_n != NULL)
-	{
-		lane->places[lane->block] = flake_top_n_best_place(walk->top_n, get_block_zone, lane);
-		if (flake_top_n_excludes(walk->top_n, &lane->places[lane->block]))
-			keep_blocks(lane, others, FLAKE_BLOCKS_BY_TOP_N);
-	}
-}
-
-static void
-prune_blocks(Lane *lane)
-{
-	FlakeScanWalk *walk = lane->walk;
-	uint64 proven = lane->morsel.item->proven;
-	uint64 claimed = lane->morsel.blocks;
-	bool has_several = lane->morsel.item->partition->ref.rows > FLAKE_BATCH_ROWS;
-	bool by_conditions = has_several && flake_pruner_has_work(walk->pruner, proven);
-	bool by_joins = has_several && flake_sieves_have_filters(walk->stage->sieves);
-
-	for (uint64 left = claimed; left != 0; left &= left - 1)
-	{
-		lane->block = pg_rightmost_one_pos64(left);
-		lane->proven[lane->block] = proven;
-		prune_block(lane, by_conditions, by_joins);
-	}
-	walk->blocks_get_pruned = lane->morsel.blocks != claimed;
-	lane->pruned = true;
-}
-
-/* The list is in the Top-N's order, so no later partition is of use either. */
 static bool
-ends_top_n(Lane *lane)
-{
-	FlakeScanWalk *walk = lane->walk;
-	FlakePlace best;
-
-	if (walk->top_n == NULL || walk->top_n->bound == NULL)
-		return false;
-	best = flake_top_n_best_place(walk->top_n, get_partition_zone, lane);
-	if (!flake_top_n_excludes(walk->top_n, &best))
-		return false;
-	tally(walk, FLAKE_PARTITIONS_BY_TOP_N,
-		  lane->starts_partition + flake_morsel_claim_rest(walk->list));
-	return true;
-}
-
-/* Applies the join filters to the partition as a whole. */
-static bool
-may_join(Lane *lane)
-{
-	const FlakeSieves *sieves = lane->walk->stage->sieves;
-	uint64 blocks = lane->morsel.item->blocks;
-
-	if (!flake_sieves_meet_zones(sieves, get_partition_zone, lane))
-		tally(lane->walk, FLAKE_PARTITIONS_BY_JOIN, lane->starts_partition);
-	else if ((blocks &= flake_sieves_look_up(sieves, look_up, lane)) == 0)
-	{
-		tally(lane->walk, FLAKE_PARTITIONS_BY_BLOOM, lane->starts_partition);
-		announce_end(lane);
-	}
-	else
-	{
-		keep_blocks(lane, blocks, FLAKE_BLOCKS_BY_BLOOM);
-		return true;
-	}
-	return false;
-}
-
-static bool
-claim_morsel(Lane *lane)
+claim_morsel(FlakeLane *lane)
 {
 	FlakeScanWalk *walk = lane->walk;
 	bool is_early = lane == walk->ahead;
@@ -457,7 +218,7 @@ claim_morsel(Lane *lane)
 }
 
 static bool
-claim_useful(Lane *lane)
+claim_useful(FlakeLane *lane)
 {
 	while (lane->walk->list != NULL && claim_morsel(lane))
 	{
@@ -465,18 +226,18 @@ claim_useful(Lane *lane)
 		announce_morsel(lane);
 		lane->blocks_claimed += pg_popcount64(lane->morsel.blocks);
 		lane->starts_partition = lane->morsel.blocks & 1;
-		open_partition(lane, lane->morsel.item->partition, lane->morsel.blocks);
-		if (!ends_top_n(lane) && may_join(lane))
+		flake_lane_open(lane, lane->morsel.item->partition, lane->morsel.blocks);
+		if (!flake_lane_ends_top_n(lane) && flake_lane_may_join(lane))
 			return true;
 	}
 	if (lane->walk->forecast != NULL)
-		flake_forecast_close(lane->walk->forecast, lane_number(lane));
+		flake_forecast_close(lane->walk->forecast, flake_lane_number(lane));
 	return false;
 }
 
 /* The reader adds the columns that it has found in use. A proven condition reads none. */
 static const Bitmapset *
-columns_to_prefetch(const Lane *lane)
+columns_to_prefetch(const FlakeLane *lane)
 {
 	const FlakeScanWalk *walk = lane->walk;
 	const FlakeSifter *first = walk->stage->sieves ? flake_sieves_first(walk->stage->sieves) : NULL;
@@ -488,7 +249,7 @@ columns_to_prefetch(const Lane *lane)
 }
 
 static void
-prefetch(const Lane *lane)
+prefetch(const FlakeLane *lane)
 {
 	const FlakePaths *paths = lane->walk->paths;
 	const Bitmapset *columns = columns_to_prefetch(lane);
@@ -501,7 +262,7 @@ prefetch(const Lane *lane)
 
 /* Pruning blocks waits for the chunks' heads, so it goes ahead of the reads only while it pays. */
 static void
-claim(Lane *lane, bool prefetches)
+claim(FlakeLane *lane, bool prefetches)
 {
 	lane->claimed = claim_useful(lane);
 	lane->pruned = false;
@@ -510,7 +271,7 @@ claim(Lane *lane, bool prefetches)
 	lane->morsel.blocks = flake_visible_blocks(lane->morsel.item->partition, lane->morsel.blocks);
 	flake_reader_narrow(lane->reader, lane->morsel.blocks);
 	if (lane->walk->blocks_get_pruned)
-		prune_blocks(lane);
+		flake_lane_prune(lane);
 	if (prefetches && lane->morsel.blocks != 0)
 		prefetch(lane);
 }
@@ -518,19 +279,19 @@ claim(Lane *lane, bool prefetches)
 static bool
 next_morsel(FlakeScanWalk *walk)
 {
-	Lane *finished = walk->current;
+	FlakeLane *finished = walk->current;
 	bool reads_ahead = !walk->awaits_bound;
 	bool is_of_use = true;
 
 	if (finished->claimed)
-		announce_end(finished);
+		flake_lane_announce_end(finished);
 	report_progress(finished);
 	finished->claimed = walk->awaits_bound = false;
 	if (walk->ahead->claimed)
 	{
 		walk->current = walk->ahead;
 		walk->ahead = finished;
-		is_of_use = !ends_top_n(walk->current);
+		is_of_use = !flake_lane_ends_top_n(walk->current);
 	}
 	else
 		claim(walk->current, reads_ahead);
@@ -542,35 +303,9 @@ next_morsel(FlakeScanWalk *walk)
 	else if (reads_ahead)
 		claim(walk->ahead, true);
 	if (!walk->current->pruned)
-		prune_blocks(walk->current);
-	tally(walk, FLAKE_PARTITIONS_SCANNED, walk->current->starts_partition);
+		flake_lane_prune(walk->current);
+	flake_walk_tally(walk, FLAKE_PARTITIONS_SCANNED, walk->current->starts_partition);
 	flake_progress_add(FLAKE_COUNT_PARTITIONS_SCANNED, walk->current->starts_partition);
-	return true;
-}
-
-/* Chooses the lane's next block: the first, or for a Top-N the best. False if none is left. */
-static bool
-take_block(Lane *lane)
-{
-	const FlakeSifter *top_n = lane->walk->top_n;
-
-	if (!lane->claimed || lane->morsel.blocks == 0)
-		return false;
-	lane->block = pg_rightmost_one_pos64(lane->morsel.blocks);
-	for (uint64 left = top_n ? lane->morsel.blocks : 0; left != 0; left &= left - 1)
-	{
-		int block = pg_rightmost_one_pos64(left);
-
-		if (flake_place_compare(&top_n->site->order, &lane->places[block],
-								&lane->places[lane->block]) < 0)
-			lane->block = block;
-	}
-	if (top_n != NULL && flake_top_n_excludes(top_n, &lane->places[lane->block]))
-	{
-		keep_blocks(lane, 0, FLAKE_BLOCKS_BY_TOP_N);
-		return false;
-	}
-	lane->morsel.blocks &= ~(UINT64CONST(1) << lane->block);
 	return true;
 }
 
@@ -600,10 +335,10 @@ next_block(FlakeScanWalk *walk)
 
 	for (;;)
 	{
-		Lane *lane = walk->current;
+		FlakeLane *lane = walk->current;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!take_block(lane))
+		if (!flake_lane_take_block(lane))
 		{
 			if (!next_morsel(walk))
 				return 0;
@@ -613,7 +348,7 @@ next_block(FlakeScanWalk *walk)
 		count_rows(source, lane->morsel.item->partition, lane->block);
 		if (source->count > 0)
 		{
-			tally(walk, FLAKE_BLOCKS_SCANNED, 1);
+			flake_walk_tally(walk, FLAKE_BLOCKS_SCANNED, 1);
 			lane->rows_scanned += source->count;
 			return source->count;
 		}
@@ -640,19 +375,16 @@ FlakeVector
 flake_scan_walk_load(FlakeScanWalk *walk, AttrNumber attribute, const FlakePosition *positions,
 					 int count, FlakeArena *arena)
 {
-	const FlakeSource *source = &walk->stage->source;
-	const Lane *lane = walk->current;
+	const FlakeLane *lane = walk->current;
 	const FlakePathColumn *path = flake_path_column(walk->paths, attribute);
-	FlakePick pick = {.count = count, .positions = positions};
+	FlakePick pick = {.count = count, .positions = positions, .skipped = walk->stage->source.gaps};
 	FlakeDownloadCounters earlier = flake_download_counters;
 	FlakeVector vector;
 
 	if (attribute < 0)
 		return flake_system_column(walk->relation, lane->morsel.item->partition, attribute,
 								   lane->block, positions, count, arena);
-	if (positions == source->visible && count == source->count)
-		pick.skipped = (const uint8 *) source->hidden;
-	announce_use(lane, attribute, FLAKE_USES_VALUES);
+	flake_lane_announce_use(lane, attribute, FLAKE_USES_VALUES);
 	vector = path != NULL ? flake_path_pick(path, lane->reader, lane->block, pick, arena)
 						  : flake_reader_pick(lane->reader, attribute, lane->block, pick, arena);
 	count_requests(walk, earlier);
