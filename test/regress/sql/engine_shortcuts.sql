@@ -67,7 +67,8 @@ SELECT same('SELECT id FROM @ WHERE ' || condition) FROM unnest(ARRAY[
 	'n % 2 = 0 AND id > 100 AND id < 12000 AND n > 0 AND n < 200'
 ]) condition;
 SELECT below, outcome(format(
-	'SELECT FROM @ WHERE n > 2 AND n < %s AND n < (SELECT 1 / min(id - id) FROM h)', below))
+	'SELECT FROM (SELECT n FROM @ OFFSET 0) q
+	WHERE n > 2 AND n < %s AND n < (SELECT 1 / min(id - id) FROM h)', below))
 FROM unnest('{4,5}'::int[]) below;
 
 -- Lists of words in a narrow range and in a wide one.
