@@ -64,6 +64,36 @@ SELECT query, pruned.* FROM unnest(ARRAY[
 	'SELECT id, id + 1 FROM @'
 ]) query, pruned(query || ' ORDER BY 1 DESC LIMIT 1');
 
+-- These cannot fail, even for the extreme values in the rows that the bound skips.
+CALL each($$
+	CREATE TABLE @_ends (id int, i int, b int8, n numeric, r float8, t text, y bytea, ts timestamp,
+		tz timestamptz, v interval, a int[], j jsonb);
+	ALTER TABLE f_ends SET ACCESS METHOD flake, SET (autovacuum_enabled = off)$$);
+CALL each($$
+	INSERT INTO @_ends VALUES
+		(-1, -2147483648, -9223372036854775808, 'NaN', 'NaN', '', '', '4714-11-24 BC', '4714-11-24 BC',
+			'-178000000 years', '{}', 'null'),
+		(-2, 2147483647, 9223372036854775807, '-Infinity', '-Infinity', 'a''"b c', '\x00ff5c',
+			'294276-12-31 23:59:59', '294276-12-31 23:59:59', '2147483647 days', '{{1},{2}}', '[1]'),
+		(-3, 0, 0, 1e1000, 1e308, ',', '\x80', 'infinity', '-infinity', '0', '{NULL}', '{"k": 1}');
+	INSERT INTO @_ends (id) SELECT generate_series(1, 4200)$$);
+SELECT (pruned(query)).partitions ~ 'top-n' AS is_pruned, outcome(query), columns FROM unnest(ARRAY[
+	$$encode(y, 'hex'), encode(y, 'BASE64'), encode(y, 'escape'), y || y, length(y), substr(y, i), substr(y, i, 2)$$,
+	$$initcap(t), btrim(t, t), translate(t, t, ''), reverse(t), quote_ident(t), quote_literal(t), hashtext(t)$$,
+	$$split_part(t, t, 2), lpad(t, 5, t), rpad(t, 0), t::char(1), t::varchar(1), to_hex(i), to_hex(b)$$,
+	$$concat(i, '-', n, ts), concat_ws(t, r, v), t || i, r::text, ts::text, tz::text, y::text, j::text, (i > 0)::text$$,
+	$$trunc(n), trunc(n, i), sign(n), trim_scale(n), trunc(r), sign(r), mod(i, 3), i | i, b # b, ~b, i << i, b >> i$$,
+	$$date_trunc('day', ts), date_trunc('hour', ts), extract(minute FROM ts), date_part('second', tz), ts::time$$,
+	$$a[i], a[1][i], cardinality(a), array_length(a, i), j[t], j[i]$$
+]) columns, format('SELECT id FROM (SELECT id, %s FROM @_ends ORDER BY id DESC LIMIT 1) s (id) WHERE s IS DISTINCT FROM NULL',
+	columns) query;
+
+-- And these do fail for them.
+SELECT outcome(format('SELECT id, %s FROM @_ends ORDER BY id DESC LIMIT 1', expr)), expr FROM unnest(ARRAY[
+	$$encode(y, t)$$, $$encode(y, 'octal')$$, 'substr(y, 1, i)', 'split_part(t, t, i)', 'split_part(t, t, 0)', 'lpad(t, i)',
+	$$"varchar"(t, 5, false)$$, 't::int', 'mod(i, 0)', $$date_trunc('month', ts)$$, 'extract(hour FROM ts::date)'
+]) expr;
+
 -- The best rows by the zones are deleted, and better ones are inline or have a default.
 CALL each('DELETE FROM @ WHERE id > 16000');
 CALL each('ALTER TABLE @ ADD added int DEFAULT 5');
