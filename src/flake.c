@@ -37,6 +37,7 @@
 #include "src/load/ingest/forget.h"
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
+#include "src/scan/rewrite/cte_copies.h"
 #include "src/scan/plan/statistics.h"
 #include "src/scan/sink/sink.h"
 #include "src/scan/warehouse/warehouse.h"
@@ -168,6 +169,7 @@ _PG_init(void)
 	flake_warehouse_setting_init();
 	flake_profile_init();
 	flake_lookup_cache_init();
+	flake_cte_copies_init();
 	flake_settings_init();
 	flake_cache_init();
 	flake_copy_init(flake_load_history_init(flake_am_init()));

@@ -239,7 +239,7 @@ add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *e
 	else if (entry->rtekind == RTE_FUNCTION)
 		flake_describe_function(rel, entry);
 	else if (flake_level_in_engine(flake_subroot(root, rel)))
-		rel->amflags |= FLAKE_REL_IN_ENGINE;
+		flake_describe_derived(root, rel, entry);
 	else if (entry->inh && (path = flake_engine_path(rel)) != NULL)
 		rel->rows = path->rows;
 }

@@ -15,6 +15,7 @@ typedef struct FlakePlanning
 	bool may_fuse;		/* some table may get an engine scan */
 	int setting_level;	/* at which settings were changed for this planning, or 0 */
 	double member_rows; /* in the partitions and other children seen so far */
+	Cost cte_surcharge; /* what PostgreSQL charges for reading CTEs beyond the engine's cost */
 	struct FlakeJoinGraph *graph; /* during a join search */
 } FlakePlanning;
 
@@ -25,6 +26,9 @@ extern PlannerInfo *flake_subroot(PlannerInfo *root, const RelOptInfo *rel);
 
 /* Do the rows of a finished query level come from the engine? */
 extern bool flake_level_in_engine(PlannerInfo *root);
+
+/* For a subquery or CTE whose rows do. */
+extern void flake_describe_derived(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *entry);
 
 extern bool flake_is_scan_path(const Path *path);
 

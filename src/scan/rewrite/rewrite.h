@@ -8,7 +8,7 @@
 
 /*
  * Rewrites "query", which it may change, and has "plan" plan it. It leaves alone what the engine
- * will not run. Where an index could serve a correlated subquery, it plans both forms.
+ * will not run. It may plan several forms, and returns the cheapest.
  */
 extern PlannedStmt *flake_rewrite_and_plan(planner_hook_type plan, Query *query, const char *text,
 										   int cursor_options, ParamListInfo parameters);

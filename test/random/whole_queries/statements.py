@@ -5,8 +5,8 @@ from itertools import count
 
 from dice import Dice
 from expressions import FALLIBLE_FORMS, TOO_MANY_ROWS, condition, expression
-from model import OUTERMOST, Context, Relation, Value, listed, scope_of
-from queries import query
+from model import OUTERMOST, Context, Relation, TooLargeError, Value, listed, scope_of
+from queries import filtered, query, select, selected
 from sources import derived, equalities
 from values import TYPES, some_value
 
@@ -46,6 +46,26 @@ def fallible(context: Context) -> Case:
     made = query(replace(context, failure=failure, is_serial=is_serial))
     steps = [Step("SET LOCAL max_parallel_workers_per_gather = 0")] * is_serial
     return Case([*steps, Step(made.sql, made.order)], failure)
+
+
+def shared_cte(context: Context) -> Case:
+    """Reads one CTE several times. Mostly, each reader gets a copy where that is allowed."""
+    dice, name = context.dice, context.name("w")
+    inner = replace(context, depth=dice.pick([0, 0, 0, 1]), cost=0)
+    if dice.chance(0.3):
+        cte = query(inner)
+    else:  # Most computed columns could fail, as far as flake can tell.
+        body = filtered(inner)
+        cte = selected("", dice.sample(body.scope.values, 5) + (body.key or []), body)
+    failure = dice.pick(["", "", "", "22012"])
+    tables = [replace(cte, sql=name)] * 30 + context.tables
+    for _ in range(20):
+        made = select(replace(context, tables=tables, failure=failure), None, "")
+        if made.sql.count(f"{name} AS r") > 1:
+            steps = [Step("SET LOCAL flake.debug_copy_ctes = on")] * dice.chance(0.8)
+            sql = f"WITH {name} AS ({cte.sql}) {made.sql}"
+            return Case([*steps, Step(sql, made.order)], failure)
+    raise TooLargeError
 
 
 def prepared(context: Context) -> Case:
@@ -149,8 +169,8 @@ def change(context: Context) -> Case:
     return Case([Step(sql), Step(f"TABLE {table.sql}")], failure)
 
 
-MAKERS = [plain] * 36 + [fallible] * 6 + [prepared, prepared, cursor, cursor, change, change]
-MAKERS += [insert, insert, create_table_as, refill]
+MAKERS = [plain] * 34 + [shared_cte] * 2 + [fallible] * 6 + [prepared, prepared, cursor, cursor]
+MAKERS += [change, change, insert, insert, create_table_as, refill]
 
 
 def outermost(dice: Dice, tables: list[Relation], limit: int) -> Context:
