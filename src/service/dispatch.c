@@ -22,9 +22,9 @@
 #include "src/base/tables.h"
 #include "src/scan/warehouse/detached.h"
 #include "src/service/agenda.h"
+#include "src/service/detached/queueing.h"
+#include "src/service/detached/runner.h"
 #include "src/service/dispatch.h"
-#include "src/service/queueing.h"
-#include "src/service/runner.h"
 #include "src/service/supervisor.h"
 
 /* After it has found a lock taken, or no worker free. */

@@ -7,10 +7,10 @@
 
 #include "src/anchor/recovery.h"
 #include "src/anchor/supervision.h"
+#include "src/service/detached/result.h"
+#include "src/service/detached/statement.h"
 #include "src/service/history.h"
-#include "src/service/result.h"
 #include "src/service/retention.h"
-#include "src/service/statement.h"
 #include "src/service/sweeper.h"
 #include "src/service/task/run.h"
 

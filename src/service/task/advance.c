@@ -6,7 +6,7 @@
 #include "utils/timestamp.h"
 
 #include "src/anchor/supervision.h"
-#include "src/service/statement.h"
+#include "src/service/detached/statement.h"
 #include "src/service/task/advance.h"
 #include "src/service/task/orphans.h"
 #include "src/service/task/state.h"

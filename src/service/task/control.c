@@ -11,7 +11,7 @@
 #include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/base/settings.h"
-#include "src/service/statement.h"
+#include "src/service/detached/statement.h"
 #include "src/service/task/arguments.h"
 #include "src/service/task/run.h"
 #include "src/service/task/state.h"

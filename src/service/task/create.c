@@ -19,7 +19,7 @@
 #include "src/base/arguments.h"
 #include "src/base/compat.h"
 #include "src/base/random.h"
-#include "src/service/queueing.h"
+#include "src/service/detached/queueing.h"
 #include "src/service/task/arguments.h"
 #include "src/service/task/state.h"
 #include "src/service/task/syntax.h"

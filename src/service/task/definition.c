@@ -26,7 +26,7 @@
 #include "src/base/compat.h"
 #include "src/base/tables.h"
 #include "src/scan/warehouse/warehouse.h"
-#include "src/service/command.h"
+#include "src/service/detached/command.h"
 #include "src/service/task/definition.h"
 
 #define MOST_TIMEOUT_DAYS 366

@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 
 #include "src/base/compat.h"
-#include "src/service/statement.h"
+#include "src/service/detached/statement.h"
 #include "src/service/task/orphans.h"
 #include "src/service/task/state.h"
 

@@ -10,7 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "src/anchor/supervision.h"
-#include "src/service/statement.h"
+#include "src/service/detached/statement.h"
 #include "src/service/task/run.h"
 #include "src/service/task/syntax.h"
 

@@ -6,7 +6,7 @@
 #include "parser/analyze.h"
 #include "parser/parser.h"
 
-#include "src/service/command.h"
+#include "src/service/detached/command.h"
 #include "src/service/task/syntax.h"
 
 #define CONDITION_PREFIX "SELECT true WHERE ("

@@ -17,9 +17,9 @@
 #include "utils/snapmgr.h"
 
 #include "src/base/compat.h"
-#include "src/service/command.h"
+#include "src/service/detached/command.h"
+#include "src/service/detached/result.h"
 #include "src/service/redact.h"
-#include "src/service/result.h"
 
 List *
 flake_command_settings(void)

@@ -25,12 +25,12 @@
 #include "src/base/settings.h"
 #include "src/scan/warehouse/detached.h"
 #include "src/scan/warehouse/warehouse.h"
-#include "src/service/command.h"
-#include "src/service/login.h"
+#include "src/service/detached/command.h"
+#include "src/service/detached/login.h"
+#include "src/service/detached/runner.h"
 #include "src/service/mask.h"
 #include "src/service/monitor/watch.h"
 #include "src/service/redact.h"
-#include "src/service/runner.h"
 
 /* How long the writes that are pending at a transfer may wait for a lock. */
 #define DRAIN_TIMEOUT "1s"

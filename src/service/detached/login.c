@@ -10,7 +10,7 @@
 #include "postmaster/bgworker.h"
 #include "utils/guc.h"
 
-#include "src/service/login.h"
+#include "src/service/detached/login.h"
 
 #if PG_VERSION_NUM >= 170000
 

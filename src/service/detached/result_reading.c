@@ -7,8 +7,8 @@
 #include "utils/snapmgr.h"
 
 #include "src/base/tables.h"
-#include "src/service/result.h"
-#include "src/service/result_table.h"
+#include "src/service/detached/result.h"
+#include "src/service/detached/result_table.h"
 #include "src/store/crypt/function_rows.h"
 #include "src/store/crypt/notes.h"
 #include "src/store/overflow/overflow.h"

@@ -6,7 +6,7 @@
 
 #include "postmaster/bgworker.h"
 
-#include "src/service/statement.h"
+#include "src/service/detached/statement.h"
 
 /* Starts the instance that the anchor names. NULL if no worker is free. */
 extern BackgroundWorkerHandle *flake_runner_start(const FlakeHeld *anchor, Oid role);

@@ -4,7 +4,7 @@
 #ifndef FLAKE_COMMAND_H
 #define FLAKE_COMMAND_H
 
-#include "src/service/statement.h"
+#include "src/service/detached/statement.h"
 
 /* For the pre-commit hook, which sees the commits of the command as well as the last one. */
 typedef struct FlakeCommandProgress

@@ -21,9 +21,9 @@
 #include "src/base/compat.h"
 #include "src/scan/warehouse/detached.h"
 #include "src/scan/warehouse/registry.h"
-#include "src/service/command.h"
-#include "src/service/queueing.h"
-#include "src/service/result.h"
+#include "src/service/detached/command.h"
+#include "src/service/detached/queueing.h"
+#include "src/service/detached/result.h"
 
 #define MOST_COMMAND_BYTES (64 * 1024 * 1024)
 

@@ -18,9 +18,9 @@
 #include "src/anchor/supervision.h"
 #include "src/base/compat.h"
 #include "src/base/tables.h"
+#include "src/service/detached/statement.h"
 #include "src/service/mask.h"
 #include "src/service/monitor/watch.h"
-#include "src/service/statement.h"
 
 #define TABLE "statement_catalog"
 

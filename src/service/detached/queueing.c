@@ -12,7 +12,7 @@
 #include "src/scan/warehouse/queue.h"
 #include "src/scan/warehouse/registry.h"
 #include "src/scan/warehouse/warehouse.h"
-#include "src/service/queueing.h"
+#include "src/service/detached/queueing.h"
 
 const char *
 flake_warehouse_argument(FunctionCallInfo fcinfo, int argument)
