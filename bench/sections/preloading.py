@@ -71,7 +71,7 @@ SERIES = [
             Load("heap lookup, planned each time", [LOOKUP], 18, is_prepared=False),
             Load("heap UPDATE in a transaction block", ["BEGIN;", UPDATE, "END"], 18),
         ],
-        sittings=30,
+        sittings=24,
         is_recorded=False,
     ),
 ]
