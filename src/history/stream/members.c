@@ -3,19 +3,16 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
 #include "access/relation.h"
-#include "access/stratnum.h"
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "src/am/crypt/table_key.h"
 #include "src/anchor/counter.h"
 #include "src/history/stream/status.h"
 #include "src/history/stream/streams.h"
@@ -102,20 +99,7 @@ join_streams(Snapshot snapshot, List *streams, Oid table_id)
 static bool
 is_linked(Oid child_id, Oid parent_id)
 {
-	Relation links = relation_open(InheritsRelationId, AccessShareLock);
-	bool found = false;
-	SysScanDesc scan;
-	ScanKeyData key;
-	HeapTuple row;
-
-	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(child_id));
-	scan = systable_beginscan(links, InheritsRelidSeqnoIndexId, true, SnapshotSelf, 1, &key);
-	while (!found && HeapTupleIsValid(row = systable_getnext(scan)))
-		found = ((Form_pg_inherits) GETSTRUCT(row))->inhparent == parent_id;
-	systable_endscan(scan);
-	relation_close(links, AccessShareLock);
-	return found;
+	return list_member_oid(flake_parents_of(child_id), parent_id);
 }
 
 /* A stream may have let go of a partition between the two steps of DETACH CONCURRENTLY. */
