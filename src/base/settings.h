@@ -1,5 +1,5 @@
 /*
- * The flake.* settings. docs/engine.md describes each.
+ * The flake.* settings. docs/reference.md describes each.
  */
 #ifndef FLAKE_SETTINGS_H
 #define FLAKE_SETTINGS_H

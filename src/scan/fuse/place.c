@@ -49,6 +49,7 @@ typedef struct Spot
 typedef struct Work
 {
 	double cost;
+	double scans_cost; /* the part for scans, and for handing their rows on */
 	double scanned_rows;
 	int most_workers;
 	bool plan_is_safe;
@@ -157,6 +158,23 @@ target_cost(const FlakePlan *plan)
 											   : cost;
 }
 
+/* Are its rows those of scans, which have met no join or grouping yet? */
+static bool
+hands_on_scans(const FlakePlan *plan)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan->inputs == NIL || plan->kind->streaming != FLAKE_STREAMS_ALL)
+		return scan_facts(plan) != NULL;
+	foreach(cell, plan->inputs)
+	{
+		if (!hands_on_scans(lfirst(cell)))
+			return false;
+	}
+	return true;
+}
+
 static void
 add_work(Work *work, const FlakePlan *plan)
 {
@@ -172,6 +190,7 @@ add_work(Work *work, const FlakePlan *plan)
 	if (facts != NULL && !plan->replicated)
 	{
 		work->cost += facts->cost_per_row * facts->unpruned_rows;
+		work->scans_cost += facts->cost_per_row * facts->unpruned_rows + target_cost(plan);
 		work->scanned_rows += facts->unpruned_rows;
 		work->most_workers = Max(work->most_workers, facts->most_workers);
 		work->plan_is_safe = facts->plan_is_safe;
@@ -181,9 +200,11 @@ add_work(Work *work, const FlakePlan *plan)
 	foreach(cell, plan->inputs)
 	{
 		const FlakePlan *input = lfirst(cell);
+		double cost =
+			input->replicated ? 0 : input->rows * plan->kind->row_cost * cpu_operator_cost;
 
-		if (!input->replicated)
-			work->cost += input->rows * plan->kind->row_cost * cpu_operator_cost;
+		work->cost += cost;
+		work->scans_cost += hands_on_scans(input) ? cost : 0;
 		add_work(work, input);
 	}
 }
@@ -212,6 +233,7 @@ gather(Placing *placing, FlakePlan *input)
 		work.cost -= input->rows * parallel_tuple_cost * BATCHED_TRANSFER_SHARE;
 	plan->most_workers = work.most_workers;
 	plan->cost_per_row = work.cost / Max(work.scanned_rows, 1);
+	plan->scans_share = work.scans_cost / Max(Max(work.cost, work.scans_cost), 1);
 	plan->has_join = work.has_join;
 	plan->planned_workers = flake_workers_for(plan, work.scanned_rows);
 	plan->calls_user_code = work.calls_user_code;

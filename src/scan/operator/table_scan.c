@@ -19,6 +19,7 @@
 #include "src/scan/operator/scan_explain.h"
 #include "src/scan/operator/scan_walk.h"
 #include "src/scan/operator/table_scan.h"
+#include "src/scan/parallel/gather.h"
 #include "src/scan/prune/skipping.h"
 
 /* In a node with no more stages, a scan that is run again and again keeps what it has read. */
@@ -32,6 +33,7 @@ typedef struct TableScan
 	FlakeSummarizer summarizer;
 	void *summarizer_state;
 	uint64 executions;
+	bool has_begun;
 	int64 rows_announced; /* to the progress, before it was prepared */
 	ExprState *point;
 	FlakePastScan past;
@@ -306,13 +308,19 @@ open_scan(FlakeStage *stage)
 	TableScan *scan = (TableScan *) stage;
 
 	scan->executions++;
+	scan->has_begun = false;
 	flake_scan_walk_start(walk_of(scan), scan->list);
 }
 
 static int
 advance(FlakeStage *stage)
 {
-	return flake_scan_walk_advance(((TableScan *) stage)->walk);
+	TableScan *scan = (TableScan *) stage;
+
+	if (!scan->has_begun && stage->sieves != NULL && stage->team == NULL)
+		flake_gather_weigh_scan(stage);
+	scan->has_begun = true;
+	return flake_scan_walk_advance(scan->walk);
 }
 
 static FlakeVector

@@ -11,6 +11,7 @@
 #include "src/scan/operator/table_scan.h"
 #include "src/scan/parallel/channel.h"
 #include "src/scan/parallel/gather.h"
+#include "src/scan/parallel/prospects.h"
 #include "src/scan/parallel/scan_lists.h"
 #include "src/scan/parallel/team.h"
 
@@ -32,6 +33,7 @@ typedef struct Gathering
 
 	sigjmp_buf *restart; /* while it could start again */
 	int restart_workers;
+	FlakeProspects prospects;
 } Gathering;
 
 FlakeStage *
@@ -48,8 +50,8 @@ flake_gather_above(FlakeStage *stage)
 	return stage;
 }
 
-static int
-workers_for_work(const FlakeGatherPlan *plan, double work)
+int
+flake_workers_for_work(const FlakeGatherPlan *plan, double work)
 {
 	double worker_cost =
 		parallel_setup_cost * (plan->has_join ? SETUP_COSTS_WITH_JOIN : SETUP_COSTS_PER_WORKER);
@@ -67,7 +69,7 @@ workers_for_work(const FlakeGatherPlan *plan, double work)
 int
 flake_workers_for(const FlakeGatherPlan *plan, double rows)
 {
-	return workers_for_work(plan, rows * plan->cost_per_row);
+	return flake_workers_for_work(plan, rows * plan->cost_per_row);
 }
 
 static bool
@@ -220,9 +222,18 @@ flake_gather_reconsider(FlakeStage *stage, double work)
 	if (gather == NULL || gather->restart == NULL)
 		return;
 	gather->restart_workers =
-		workers_for_work((const FlakeGatherPlan *) gather->relay.base.plan, work);
+		flake_workers_for_work((const FlakeGatherPlan *) gather->relay.base.plan, work);
 	if (gather->restart_workers > 0)
 		siglongjmp(*gather->restart, 1);
+}
+
+void
+flake_gather_weigh_scan(FlakeStage *scan)
+{
+	Gathering *gather = (Gathering *) flake_gather_above(scan);
+
+	if (gather != NULL && gather->restart != NULL)
+		flake_gather_reconsider(scan, flake_prospects_weigh(&gather->prospects, scan));
 }
 
 /* Opens the input without a team. False if that was given up for one. */
@@ -254,8 +265,12 @@ try_alone(Gathering *gather)
 
 	for_each_from(cell, gather->stages, 1)
 		before[foreach_current_index(cell)] = ((FlakeStage *) lfirst(cell))->counters;
-	if ((workers = choose_workers(gather)) > 0 || open_on_trial(gather))
+	gather->prospects.scans = NIL;
+	workers = choose_workers(gather);
+	if (workers > 0 && !flake_prospects_find(&gather->prospects, gather->stages))
 		return workers;
+	if (open_on_trial(gather))
+		return 0;
 	flake_stage_close(linitial(gather->relay.base.inputs));
 	for_each_from(cell, gather->stages, 1)
 	{

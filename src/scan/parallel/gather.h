@@ -13,6 +13,7 @@ typedef struct FlakeGatherPlan
 	int most_workers;
 	int planned_workers; /* for the rows that plan-time pruning left */
 	double cost_per_row; /* of the work that workers share, for each row that is scanned */
+	double scans_share;	 /* of that cost: what goes when a row is pruned at run time */
 	FlakeEdgeKind costliest_edge;
 	bool has_join;
 	bool calls_user_code;
@@ -26,7 +27,8 @@ typedef struct FlakeGatherPlan
 /* The one whose team would run the stage, or NULL. */
 extern FlakeStage *flake_gather_above(FlakeStage *stage);
 
-/* The workers that pay for their start on this many rows. */
+/* The workers that pay for their start on this much work, and on this many rows. */
+extern int flake_workers_for_work(const FlakeGatherPlan *plan, double work);
 extern int flake_workers_for(const FlakeGatherPlan *plan, double rows);
 
 /*
@@ -35,6 +37,9 @@ extern int flake_workers_for(const FlakeGatherPlan *plan, double rows);
  * this does not return.
  */
 extern void flake_gather_reconsider(FlakeStage *stage, double work);
+
+/* The same for a table's scan that begins, by what its join filters leave. */
+extern void flake_gather_weigh_scan(FlakeStage *scan);
 
 /* Before a Gather is opened: the workers that it would launch, and another number to launch. */
 extern int flake_gather_choose_workers(FlakeStage *stage);

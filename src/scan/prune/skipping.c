@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "src/am/reader.h"
 #include "src/base/collation.h"
 #include "src/format/bloom.h"
@@ -18,12 +20,18 @@ typedef struct Candidate
 	FlakePlace place;
 } Candidate;
 
-/* Is it a published filter on one stored column, which may go before the conditions? */
+/* Is it on one stored column, and may it go before the conditions? */
+static bool
+uses_zones(const FlakeSifter *sifter)
+{
+	return sifter->site->role == FLAKE_SITE_FREE && sifter->site->keys.count == 1 &&
+		   sifter->zone_column > 0;
+}
+
 static bool
 filters_column(const FlakeSifter *sifter)
 {
-	return sifter->filter != NULL && sifter->site->role == FLAKE_SITE_FREE &&
-		   sifter->site->keys.count == 1 && sifter->zone_column > 0;
+	return sifter->filter != NULL && uses_zones(sifter);
 }
 
 static List *
@@ -117,6 +125,60 @@ get_candidate_zone(void *state, AttrNumber column, FlakeZone *zone)
 
 	flake_column_zone(candidate->paths, candidate->relation, candidate->item->partition, column,
 					  zone);
+}
+
+static Candidate
+candidate_of(FlakeStage *scan, int index)
+{
+	return (Candidate){flake_scan_relation(scan), flake_scan_paths(scan),
+					   &flake_scan_list(scan)->items[index]};
+}
+
+/* The last partitions are left out, since changed rows gather there. */
+static bool
+follows_partitions(FlakeStage *scan, AttrNumber column)
+{
+	Candidate first = candidate_of(scan, 0);
+	Candidate later = candidate_of(scan, (int) (flake_scan_list(scan)->count / 1.5));
+	FlakeZone one;
+	FlakeZone other;
+
+	get_candidate_zone(&first, column, &one);
+	get_candidate_zone(&later, column, &other);
+	return one.has_bounds && other.has_bounds && one.kind == FLAKE_INT && other.kind == FLAKE_INT &&
+		   (one.max.integer < other.min.integer || other.max.integer < one.min.integer);
+}
+
+bool
+flake_joins_may_prune(FlakeStage *scan)
+{
+	ListCell *cell;
+
+	foreach(cell, flake_scan_list(scan)->count > 0 ? sifters_of(scan->sieves) : NIL)
+	{
+		const FlakeSifter *sifter = lfirst(cell);
+
+		if (!sifter->site->is_bound && uses_zones(sifter) &&
+			follows_partitions(scan, sifter->zone_column))
+			return true;
+	}
+	return false;
+}
+
+uint64
+flake_rows_left_by_joins(FlakeStage *scan)
+{
+	uint64 rows = 0;
+
+	for (int index = 0; index < flake_scan_list(scan)->count; index++)
+	{
+		Candidate candidate = candidate_of(scan, index);
+
+		CHECK_FOR_INTERRUPTS();
+		if (flake_sieves_meet_zones(scan->sieves, get_candidate_zone, &candidate))
+			rows += candidate.item->partition->visible_rows;
+	}
+	return Min(rows, flake_scan_list(scan)->rows);
 }
 
 static int
