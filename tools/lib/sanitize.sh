@@ -24,11 +24,12 @@ preload_sanitizers() {
 		-Wl,-z,initfirst -lubsan
 	mv "$server" "$server-plain"
 	# PostgreSQL frees little before it exits, and measures its stack by the addresses of locals.
+	# A test's own library goes first, so that it can make malloc fail.
 	cat >"$server" <<-SCRIPT
 		#!/usr/bin/env bash
-		export LD_PRELOAD="$("${compiler[@]}" -print-file-name=libasan.so) $library \${LD_PRELOAD:-}"
+		export LD_PRELOAD="\${LD_PRELOAD:-} $("${compiler[@]}" -print-file-name=libasan.so) $library"
 		export ASAN_OPTIONS=log_path=$reports/process:halt_on_error=0:detect_leaks=0
-		ASAN_OPTIONS+=:detect_stack_use_after_return=0:allocator_may_return_null=1
+		ASAN_OPTIONS+=:detect_stack_use_after_return=0:allocator_may_return_null=1:verify_asan_link_order=0
 		ASAN_OPTIONS+=:quarantine_size_mb=16:malloc_context_size=8:${ASAN_OPTIONS:-}
 		export UBSAN_OPTIONS=log_path=$reports/undefined
 		exec -a "\$0" "$server-plain" "\$@"
