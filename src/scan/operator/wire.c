@@ -22,6 +22,7 @@ typedef struct ColumnHead
 	bool has_nulls;
 	bool has_display_scales;
 	bool is_compact;
+	uint8 unused;
 	uint16 entry_count; /* of the dictionary, if that is in the message */
 } ColumnHead;
 
@@ -54,13 +55,21 @@ packed_size(const FlakeVector *columns, int column_count, int first, int count)
 	return size;
 }
 
+/* Gaps are zeros, so that a file gets no stale memory and the same rows compress alike. */
+static inline char *
+end_part(char *end)
+{
+	memset(end, 0, MAXIMUM_ALIGNOF);
+	return (char *) MAXALIGN(end);
+}
+
 static char *
 put(char *next, const void *bytes, Size size)
 {
 	if (bytes == NULL)
 		return next;
 	memcpy(next, bytes, size);
-	return next + MAXALIGN(size);
+	return end_part(next + size);
 }
 
 static FLAKE_INLINE char *
@@ -93,7 +102,7 @@ narrow_words(char *next, const int64 *restrict words, int count)
 			((uint32 *) offsets)[row] = (uint32) (words[row] - least);
 	else if (head->width == sizeof(uint64))
 		memcpy(offsets, words, sizeof(int64) * count);
-	return (char *) offsets + MAXALIGN(head->width * count);
+	return end_part((char *) offsets + head->width * count);
 }
 
 FLAKE_DISPATCH(char *, put_narrow, (char *next, const int64 *words, int count),
@@ -113,7 +122,7 @@ put_bytes(char *next, const FlakeVector *column, int count)
 			memcpy(next, string.data, string.length);
 		next += string.length;
 	}
-	return (char *) MAXALIGN(next);
+	return end_part(next);
 }
 
 static char *
@@ -121,7 +130,7 @@ put_strings(char *next, const FlakeVector *column, int count)
 {
 	for (int row = 0; row < count; row++)
 		((uint32 *) next)[row] = flake_vector_string(column, row).length;
-	return put_bytes(next + MAXALIGN(sizeof(uint32) * count), column, count);
+	return put_bytes(end_part(next + sizeof(uint32) * count), column, count);
 }
 
 /*
@@ -211,6 +220,7 @@ pack(const FlakeVector *columns, int column_count, int first, int end, bool comp
 
 		next = put_column(next, &column, count, compact, arena);
 	}
+	memset(next, 0, FLAKE_PADDING);
 	*message = (FlakeString){start, (uint32) (next - start) + FLAKE_PADDING};
 	return first + count;
 }
