@@ -75,6 +75,9 @@ sql("SELECT pg_terminate_backend(min(pid)) $sleepers");
 is(finish($id), 'succeeded|2', 'the loss of a parallel worker is retried');
 
 # 160 MB, of which neither the runner nor the reader may hold more than a part.
+# The sanitizers add their shadow memory, and hold freed blocks back.
+my $most_megabytes = $ENV{SANITIZE} ? 120 : 80;
+
 sub peak_megabytes
 {
 	my ($pid) = @_;
@@ -86,14 +89,14 @@ new_log();
 sql(q{SELECT flake.debug_set_fault('finalized', 'stop')});
 $id = submit(q{SELECT n, repeat('x', 8000) AS s FROM generate_series(1, 20000) n});
 my $pid = stopped_at('finalized');
-cmp_ok(peak_megabytes($pid), '<', 80, 'a large result is stored in bounded memory');
+cmp_ok(peak_megabytes($pid), '<', $most_megabytes, 'a large result is stored in bounded memory');
 kill 'CONT', $pid;
 finish($id);
 my $reader = $node->background_psql('postgres');
 is($reader->query_safe("SELECT count(*), sum(length(r ->> 's')) FROM flake.result($id) r"),
 	'20000|160000000', 'it is all there');
 cmp_ok(peak_megabytes($reader->query_safe('SELECT pg_backend_pid()')),
-	'<', 80, 'and is read in bounded memory');
+	'<', $most_megabytes, 'and is read in bounded memory');
 $reader->quit;
 
 sub move_clock
