@@ -46,7 +46,7 @@ def server() -> Iterator[Postgres]:
     """Shared by all tests, so none may stop it. It does not preload flake."""
     shared = Postgres(DIRECTORY / "shared")
     shared.create()
-    shared.start("max_worker_processes = 24")
+    shared.start("max_worker_processes = 24", "autovacuum = off")  # Tests count objects.
     with shared.connect("template1") as template:
         template.execute("CREATE EXTENSION flake")
     yield shared
