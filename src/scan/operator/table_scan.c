@@ -25,6 +25,9 @@
 /* In a node with no more stages, a scan that is run again and again keeps what it has read. */
 #define FEW_STAGES 16
 
+/* A Top-N has no bound before it has seen rows. Join filters are known from the start. */
+#define BLOCKS_TO_FIND_BOUND 32
+
 typedef struct TableScan
 {
 	FlakeStage stage;
@@ -33,7 +36,7 @@ typedef struct TableScan
 	FlakeSummarizer summarizer;
 	void *summarizer_state;
 	uint64 executions;
-	bool has_begun;
+	int blocks_until_weighed;
 	int64 rows_announced; /* to the progress, before it was prepared */
 	ExprState *point;
 	FlakePastScan past;
@@ -308,7 +311,7 @@ open_scan(FlakeStage *stage)
 	TableScan *scan = (TableScan *) stage;
 
 	scan->executions++;
-	scan->has_begun = false;
+	scan->blocks_until_weighed = flake_sieves_top_n(stage->sieves) ? BLOCKS_TO_FIND_BOUND : 0;
 	flake_scan_walk_start(walk_of(scan), scan->list);
 }
 
@@ -317,9 +320,9 @@ advance(FlakeStage *stage)
 {
 	TableScan *scan = (TableScan *) stage;
 
-	if (!scan->has_begun && stage->sieves != NULL && stage->team == NULL)
+	if (scan->blocks_until_weighed >= 0 && scan->blocks_until_weighed-- == 0 &&
+		stage->sieves != NULL && stage->team == NULL)
 		flake_gather_weigh_scan(stage);
-	scan->has_begun = true;
 	return flake_scan_walk_advance(scan->walk);
 }
 

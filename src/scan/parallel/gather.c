@@ -210,17 +210,21 @@ may_start_again(const Gathering *gather)
 		if (stage->plan->kind == &flake_leader_kind)
 			return false;
 	}
-	return plan->costliest_edge != FLAKE_NO_EDGE && !plan->calls_user_code && !plan->is_volatile &&
-		   flake_skew_handling != FLAKE_SKEW_OFF;
+	return !plan->calls_user_code && !plan->is_volatile;
 }
 
-void
-flake_gather_reconsider(FlakeStage *stage, double work)
+/* The Gather above if it could still start again, or NULL. */
+static Gathering *
+gather_on_trial(FlakeStage *stage)
 {
 	Gathering *gather = (Gathering *) flake_gather_above(stage);
 
-	if (gather == NULL || gather->restart == NULL)
-		return;
+	return gather != NULL && gather->restart != NULL ? gather : NULL;
+}
+
+static void
+restart_if_worth(Gathering *gather, double work)
+{
 	gather->restart_workers =
 		flake_workers_for_work((const FlakeGatherPlan *) gather->relay.base.plan, work);
 	if (gather->restart_workers > 0)
@@ -228,12 +232,21 @@ flake_gather_reconsider(FlakeStage *stage, double work)
 }
 
 void
+flake_gather_reconsider(FlakeStage *stage, double work)
+{
+	Gathering *gather = gather_on_trial(stage);
+
+	if (gather != NULL && flake_skew_handling != FLAKE_SKEW_OFF)
+		restart_if_worth(gather, work);
+}
+
+void
 flake_gather_weigh_scan(FlakeStage *scan)
 {
-	Gathering *gather = (Gathering *) flake_gather_above(scan);
+	Gathering *gather = gather_on_trial(scan);
 
-	if (gather != NULL && gather->restart != NULL)
-		flake_gather_reconsider(scan, flake_prospects_weigh(&gather->prospects, scan));
+	if (gather != NULL)
+		restart_if_worth(gather, flake_prospects_weigh(&gather->prospects, scan));
 }
 
 /* Opens the input without a team. False if that was given up for one. */

@@ -38,7 +38,7 @@ extern int flake_workers_for(const FlakeGatherPlan *plan, double rows);
  */
 extern void flake_gather_reconsider(FlakeStage *stage, double work);
 
-/* The same for a table's scan that begins, by what its join filters leave. */
+/* The same for a table's scan, by what its run-time filters leave. */
 extern void flake_gather_weigh_scan(FlakeStage *scan);
 
 /* Before a Gather is opened: the workers that it would launch, and another number to launch. */

@@ -1,5 +1,5 @@
 /*
- * Estimating a Gather's work from what join filters leave of its scans.
+ * Estimating a Gather's work from what run-time filters leave of its scans.
  */
 #include "postgres.h"
 
@@ -44,7 +44,7 @@ flake_prospects_find(FlakeProspects *prospects, List *stages)
 		double rows = list != NULL ? (double) list->rows : 0;
 
 		if (list != NULL && flake_is_shared_scan(scan) &&
-			flake_gather_above(scan) == linitial(stages) && flake_joins_may_prune(scan))
+			flake_gather_above(scan) == linitial(stages) && flake_sieves_may_prune(scan))
 		{
 			prospects->scans = lappend(prospects->scans, scan);
 			prospects->waiting_rows += rows;
@@ -72,7 +72,7 @@ flake_prospects_weigh(FlakeProspects *prospects, FlakeStage *scan)
 	if (!list_member_ptr(prospects->scans, scan))
 		return 0;
 	listed = (double) flake_scan_list(scan)->rows;
-	left = (double) flake_rows_left_by_joins(scan);
+	left = (double) flake_rows_left_by_sieves(scan);
 	ahead = prospects->waiting_rows * left / Max(listed, 1);
 	prospects->scans = list_delete_ptr(prospects->scans, scan);
 	prospects->waiting_rows -= listed;

@@ -1,7 +1,8 @@
 /*
- * A join to a few days of a calendar can leave next to nothing of a large table, which only its
- * run-time filter shows. So where such scans are most of a Gather's work, it begins alone, and
- * starts again with workers as soon as a filter turns out to leave enough for them.
+ * A join to a few days of a calendar, or a Top-N of the newest rows, can leave next to nothing of a
+ * large table, which only its run-time filter shows. So where such scans are most of a Gather's
+ * work, it begins alone, and starts again with workers as soon as a filter turns out to leave
+ * enough for them.
  */
 #ifndef FLAKE_PROSPECTS_H
 #define FLAKE_PROSPECTS_H

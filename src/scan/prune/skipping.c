@@ -150,7 +150,7 @@ follows_partitions(FlakeStage *scan, AttrNumber column)
 }
 
 bool
-flake_joins_may_prune(FlakeStage *scan)
+flake_sieves_may_prune(FlakeStage *scan)
 {
 	ListCell *cell;
 
@@ -158,7 +158,8 @@ flake_joins_may_prune(FlakeStage *scan)
 	{
 		const FlakeSifter *sifter = lfirst(cell);
 
-		if (!sifter->site->is_bound && uses_zones(sifter) &&
+		if ((sifter->site->is_bound ? sifter == flake_sieves_top_n(scan->sieves)
+									: uses_zones(sifter)) &&
 			follows_partitions(scan, sifter->zone_column))
 			return true;
 	}
@@ -166,8 +167,9 @@ flake_joins_may_prune(FlakeStage *scan)
 }
 
 uint64
-flake_rows_left_by_joins(FlakeStage *scan)
+flake_rows_left_by_sieves(FlakeStage *scan)
 {
+	FlakeSifter *top_n = flake_sieves_top_n(scan->sieves);
 	uint64 rows = 0;
 
 	for (int index = 0; index < flake_scan_list(scan)->count; index++)
@@ -175,7 +177,10 @@ flake_rows_left_by_joins(FlakeStage *scan)
 		Candidate candidate = candidate_of(scan, index);
 
 		CHECK_FOR_INTERRUPTS();
-		if (flake_sieves_meet_zones(scan->sieves, get_candidate_zone, &candidate))
+		if (top_n != NULL)
+			candidate.place = flake_top_n_best_place(top_n, get_candidate_zone, &candidate);
+		if (!(top_n != NULL && flake_top_n_excludes(top_n, &candidate.place)) &&
+			flake_sieves_meet_zones(scan->sieves, get_candidate_zone, &candidate))
 			rows += candidate.item->partition->visible_rows;
 	}
 	return Min(rows, flake_scan_list(scan)->rows);

@@ -19,11 +19,11 @@ extern bool flake_sieves_meet_zones(const FlakeSieves *sieves, FlakeZoneGetter g
 /* The blocks of a partition in which its Bloom filters may have the join filters' keys. */
 extern uint64 flake_sieves_look_up(const FlakeSieves *sieves, FlakeBloomLookup look_up, void *rows);
 
-/* For a prepared scan: is a join's key a column whose values follow the order of the partitions? */
-extern bool flake_joins_may_prune(FlakeStage *scan);
+/* For a prepared scan: is the key of a join or Top-N a column that follows the partitions? */
+extern bool flake_sieves_may_prune(FlakeStage *scan);
 
-/* The rows of the partitions in its list whose bounds the published filters meet. */
-extern uint64 flake_rows_left_by_joins(FlakeStage *scan);
+/* The rows of the partitions in its list that the published filters and bound leave. */
+extern uint64 flake_rows_left_by_sieves(FlakeStage *scan);
 
 /* The sifter of a Top-N on a stored column, published or not; or NULL. */
 extern FlakeSifter *flake_sieves_top_n(const FlakeSieves *sieves);

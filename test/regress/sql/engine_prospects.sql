@@ -1,4 +1,4 @@
--- Workers start only if join filters leave enough of a table for them.
+-- Workers start only if run-time filters leave enough of a table for them.
 \set ECHO none
 \getenv tests PG_ABS_SRCDIR
 \i :tests/engine.psql
@@ -28,6 +28,11 @@ FROM (VALUES
 	('unordered key', 'SELECT sum(amount) FROM @ JOIN @_days d ON d.day = shuffled WHERE %s')
 ) shapes (shape, form), weeks, format(form, condition) query, node(query) plan
 ORDER BY shape COLLATE "C", weeks COLLATE "C";
+
+-- Two Top-Ns that find their rows at once, one that finds too few, and one on the unordered key.
+SELECT tail, same(query) AS rows, node(query) -> 'Workers Launched' AS workers
+FROM unnest(ARRAY['ORDER BY day DESC', 'WHERE amount > 5 ORDER BY day', 'WHERE amount = shuffled + 89 ORDER BY day',
+	'ORDER BY shuffled DESC']) tail, format('SELECT * FROM @ %s, shuffled, day, amount LIMIT 5', tail) query;
 
 -- Each execution decides for itself.
 SELECT same('SELECT last, (SELECT sum(amount) FROM @ JOIN @_days USING (day) WHERE week <= last)
