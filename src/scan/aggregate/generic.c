@@ -159,6 +159,9 @@ export_state(FlakeAccumulator *self, State *state, int row)
 {
 	Generic *generic = self->private;
 
+	/* PostgreSQL's combine functions make a null pointer of two NULLs, and never serialize that. */
+	if (generic->serialize != NULL && DatumGetPointer(state->value) == NULL)
+		return (NullableDatum){.isnull = true};
 	return map_state(generic, state, generic->serialize);
 }
 

@@ -43,6 +43,10 @@ SELECT always_same(query, true), rows_from_workers(query) FROM unnest(ARRAY[
 	'SELECT k, count(*) OVER (PARTITION BY k), rank() OVER (ORDER BY k) FROM @ WHERE k = 2'
 ]) query;
 
+-- States that saw no row are combined, and then handed on again.
+SELECT always_same($$SELECT k, ok, var_pop(n) FILTER (WHERE id < 0),
+	sum(id * interval '1 day') FILTER (WHERE id < 0) FROM @ GROUP BY ROLLUP (k, ok)$$);
+
 -- DISTINCT aggregates.
 SELECT always_same(query) FROM unnest(ARRAY[
 	'SELECT count(DISTINCT id) FROM @',
