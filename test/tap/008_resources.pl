@@ -66,6 +66,9 @@ sub fails_cleanly
 
 	# A connection keeps a segment from its first parallel query on.
 	$session->query_safe('SET flake.engine = require; SELECT sum(id) FROM t');
+
+	# Catching an error fills caches, which must not be what runs out of memory.
+	$session->query_safe("SELECT outcome('SELECT 1 / 0')");
 	my $before = $session->query_safe('TABLE holdings');
 	for my $operator (sort keys %query)
 	{

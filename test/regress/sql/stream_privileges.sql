@@ -96,10 +96,18 @@ SET ROLE regress_stream_reader;
 SELECT flake.create_stream('mine', 'own'), flake.reset_stream('copy');
 
 -- The inner functions are out of reach.
-\set VERBOSITY sqlstate
-SELECT * FROM flake.read_stream('a', '{0}', false, NULL) AS x(k int);
-SELECT * FROM flake.feed_rows(0, NULL) AS x(k int);
-\set VERBOSITY default
+DO $$
+DECLARE
+	call text;
+BEGIN
+	FOREACH call IN ARRAY ARRAY['read_stream(''a'', ''{0}'', false, NULL)', 'feed_rows(0, NULL)'] LOOP
+		BEGIN
+			EXECUTE format('SELECT * FROM flake.%s AS x(k int)', call);
+			RAISE '% ran', call;
+		EXCEPTION WHEN undefined_function OR feature_not_supported THEN -- by the minor release
+		END;
+	END LOOP;
+END $$;
 
 -- Also where PostgreSQL takes NULL for type internal, as its older minor releases do.
 RESET ROLE;
