@@ -136,6 +136,8 @@ def main():
         "postgres",
     )
     psql("CREATE EXTENSION flake; CREATE SCHEMA on_heap; CREATE SCHEMA on_flake;")
+    has_icu = psql("SELECT 1 FROM pg_collation WHERE collname = 'en-x-icu'") != ""
+    psql('CREATE COLLATION english FROM "{}"'.format("en-x-icu" if has_icu else "C"))
     answered, failed = map(sum, zip(*map(run_seed, range(first, first + seeds)), strict=True))
     total = seeds * len(SETTINGS) * (QUERIES_PER_SETTING + CHANGES_PER_ROUND + 1)
     print(f"{total} statements, {answered} with rows, {failed} different")

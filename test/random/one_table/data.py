@@ -18,7 +18,7 @@ COLUMNS = {
     "ok": "bool",
     "u": "uuid",
     "t": "text",
-    "e": 'text COLLATE "en-x-icu"',
+    "e": "text COLLATE public.english",
     "v": "varchar(30)",
     "c": "char(6)",
     "iv": "interval",

@@ -90,7 +90,7 @@ VIEWS = {
     "ts": ["ts::date", "date_trunc('day', ts)", "ts::timestamptz"],
     "tz": ["tz::date", "date_trunc('month', tz)", "tz::timestamp", "date_trunc('hour', tz)"],
     "d": ["d::timestamp", "date_trunc('week', d)"],
-    "t": ['t COLLATE "C"', 't COLLATE "en-x-icu"'],
+    "t": ['t COLLATE "C"', "t COLLATE public.english"],
     "e": ['e COLLATE "C"'],
     "m": ["m::float8"],
 }

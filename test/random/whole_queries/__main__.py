@@ -118,9 +118,9 @@ class Round:
 
 
 def verdicts(options: argparse.Namespace) -> Iterator[str]:
-    has_english = server.has_english()
+    locales = server.locales()
     for seed, first in enumerate(range(0, options.cases, CASES_PER_SEED), options.seed):
-        schema = make_schema(seed, has_english)
+        schema = make_schema(seed, locales)
         server.create_database(schema)
         numbers = range(min(CASES_PER_SEED, options.cases - first))
         with closing(Round(seed, schema.tables, options)) as cases:

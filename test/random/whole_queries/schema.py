@@ -120,17 +120,28 @@ def make_table(dice: Dice, table: str, rows: int) -> tuple[Relation, str, list[s
     )
 
 
-def make_schema(seed: int, has_english: bool) -> Schema:
+@dataclass
+class Locales:
+    """What the server has. Plain collations stand in for the rest."""
+
+    has_english: bool
+    has_icu: bool
+
+
+def make_schema(seed: int, locales: Locales) -> Schema:
     dice = Dice(Record(), f"schema {seed}")
     locale = dice.pick(["C.UTF-8", "C", ENGLISH])
     local = dice.pick(LOCAL_COLLATIONS)
-    if not has_english:
+    caseless = CASELESS
+    if not locales.has_icu:
+        local, caseless = LOCAL_COLLATIONS[0] if "icu" in local else local, "locale = 'C'"
+    if not locales.has_english:
         locale, local = (name.replace(ENGLISH, "C.UTF-8") for name in (locale, local))
     common = [
         "CREATE EXTENSION flake",
         "CREATE SCHEMA staging",
         f"CREATE COLLATION local ({local})",
-        f"CREATE COLLATION caseless ({CASELESS})",
+        f"CREATE COLLATION caseless ({caseless})",
         DEFINITIONS,
     ]
     tables, twin = [], []

@@ -10,7 +10,7 @@ from psycopg.adapt import AdaptersMap
 from psycopg.types.string import TextLoader
 
 from profiles import Settings
-from schema import ENGLISH, Schema, side_settings
+from schema import CASELESS, ENGLISH, Locales, Schema, side_settings
 from statements import Case
 
 DATABASE = "flake_whole_queries"
@@ -59,13 +59,17 @@ def connect(database: str) -> psycopg.Connection[Row]:
             time.sleep(0.2)
 
 
-def has_english() -> bool:
+def has_collation(definition: str) -> bool:
     with connect("postgres") as connection:
         try:
-            connection.execute(f"CREATE COLLATION pg_temp.english (locale = '{ENGLISH}')")
-        except psycopg.errors.InvalidParameterValue:
+            connection.execute(f"CREATE COLLATION pg_temp.tried ({definition})")
+        except (psycopg.errors.InvalidParameterValue, psycopg.errors.FeatureNotSupported):
             return False
     return True
+
+
+def locales() -> Locales:
+    return Locales(has_collation(f"locale = '{ENGLISH}'"), has_collation(CASELESS))
 
 
 def drop_database() -> None:

@@ -49,7 +49,7 @@ def parse_options() -> argparse.Namespace:
 
 def run_round(seed: int, seconds: float) -> int:
     """Returns how many statements SQLsmith sent. It rolls each one back."""
-    server.create_database(make_schema(seed, server.has_english()))
+    server.create_database(make_schema(seed, server.locales()))
     with server.connect(server.DATABASE) as connection:
         connection.execute(PREPARATION)
     settings = mixed_settings(Dice(Record(), f"sqlsmith {seed}"), None) | {"flake.engine": "force"}

@@ -3,8 +3,9 @@
 \getenv tests PG_ABS_SRCDIR
 \i :tests/pruning.psql
 \set ECHO all
+CALL create_icu_collation('english', 'en');
 CALL create_twins('id int, late int8, m numeric, r float8, name text COLLATE "C", long bytea,
-	icu text COLLATE "en-x-icu", mixed int');
+	icu text COLLATE english, mixed int');
 ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 SET flake.partition_rows = 4096;
 CALL each($$

@@ -5,7 +5,7 @@
 RESET enable_nestloop;
 RESET enable_mergejoin;
 
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CALL create_icu_collation('caseless', 'und-u-ks-level2', is_deterministic => false);
 CALL create_twins('id int, k int, v int, t text, m numeric(6, 2), n numeric, r float8');
 CALL each($$
 	INSERT INTO @ SELECT g, nullif(g % 9, 8), nullif(g % 5, 4), (ARRAY['a', 'A', 'b'])[g % 4], g % 7 / 2.0, g % 3, g % 2

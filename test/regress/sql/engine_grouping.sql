@@ -3,7 +3,7 @@
 \getenv tests PG_ABS_SRCDIR
 \i :tests/engine.psql
 \set ECHO all
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CALL create_icu_collation('caseless', 'und-u-ks-level2', is_deterministic => false);
 CALL create_twins('id int, k int2, b int8, m numeric(12,2), n numeric, r float8, s text, c bpchar,
 	ci text COLLATE caseless, iv interval, d date, ok bool');
 SET flake.partition_rows = 7000;

@@ -3,8 +3,9 @@
 \getenv tests PG_ABS_SRCDIR
 \i :tests/engine.psql
 \set ECHO all
+CALL create_icu_collation('english', 'en');
 CALL create_twins('id int, big int8, m numeric(9,2), r float8, d date, ts timestamp, tz timestamptz,
-	v varchar(12), icu text COLLATE "en-x-icu", c char(6), u uuid, ok bool, late int');
+	v varchar(12), icu text COLLATE english, c char(6), u uuid, ok bool, late int');
 ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 SET flake.partition_rows = 1000;
 CALL each($$

@@ -79,7 +79,7 @@ ANALYZE most;
 SELECT always_same('SELECT * FROM (SELECT label, 1 / (count(*) / 90) FROM @ GROUP BY label) g JOIN most USING (label)');
 
 -- Values that a grouping takes for equal are not told apart below it.
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CALL create_icu_collation('caseless', 'und-u-ks-level2', is_deterministic => false);
 SELECT same($$SELECT n FROM (SELECT k, count(*) n FROM (
 		SELECT label COLLATE caseless k FROM @ UNION ALL SELECT upper(label) COLLATE caseless FROM @) u GROUP BY k) g
 	JOIN (VALUES ('l1'), ('L2'), ('L1'), ('l2')) v (k) ON g.k COLLATE "C" = v.k$$);

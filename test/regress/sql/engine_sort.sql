@@ -24,14 +24,14 @@ $$);
 SET flake.engine = require;
 
 -- Letters that combine, punctuation that is ignored, numbers by value, and equal values that differ.
-CREATE COLLATION czech (provider = icu, locale = 'cs');
-CREATE COLLATION shifted (provider = icu, locale = 'en-u-ka-shifted-kn');
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+CALL create_icu_collation('czech', 'cs');
+CALL create_icu_collation('shifted', 'en-u-ka-shifted-kn');
+CALL create_icu_collation('caseless', 'und-u-ks-level1', is_deterministic => false);
 DO $$
 BEGIN
 	CREATE COLLATION english (provider = libc, locale = 'en_US.UTF-8');
 EXCEPTION WHEN invalid_parameter_value THEN
-	CREATE COLLATION english (provider = icu, locale = 'en');
+	CALL create_icu_collation('english', 'en');
 END $$;
 
 CREATE FUNCTION in_order(query text, twin text) RETURNS text[] LANGUAGE plpgsql AS $$
@@ -128,8 +128,11 @@ CALL each($$
 		SELECT coalesce(('{"","",l,L,l,c,h,a,A,n,·,é,ß,я}'::text[] || chr(771))[x % 30], chr(1 + x / 30 % 127))
 		FROM generate_series(1, 6) i, abs(hashint4(g * 6 + i)) x) AS letters) l
 $$);
+CALL create_icu_collation('icu_english', 'en');
+CALL create_icu_collation('spanish', 'es');
+CALL create_icu_collation('root', 'und');
 SELECT name, same(format('SELECT id, a < b COLLATE %1$s, a = b COLLATE %1$s FROM @', name))
-FROM unnest(ARRAY['english', '"en-x-icu"', '"es-x-icu"', '"und-x-icu"', 'czech', 'shifted']) name;
+FROM unnest(ARRAY['english', 'icu_english', 'spanish', 'root', 'czech', 'shifted']) name;
 
 -- A large sort goes one range of its first key at a time, also if later rows lie outside them all.
 RESET flake.partition_rows;

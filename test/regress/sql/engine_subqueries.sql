@@ -222,12 +222,7 @@ SELECT try(replace(q, '#', '(SELECT sum(v) FROM @i WHERE k = o.k)')), q FROM unn
 \set ECHO all
 
 -- Values that a collation calls equal are one key.
-SELECT EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu') AS has_icu \gset
-\if :has_icu
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-\else
-CREATE COLLATION caseless FROM "C";
-\endif
+CALL create_icu_collation('caseless', 'und-u-ks-level2', is_deterministic => false);
 SELECT selected('(SELECT count(*) FROM @i WHERE t = o.t COLLATE caseless)'),
 	selected('t COLLATE caseless IN (SELECT t FROM @i WHERE k = o.k)');
 
