@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "src/base/array.h"
+#include "src/base/cpu.h"
 #include "src/scan/aggregate/ascent.h"
 #include "src/scan/parallel/channel.h"
 
@@ -28,6 +29,26 @@ flake_ascent_extend(FlakeAscent *ascent, const int64 *keys, int count, MemoryCon
 	}
 	ascent->ranges[ascent->count - 1].high = keys[count - 1];
 	return true;
+}
+
+static FLAKE_INLINE bool
+falls_loop(const int64 *keys, int count)
+{
+	int64 falls = 0;
+
+	for (int row = 1; row < count; row++)
+		falls |= keys[row] < keys[row - 1];
+	return falls != 0;
+}
+
+FLAKE_DISPATCH(bool, keys_fall, (const int64 *keys, int count), (keys, count),
+			   return falls_loop(keys, count))
+
+bool
+flake_ascent_admits(const FlakeAscent *ascent, const FlakeVector *key, int count)
+{
+	return key->nulls == NULL && key->ints[0] >= ascent->ranges[ascent->count - 1].high &&
+		   !keys_fall(key->ints, count);
 }
 
 static int

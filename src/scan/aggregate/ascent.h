@@ -26,6 +26,9 @@ typedef struct FlakeAscent
 extern bool flake_ascent_extend(FlakeAscent *ascent, const int64 *keys, int count,
 								MemoryContext context);
 
+/* Does none of these keys lie below an earlier one? */
+extern bool flake_ascent_admits(const FlakeAscent *ascent, const FlakeVector *key, int count);
+
 /*
  * In every process of the team. "own" is NULL if its keys did not ascend. True if those of all did,
  * and then "others" has their ranges.

@@ -12,6 +12,7 @@
 #include "src/base/settings.h"
 #include "src/scan/aggregate/grouping.h"
 #include "src/scan/aggregate/partitions.h"
+#include "src/scan/aggregate/stragglers.h"
 #include "src/scan/memory/parts.h"
 #include "src/scan/parallel/channel.h"
 
@@ -27,6 +28,10 @@
 /* A frozen table pays while it takes one row in so many, judged after each so many rows. */
 #define ROWS_PER_HIT 6
 #define ROWS_PER_TRIAL 65536
+
+/* More stragglers than this for each group, over all processes, cost more than indexing it. */
+#define STRAGGLERS_PER_GROUP 4
+#define MOST_STRAGGLERS ((uint64) 16 * 1024 * 1024)
 
 /* However little memory there is, each pass over a partition finishes this many groups. */
 #define FEWEST_GROUPS 64
@@ -50,6 +55,13 @@ typedef struct Tally
 	uint64 misses; /* rows that the frozen table did not take */
 } Tally;
 
+/* What tells the groups of an ascent that have rows elsewhere too. */
+typedef struct Sharing
+{
+	FlakeAscent others;
+	FlakeStragglerFilter stragglers;
+} Sharing;
+
 struct FlakeGrouping
 {
 	FlakeStage *stage;
@@ -63,6 +75,8 @@ struct FlakeGrouping
 
 	Tally total;  /* since the table was empty */
 	Tally judged; /* the same when the table was last judged */
+
+	FlakeStragglers stragglers;
 
 	FlakeGroupCursor cursor;
 	FlakeGroup *batch;
@@ -100,7 +114,8 @@ static void
 report_memory(FlakeGrouping *grouping)
 {
 	FlakeAccount *account = &grouping->stage->account;
-	Size table_bytes = flake_groups_memory(grouping->groups);
+	Size table_bytes =
+		flake_groups_memory(grouping->groups) + sizeof(uint32) * grouping->stragglers.capacity;
 	Size bytes = table_bytes + flake_partitions_memory(grouping->partitions);
 	Size limit;
 
@@ -290,14 +305,37 @@ absorb_known(FlakeGrouping *grouping, FlakeParcel parcel)
 	grouping->total.misses += parcel.count - hit_count;
 }
 
-/* The single group's hash is 0, so it belongs to the leader. */
-static void
+/* Returns the rows' hashes. That of the single group is 0, so it belongs to the leader. */
+static const uint64 *
 route_parcel(FlakeGrouping *grouping, FlakeParcel parcel)
 {
 	if (parcel.hashes == NULL)
 		parcel.hashes = flake_group_table_hash(grouping->groups->table, parcel.columns,
 											   parcel.count, parcel.arena);
 	flake_partitions_add(grouping->partitions, parcel);
+	return parcel.hashes;
+}
+
+/* Only a team may take a group's rows out of their order. */
+static bool
+straggles(const FlakeGrouping *grouping, FlakeParcel parcel)
+{
+	const FlakeAscent *ascent = flake_group_table_ascent(grouping->groups->table);
+	uint64 rows = grouping->stragglers.rows + parcel.count;
+
+	return ascent != NULL && grouping->phase == GROWING && !grouping->is_final &&
+		   grouping->stage->team != NULL && grouping->groups->plan->combines && parcel.count > 0 &&
+		   group_count(grouping) >= CACHED_GROUPS && rows <= MOST_STRAGGLERS &&
+		   rows * flake_processes(grouping->stage) <=
+			   STRAGGLERS_PER_GROUP * group_count(grouping) &&
+		   !flake_ascent_admits(ascent, parcel.columns, parcel.count);
+}
+
+static void
+route_stragglers(FlakeGrouping *grouping, FlakeParcel parcel)
+{
+	flake_stragglers_add(&grouping->stragglers, route_parcel(grouping, parcel), parcel.count,
+						 GetMemoryChunkContext(grouping));
 }
 
 /* What cannot be combined must reach its owner as rows, and growing states a table that has room.
@@ -338,6 +376,8 @@ flake_grouping_add(FlakeGrouping *grouping, FlakeParcel parcel)
 		route_parcel(grouping, parcel);
 	else if (grouping->phase == FROZEN)
 		absorb_known(grouping, parcel);
+	else if (straggles(grouping, parcel))
+		route_stragglers(grouping, parcel);
 	else
 		absorb(grouping, parcel);
 	receive(grouping, false);
@@ -365,41 +405,45 @@ select_foreign(FlakeGrouping *grouping, FlakeRows rows)
 
 /* The same for those that another process may have too. */
 static int
-select_shared(FlakeGrouping *grouping, FlakeRows rows, FlakeAscent *others)
+select_shared(FlakeGrouping *grouping, FlakeRows rows, Sharing *sharing)
 {
 	const int64 *keys = flake_group_table_key(grouping->groups->table, 0, rows).ints;
 	int count = 0;
 
 	for (int row = 0; row < rows.count; row++)
 	{
-		if (flake_ascent_covers(others, keys[row]))
-			grouping->batch[count++] = rows.groups[row];
+		FlakeGroup group = rows.groups[row];
+
+		grouping->batch[count] = group;
+		count += flake_ascent_covers(&sharing->others, keys[row]) ||
+				 flake_may_have_stragglers(sharing->stragglers, flake_group_hash(group));
 	}
 	return count;
 }
 
 /* Skips those that no other process can have. */
 static FlakeRows
-next_to_exchange(FlakeGrouping *grouping, const FlakeAscent *others)
+next_to_exchange(FlakeGrouping *grouping, const Sharing *sharing)
 {
-	if (others != NULL && others->count == 0)
+	if (sharing == NULL || sharing->stragglers.bits != NULL)
+		return next_in_table(grouping);
+	if (sharing->others.count == 0)
 		return (FlakeRows){0};
-	if (others != NULL)
-		flake_group_table_seek(grouping->groups->table, &grouping->cursor, others->ranges->low,
-							   grouping->outgoing);
+	flake_group_table_seek(grouping->groups->table, &grouping->cursor, sharing->others.ranges->low,
+						   grouping->outgoing);
 	return next_in_table(grouping);
 }
 
-/* "others" is NULL unless all processes had their keys in ascending order. */
+/* "sharing" is NULL unless all processes had their keys in ascending order. */
 static void
-exchange_groups(FlakeGrouping *grouping, FlakeAscent *others)
+exchange_groups(FlakeGrouping *grouping, Sharing *sharing)
 {
 	FlakeRows rows;
 
-	while ((rows = next_to_exchange(grouping, others)).count > 0)
+	while ((rows = next_to_exchange(grouping, sharing)).count > 0)
 	{
 		rows.count =
-			others ? select_shared(grouping, rows, others) : select_foreign(grouping, rows);
+			sharing ? select_shared(grouping, rows, sharing) : select_foreign(grouping, rows);
 		if (rows.count > 0 && grouping->phase != ROUTING)
 			route_groups(grouping, rows);
 		for (int row = 0; row < rows.count; row++)
@@ -426,11 +470,12 @@ all_ascend(FlakeGrouping *grouping, FlakeAscent *others)
 static bool
 exchange(FlakeGrouping *grouping)
 {
-	FlakeAscent others;
+	Sharing sharing;
 
-	if (all_ascend(grouping, &others))
+	if (all_ascend(grouping, &sharing.others))
 	{
-		exchange_groups(grouping, &others);
+		sharing.stragglers = flake_stragglers_exchange(grouping->stage, &grouping->stragglers);
+		exchange_groups(grouping, &sharing);
 		return true;
 	}
 	grouping->merges |=
