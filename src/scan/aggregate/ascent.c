@@ -42,7 +42,7 @@ falls_loop(const int64 *keys, int count)
 }
 
 FLAKE_DISPATCH(bool, keys_fall, (const int64 *keys, int count), (keys, count),
-			   return falls_loop(keys, count))
+			   falls_loop(keys, count))
 
 bool
 flake_ascent_admits(const FlakeAscent *ascent, const FlakeVector *key, int count)

@@ -10,6 +10,7 @@
 #include "src/scan/aggregate/group_cache.h"
 #include "src/scan/aggregate/stride.h"
 #include "src/scan/kernel/kernel.h"
+#include "src/scan/kernel/lanes.h"
 #include "src/scan/memory/parts.h"
 
 #define MOST_ENTRIES ((uint64) 1024 * 1024)
@@ -69,35 +70,13 @@ flake_group_cache_create(FlakeGroupTable *table, int key_count, int compared_cou
 	return cache;
 }
 
-static FLAKE_INLINE void
-range_loop(const int64 *values, const uint8 *nulls, int count, int64 *low, int64 *high)
-{
-	int64 least = PG_INT64_MAX;
-	int64 greatest = PG_INT64_MIN;
-
-	for (int row = 0; row < count; row++)
-	{
-		int64 value = values[row];
-		bool is_null = nulls != NULL && nulls[row];
-		int64 for_least = is_null ? PG_INT64_MAX : value;
-		int64 for_greatest = is_null ? PG_INT64_MIN : value;
-
-		least = Min(least, for_least);
-		greatest = Max(greatest, for_greatest);
-	}
-	*low = least;
-	*high = greatest;
-}
-
-FLAKE_DISPATCH(void, find_range,
-			   (const int64 *values, const uint8 *nulls, int count, int64 *low, int64 *high),
-			   (values, nulls, count, low, high), range_loop(values, nulls, count, low, high))
-
 /* False if they lie too far apart. */
 static bool
 measure_numbers(const FlakeVector *key, int count, Dimension *dimension, FlakeIntRange *range)
 {
-	find_range(key->ints, (const uint8 *) key->nulls, count, &range->min, &range->max);
+	FlakeBounds bounds = flake_lanes_range(key, count);
+
+	*range = (FlakeIntRange){bounds.low, bounds.high};
 	*dimension = (Dimension){.scale = key->scale, .low = range->min};
 	if (range->max >= range->min)
 		dimension->size = Min((uint64) range->max - (uint64) range->min, MOST_ENTRIES) + 1;

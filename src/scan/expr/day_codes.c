@@ -66,20 +66,16 @@ static bool
 widen(DayWindow *window, const FlakeVector *dates, int count)
 {
 	int64 days = window->dictionary.count;
-	FlakeBounds wanted = {PG_INT32_MAX, PG_INT32_MIN};
+	FlakeBounds wanted = flake_lanes_range(dates, count);
 	int64 spare = Max(days / 2, SPARE_DAYS);
 
 	if (days > 0)
-		wanted = (FlakeBounds){window->first, window->first + days - 1};
-	for (int row = 0; row < count; row++)
-	{
-		if (flake_vector_is_null(dates, row))
-			continue;
-		wanted.low = Min(wanted.low, dates->ints[row]);
-		wanted.high = Max(wanted.high, dates->ints[row]);
-	}
+		wanted = (FlakeBounds){Min(wanted.low, window->first),
+							   Max(wanted.high, window->first + days - 1)};
+	if (wanted.low > wanted.high)
+		return false;
 	days = wanted.high - wanted.low + 1 + 2 * spare;
-	if (wanted.low > wanted.high || days > MOST_DAYS)
+	if (days > MOST_DAYS)
 		return false;
 	*window = (DayWindow){wanted.low - spare, {flake_dictionary_id(), (uint32) days}};
 	return true;

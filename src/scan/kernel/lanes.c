@@ -22,6 +22,34 @@
 		(FlakeOperand left, FlakeOperand right, int count, FlakeBounds bounds, int64 *result),     \
 		(left, right, count, bounds, result), name##_body(left, right, count, bounds, result))
 
+static FLAKE_INLINE FlakeBounds
+range_body(const int64 *values, const uint8 *nulls, int count)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+
+	for (int row = 0; row < count; row++)
+	{
+		int64 value = values[row];
+		bool is_null = nulls != NULL && nulls[row];
+		int64 for_least = is_null ? PG_INT64_MAX : value;
+		int64 for_greatest = is_null ? PG_INT64_MIN : value;
+
+		least = Min(least, for_least);
+		greatest = Max(greatest, for_greatest);
+	}
+	return (FlakeBounds){least, greatest};
+}
+
+FLAKE_DISPATCH(FlakeBounds, find_range, (const int64 *values, const uint8 *nulls, int count),
+			   (values, nulls, count), range_body(values, nulls, count))
+
+FlakeBounds
+flake_lanes_range(const FlakeVector *vector, int count)
+{
+	return find_range(vector->ints, (const uint8 *) vector->nulls, count);
+}
+
 static FLAKE_INLINE bool
 within_body(const int64 *values, int count, FlakeBounds bounds)
 {

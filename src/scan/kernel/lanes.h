@@ -68,6 +68,9 @@ flake_operand_at(FlakeOperand operand, int row)
 
 extern bool flake_lanes_within(FlakeOperand values, int count, FlakeBounds bounds);
 
+/* The least and the greatest that is not NULL. If there is none, "low" is above "high". */
+extern FlakeBounds flake_lanes_range(const FlakeVector *vector, int count);
+
 /*
  * These fill "result", which overlaps neither operand. They are false if a result is out of bounds
  * or a divisor is zero. Division rounds towards zero.
