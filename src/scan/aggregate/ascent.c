@@ -11,26 +11,6 @@
 /* Beyond this many, the last range is widened, which only makes more groups seem to be shared. */
 #define MOST_RANGES ((int64) 1024 * 1024)
 
-bool
-flake_ascent_extend(FlakeAscent *ascent, const int64 *keys, int count, MemoryContext context)
-{
-	bool ascends =
-		count == 0 || ascent->count == 0 || keys[0] > ascent->ranges[ascent->count - 1].high;
-
-	for (int row = 1; row < count; row++)
-		ascends &= keys[row] > keys[row - 1];
-	if (!ascends || count == 0)
-		return ascends;
-	if (ascent->count < MOST_RANGES)
-	{
-		ascent->ranges = flake_array_grow(context, ascent->ranges, ascent->count, &ascent->capacity,
-										  sizeof(FlakeKeyRange));
-		ascent->ranges[ascent->count++].low = keys[0];
-	}
-	ascent->ranges[ascent->count - 1].high = keys[count - 1];
-	return true;
-}
-
 static FLAKE_INLINE bool
 falls_loop(const int64 *keys, int count)
 {
@@ -47,8 +27,21 @@ FLAKE_DISPATCH(bool, keys_fall, (const int64 *keys, int count), (keys, count),
 bool
 flake_ascent_admits(const FlakeAscent *ascent, const FlakeVector *key, int count)
 {
-	return key->nulls == NULL && key->ints[0] >= ascent->ranges[ascent->count - 1].high &&
+	return key->nulls == NULL && count > 0 &&
+		   (ascent->count == 0 || key->ints[0] >= ascent->ranges[ascent->count - 1].high) &&
 		   !keys_fall(key->ints, count);
+}
+
+void
+flake_ascent_extend(FlakeAscent *ascent, FlakeKeyRange range, MemoryContext context)
+{
+	if (ascent->count < MOST_RANGES)
+	{
+		ascent->ranges = flake_array_grow(context, ascent->ranges, ascent->count, &ascent->capacity,
+										  sizeof(FlakeKeyRange));
+		ascent->ranges[ascent->count++].low = range.low;
+	}
+	ascent->ranges[ascent->count - 1].high = range.high;
 }
 
 static int

@@ -22,12 +22,10 @@ typedef struct FlakeAscent
 	int64 capacity;
 } FlakeAscent;
 
-/* Adds the range of these integers if each is greater than all before it. */
-extern bool flake_ascent_extend(FlakeAscent *ascent, const int64 *keys, int count,
-								MemoryContext context);
-
 /* Does none of these keys lie below an earlier one? */
 extern bool flake_ascent_admits(const FlakeAscent *ascent, const FlakeVector *key, int count);
+
+extern void flake_ascent_extend(FlakeAscent *ascent, FlakeKeyRange range, MemoryContext context);
 
 /*
  * In every process of the team. "own" is NULL if its keys did not ascend. True if those of all did,

@@ -343,25 +343,45 @@ probe_by_keys(FlakeGroupTable *table, Search *search, int row, bool inserts)
 			slot_tag(hash) | (uintptr_t) make_group_with_keys(table, search, row, hash);
 }
 
-static FLAKE_INLINE void
-probe(FlakeGroupTable *table, Search *search, bool inserts)
+static void
+prepare_slots(FlakeGroupTable *table, int more_groups)
+{
+	uint64 needed = slots_needed(table, more_groups);
+
+	if (needed > table->slot_count || (table->ascends && table->last_chunk != NULL))
+		resize_slots(table, needed);
+	table->ascends = false;
+}
+
+/* Stores the keys of the groups that were made, and searches again for rows that went wrong. */
+static void
+settle_keys(FlakeGroupTable *table, Search *search, bool inserts)
 {
 	bool *differs = flake_arena_zeroed(search->arena, search->count);
 
-	*search = is_large(table) ? probe_by_tags(table, *search, inserts, true)
-							  : probe_by_tags(table, *search, inserts, false);
 	flake_group_keys_store(table->keys,
 						   (FlakeKeyRows){search->groups, search->made, search->made_count},
 						   table->strings);
 	if (!flake_group_keys_compare(
 			table->keys, (FlakeKeyRows){search->groups, search->found, search->found_count},
-			is_large(table), differs))
+			is_large(table) && !table->ascends, differs))
 		return;
+	if (table->ascends)
+		prepare_slots(table, search->count);
 	for (int row = 0; row < search->count; row++)
 	{
 		if (differs[row])
 			probe_by_keys(table, search, row, inserts);
 	}
+}
+
+static FLAKE_INLINE void
+probe(FlakeGroupTable *table, Search *search, bool inserts)
+{
+	prepare_slots(table, inserts ? search->count : 0);
+	*search = is_large(table) ? probe_by_tags(table, *search, inserts, true)
+							  : probe_by_tags(table, *search, inserts, false);
+	settle_keys(table, search, inserts);
 }
 
 static FlakeGroup
@@ -376,37 +396,31 @@ is_in_last_group(const FlakeGroupTable *table, int row)
 	return table->last_chunk != NULL && flake_group_keys_match(table->keys, last_group(table), row);
 }
 
+/* A row with the first key of the row before is taken for that one's group. */
 static void
-prepare_slots(FlakeGroupTable *table, int more_groups)
+follow_ascent(FlakeGroupTable *table, Search *search, const int64 *keys)
 {
-	uint64 needed = slots_needed(table, more_groups);
+	const FlakeAscent *ascent = &table->ascent;
+	FlakeGroup group = ascent->count > 0 ? last_group(table) : NULL;
+	int64 before = ascent->count > 0 ? ascent->ranges[ascent->count - 1].high : ~keys[0];
+	int made_count = 0;
 
-	if (needed > table->slot_count || (table->ascends && table->count > 0))
-		resize_slots(table, needed);
-	table->ascends = false;
-}
-
-/* False if the rows do not go on with the ascent. The first may be the last group's. */
-static bool
-follow_ascent(FlakeGroupTable *table, Search *search, const FlakeVector *key)
-{
-	int first = search->count > 0 && is_in_last_group(table, 0);
-
-	if (key->nulls != NULL || !flake_ascent_extend(&table->ascent, key->ints + first,
-												   search->count - first, table->context))
-		return false;
-	if (first > 0)
-		search->groups[0] = last_group(table);
-	for (int row = first; row < search->count; row++)
+	for (int row = 0; row < search->count; row++)
 	{
-		search->groups[row] = make_group(table, search->hashes[row]);
-		search->made[row - first] = (FlakePosition) row;
+		if (keys[row] != before)
+		{
+			group = make_group(table, search->hashes[row]);
+			search->made[made_count++] = (FlakePosition) row;
+		}
+		else
+			search->found[row - made_count] = (FlakePosition) row;
+		search->groups[row] = group;
+		before = keys[row];
 	}
-	search->made_count = search->count - first;
-	flake_group_keys_store(table->keys,
-						   (FlakeKeyRows){search->groups, search->made, search->made_count},
-						   table->strings);
-	return true;
+	search->made_count = made_count;
+	search->found_count = search->count - made_count;
+	if (made_count > 0)
+		flake_ascent_extend(&table->ascent, (FlakeKeyRange){keys[0], before}, table->context);
 }
 
 static void
@@ -447,7 +461,6 @@ flake_group_table_look_up(FlakeGroupTable *table, const FlakeVector *keys, const
 {
 	Search search = start_search(table, keys, hashes, count, groups, arena);
 
-	prepare_slots(table, 0);
 	probe(table, &search, false);
 	return search.hashes;
 }
@@ -460,11 +473,13 @@ flake_group_table_find(FlakeGroupTable *table, const FlakeVector *keys, const ui
 
 	if (table->clustered)
 		follow_clusters(table, &search);
-	else if (!table->ascends || !follow_ascent(table, &search, keys))
+	else if (table->ascends && flake_ascent_admits(&table->ascent, keys, count))
 	{
-		prepare_slots(table, count);
-		probe(table, &search, true);
+		follow_ascent(table, &search, keys->ints);
+		settle_keys(table, &search, true);
 	}
+	else if (count > 0)
+		probe(table, &search, true);
 	table->count += search.made_count;
 	return flake_rows_narrow((FlakeRows){groups, count, arena}, search.made, search.made_count);
 }

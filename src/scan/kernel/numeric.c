@@ -8,6 +8,7 @@
 
 #include "port/pg_bitutils.h"
 
+#include "src/base/cpu.h"
 #include "src/base/decimal.h"
 #include "src/scan/kernel/family.h"
 #include "src/scan/kernel/lanes.h"
@@ -104,15 +105,19 @@ typedef struct LeadingDigit
 	uint64 digit;
 } LeadingDigit;
 
-static LeadingDigit
-leading_digit(uint64 magnitude, int scale)
+static FLAKE_INLINE LeadingDigit
+leading_digit(uint128 wide, int scale)
 {
+	uint64 magnitude;
 	int exponent;
 	int weight;
 	int shift;
 
-	if (magnitude == 0)
+	if (wide == 0)
 		return (LeadingDigit){0, 0};
+	for (; wide > PG_INT64_MAX; scale -= 3 * DIGIT_DECIMALS)
+		wide /= flake_powers_of_ten[3 * DIGIT_DECIMALS];
+	magnitude = (uint64) wide;
 
 	/* 1233 / 4096 is just below the logarithm of 2, so the estimate is right or one too high. */
 	exponent = (pg_leftmost_one_pos64(magnitude) + 1) * 1233 / 4096;
@@ -126,13 +131,9 @@ leading_digit(uint64 magnitude, int scale)
 
 /* PostgreSQL's rule: 16 digits after the estimated first one, and no fewer than an operand has. */
 static int
-quotient_scale(const FlakeVector *left, const FlakeVector *right, int row)
+quotient_scale(LeadingDigit dividend, LeadingDigit divisor, int operand_scale)
 {
-	LeadingDigit dividend = leading_digit(flake_magnitude(left->ints[row]), left->scale);
-	LeadingDigit divisor = leading_digit(flake_magnitude(right->ints[row]), right->scale);
 	int weight = dividend.weight - divisor.weight - (dividend.digit <= divisor.digit);
-	int operand_scale =
-		Max(flake_vector_display_scale(left, row), flake_vector_display_scale(right, row));
 
 	return Max(QUOTIENT_DECIMALS - weight * DIGIT_DECIMALS, operand_scale);
 }
@@ -145,7 +146,9 @@ flake_divide_decimals(const FlakeVector *left, const FlakeVector *right, int row
 	int128 divisor = flake_magnitude(right->ints[row]);
 	int exponent;
 
-	*scale = quotient_scale(left, right, row);
+	*scale = quotient_scale(
+		leading_digit(dividend, left->scale), leading_digit(divisor, right->scale),
+		Max(flake_vector_display_scale(left, row), flake_vector_display_scale(right, row)));
 	exponent = *scale + right->scale - left->scale;
 	if (divisor == 0 || *scale > FLAKE_MAX_WIDE_SCALE ||
 		!flake_decimal_rescale_wide(exponent >= 0 ? &dividend : &divisor, abs(exponent)))
@@ -153,6 +156,46 @@ flake_divide_decimals(const FlakeVector *left, const FlakeVector *right, int row
 	*quotient = (int128) (((uint128) dividend + (uint128) divisor / 2) / (uint128) divisor);
 	if ((left->ints[row] < 0) != (right->ints[row] < 0))
 		*quotient = -*quotient;
+	return true;
+}
+
+/* How many digits a remainder of this divisor can take on without overflow. */
+static int
+digits_per_step(uint128 divisor)
+{
+	int spare_bits = divisor >> 64 ? 63 - pg_leftmost_one_pos64((uint64) (divisor >> 64)) : 64;
+
+	return Min(spare_bits * 3 / 10, FLAKE_MAX_SCALE);
+}
+
+bool
+flake_divide_wide(FlakeWide left, FlakeWide right, FlakeWide *result)
+{
+	uint128 dividend = flake_wide_magnitude(left);
+	uint128 divisor = flake_wide_magnitude(right);
+	int scale = quotient_scale(leading_digit(dividend, left.scale),
+							   leading_digit(divisor, right.scale), Max(left.scale, right.scale));
+	int step = digits_per_step(divisor);
+	int128 quotient;
+	uint128 remainder;
+
+	if (divisor == 0 || step == 0 || scale > FLAKE_MAX_WIDE_SCALE)
+		return false;
+	quotient = (int128) (dividend / divisor);
+	remainder = dividend - quotient * divisor;
+	for (int digits = scale + right.scale - left.scale; digits > 0; digits -= step)
+	{
+		int64 unit = flake_powers_of_ten[Min(digits, step)];
+		uint128 next = remainder * unit / divisor;
+
+		remainder = remainder * unit - next * divisor;
+		if (__builtin_mul_overflow(quotient, unit, &quotient) ||
+			__builtin_add_overflow(quotient, next, &quotient))
+			return false;
+	}
+	if (__builtin_add_overflow(quotient, (int) (remainder >= divisor - remainder), &quotient))
+		return false;
+	*result = (FlakeWide){(left.value < 0) != (right.value < 0) ? -quotient : quotient, scale};
 	return true;
 }
 

@@ -9,32 +9,27 @@
 
 #include "src/base/decimal.h"
 #include "src/scan/kernel/compare.h"
+#include "src/scan/kernel/numeric.h"
 
 /* A double's significand times this power of ten still fits. */
 #define MOST_FLOAT_SCALE 22
 
-typedef struct Wide
-{
-	int128 value;
-	int scale;
-} Wide;
-
 /* False declines. */
-typedef bool (*Operation)(const FlakeKernelCall *call, int row, Wide *result);
+typedef bool (*Operation)(const FlakeKernelCall *call, int row, FlakeWide *result);
 
 static FLAKE_INLINE bool
-read_wide(const FlakeVector *vector, int row, Wide *wide)
+read_wide(const FlakeVector *vector, int row, FlakeWide *wide)
 {
 	if (vector->kind == FLAKE_BYTES)
 		return flake_decimal_parse_wide(vector->strings[row], &wide->value, &wide->scale);
-	*wide = (Wide){vector->ints[row], flake_vector_display_scale(vector, row)};
+	*wide = (FlakeWide){vector->ints[row], flake_vector_display_scale(vector, row)};
 	if (wide->scale != vector->scale)
 		wide->value = vector->ints[row] / flake_powers_of_ten[vector->scale - wide->scale];
 	return true;
 }
 
 static FLAKE_INLINE bool
-raise_scale(Wide *wide, int scale)
+raise_scale(FlakeWide *wide, int scale)
 {
 	int digits = scale - wide->scale;
 
@@ -43,25 +38,37 @@ raise_scale(Wide *wide, int scale)
 }
 
 static FLAKE_INLINE bool
-read_at_one_scale(const FlakeKernelCall *call, int row, Wide *left, Wide *right)
+to_one_scale(FlakeWide *left, FlakeWide *right)
 {
-	return read_wide(&call->args[0], row, left) && read_wide(&call->args[1], row, right) &&
-		   raise_scale(left, right->scale) && raise_scale(right, left->scale);
+	return raise_scale(left, right->scale) && raise_scale(right, left->scale);
 }
 
+static FLAKE_INLINE bool
+read_both(const FlakeKernelCall *call, int row, FlakeWide *left, FlakeWide *right)
+{
+	return read_wide(&call->args[0], row, left) && read_wide(&call->args[1], row, right);
+}
+
+/* The right side is often a constant, which is then read once. */
 static bool
 compare(FlakeKernelCall *call)
 {
 	int64 *result = flake_result_ints(call);
+	bool knows_right = false;
+	FlakeWide right = {0};
 
 	for (int row = 0; row < call->count; row++)
 	{
-		Wide left = {0};
-		Wide right = {0};
+		FlakeWide left;
 
-		if (!flake_vector_is_null(&call->result, row) &&
-			!read_at_one_scale(call, row, &left, &right))
+		result[row] = 0;
+		if (flake_vector_is_null(&call->result, row))
+			continue;
+		if (!read_wide(&call->args[0], row, &left) ||
+			!(knows_right || read_wide(&call->args[1], row, &right)) ||
+			!to_one_scale(&left, &right))
 			return false;
+		knows_right = call->args[1].constant;
 		result[row] =
 			flake_outcome_in(call->variant, left.value < right.value, right.value < left.value);
 	}
@@ -70,7 +77,7 @@ compare(FlakeKernelCall *call)
 
 /* False, with the result unchanged, if a value does not fit a lane. */
 static bool
-set_short_result(FlakeKernelCall *call, const Wide *values, int scale)
+set_short_result(FlakeKernelCall *call, const FlakeWide *values, int scale)
 {
 	int64 *lanes = flake_arena_array(call->arena, int64, call->count);
 	uint8 *scales = flake_arena_array(call->arena, uint8, call->count);
@@ -78,7 +85,7 @@ set_short_result(FlakeKernelCall *call, const Wide *values, int scale)
 
 	for (int row = 0; row < call->count; row++)
 	{
-		Wide wide = values[row];
+		FlakeWide wide = values[row];
 
 		if (!raise_scale(&wide, scale) || wide.value > PG_INT64_MAX || wide.value <= PG_INT64_MIN)
 			return false;
@@ -95,13 +102,13 @@ set_short_result(FlakeKernelCall *call, const Wide *values, int scale)
 static FLAKE_INLINE bool
 map_rows(FlakeKernelCall *call, Operation operation)
 {
-	Wide *values = (Wide *) flake_aligned_lanes(call, sizeof(Wide));
+	FlakeWide *values = (FlakeWide *) flake_aligned_lanes(call, sizeof(FlakeWide));
 	FlakeString *strings;
 	int scale = 0;
 
 	for (int row = 0; row < call->count; row++)
 	{
-		values[row] = (Wide){0};
+		values[row] = (FlakeWide){0};
 		if (!flake_vector_is_null(&call->result, row) && !operation(call, row, &values[row]))
 			return false;
 		scale = Max(scale, values[row].scale);
@@ -120,29 +127,38 @@ map_rows(FlakeKernelCall *call, Operation operation)
 
 /* The variant is true for a difference. */
 static FLAKE_INLINE bool
-add_row(const FlakeKernelCall *call, int row, Wide *result)
+add_row(const FlakeKernelCall *call, int row, FlakeWide *result)
 {
-	Wide right;
+	FlakeWide right;
 
-	return read_at_one_scale(call, row, result, &right) &&
+	return read_both(call, row, result, &right) && to_one_scale(result, &right) &&
 		   !(call->variant ? __builtin_sub_overflow(result->value, right.value, &result->value)
 						   : __builtin_add_overflow(result->value, right.value, &result->value));
 }
 
 static FLAKE_INLINE bool
-multiply_row(const FlakeKernelCall *call, int row, Wide *result)
+multiply_row(const FlakeKernelCall *call, int row, FlakeWide *result)
 {
-	Wide right;
+	FlakeWide right;
 
-	if (!read_wide(&call->args[0], row, result) || !read_wide(&call->args[1], row, &right))
+	if (!read_both(call, row, result, &right))
 		return false;
 	result->scale += right.scale;
 	return !__builtin_mul_overflow(result->value, right.value, &result->value);
 }
 
+static FLAKE_INLINE bool
+divide_row(const FlakeKernelCall *call, int row, FlakeWide *result)
+{
+	FlakeWide left;
+	FlakeWide right;
+
+	return read_both(call, row, &left, &right) && flake_divide_wide(left, right, result);
+}
+
 /* The variant is true for the absolute value. */
 static FLAKE_INLINE bool
-negate_row(const FlakeKernelCall *call, int row, Wide *result)
+negate_row(const FlakeKernelCall *call, int row, FlakeWide *result)
 {
 	if (!read_wide(&call->args[0], row, result))
 		return false;
@@ -152,7 +168,7 @@ negate_row(const FlakeKernelCall *call, int row, Wide *result)
 
 /* Half away from zero. */
 static FLAKE_INLINE bool
-round_to(const FlakeKernelCall *call, int row, int64 scale, Wide *result)
+round_to(const FlakeKernelCall *call, int row, int64 scale, FlakeWide *result)
 {
 	int128 unit = 1;
 	uint128 magnitude;
@@ -162,20 +178,20 @@ round_to(const FlakeKernelCall *call, int row, int64 scale, Wide *result)
 	if (scale >= result->scale)
 		return raise_scale(result, (int) scale);
 	flake_decimal_rescale_wide(&unit, result->scale - (int) scale);
-	magnitude = result->value < 0 ? -(uint128) result->value : (uint128) result->value;
-	magnitude = (magnitude + (uint128) unit / 2) / (uint128) unit;
-	*result = (Wide){result->value < 0 ? -(int128) magnitude : (int128) magnitude, (int) scale};
+	magnitude = (flake_wide_magnitude(*result) + (uint128) unit / 2) / (uint128) unit;
+	*result =
+		(FlakeWide){result->value < 0 ? -(int128) magnitude : (int128) magnitude, (int) scale};
 	return true;
 }
 
 static FLAKE_INLINE bool
-round_row(const FlakeKernelCall *call, int row, Wide *result)
+round_row(const FlakeKernelCall *call, int row, FlakeWide *result)
 {
 	return round_to(call, row, call->args[1].lanes ? call->args[1].ints[row] : 0, result);
 }
 
 static FLAKE_INLINE bool
-constrain_row(const FlakeKernelCall *call, int row, Wide *result)
+constrain_row(const FlakeKernelCall *call, int row, FlakeWide *result)
 {
 	int64 modifier = call->args[1].ints[row];
 	int128 beyond = 1;
@@ -199,7 +215,7 @@ scale_float(int64 significand, int shift, int scale, int64 *rounded_down)
 
 /* PostgreSQL prints as many significant digits as the variant says, without trailing zeros. */
 static FLAKE_INLINE bool
-from_float_row(const FlakeKernelCall *call, int row, Wide *result)
+from_float_row(const FlakeKernelCall *call, int row, FlakeWide *result)
 {
 	double value = call->args[0].floats[row];
 	int exponent;
@@ -222,7 +238,7 @@ from_float_row(const FlakeKernelCall *call, int row, Wide *result)
 		digits = scale_float(significand, DBL_MANT_DIG - exponent, --scale, &rounded_down);
 	for (; scale > 0 && digits % 10 == 0; scale--)
 		digits /= 10;
-	*result = (Wide){value < 0 ? -digits : digits, scale};
+	*result = (FlakeWide){value < 0 ? -digits : digits, scale};
 	return true;
 }
 
@@ -236,6 +252,12 @@ static bool
 multiply(FlakeKernelCall *call)
 {
 	return map_rows(call, multiply_row);
+}
+
+static bool
+divide(FlakeKernelCall *call)
+{
+	return map_rows(call, divide_row);
 }
 
 static bool
@@ -267,6 +289,7 @@ static const FlakeKernelEntry entries[] = {
 	{F_NUMERIC_ADD, add, false},
 	{F_NUMERIC_SUB, add, true},
 	{F_NUMERIC_MUL, multiply},
+	{F_NUMERIC_DIV, divide},
 	{F_NUMERIC_UMINUS, negate, false},
 	{F_NUMERIC_ABS, negate, true},
 	{F_ABS_NUMERIC, negate, true},

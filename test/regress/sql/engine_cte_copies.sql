@@ -83,12 +83,13 @@ SELECT form(twice(definitions)), definitions FROM unnest(ARRAY[
 	'c AS (SELECT k, min(n) FROM @ GROUP BY k, v)',
 	'c AS (SELECT k, sum(DISTINCT n) FROM @ GROUP BY k, v)',
 	'c AS (SELECT k, r FROM @ GROUP BY k, r)',
-	'c AS (SELECT DISTINCT k, t COLLATE caseless FROM @)',
 	'c AS (SELECT k, n FROM @ UNION SELECT v, n FROM @)',
 	'c AS (SELECT k FROM @ WHERE id IN (SELECT id FROM @ LIMIT 50))',
 	'b AS (SELECT k FROM @ LIMIT 50), c AS (TABLE b)',
 	'c AS (WITH b AS MATERIALIZED (SELECT k FROM @ LIMIT 50) TABLE b)'
 ]) definitions;
+SELECT NOT has_icu() OR form('WITH c AS (SELECT DISTINCT k, t COLLATE caseless FROM @)
+	SELECT count(*) FROM c a JOIN c b USING (k)') = 'shared';
 
 \echo -- The CTE still guards the expressions of its readers
 SELECT form(query), outcome(query), query FROM unnest(ARRAY[

@@ -58,10 +58,16 @@ SELECT same('SELECT s, sum(length(repeat(s, 300000))) FROM @ WHERE id < 120 GROU
 SELECT count(*), sum(same(query)) FROM unnest(ARRAY[
 	'q + n', 'm - q', 'q * 100.0', 'q * q * q', '-q', 'abs(q)', 'q < n', 'q >= id / 7.0', 'round(q)', 'round(q, id % 25)',
 	'round(q, -1)', 'q::numeric(12,3)', 'n * 1e16 + 0.001', 'x::numeric', '(x / 1000)::real::numeric',
-	'(r * 1e-3)::numeric', '(1e14::float8 + r)::numeric', '(x * 1e20)::numeric'
+	'(r * 1e-3)::numeric', '(1e14::float8 + r)::numeric', '(x * 1e20)::numeric', 'q > 1234.0000000000000000000001',
+	'q / (n + 1e-17)', '(n * 1e20 + 1) / nullif(q, 0)', 'q / (q * 1e9 + 0.5)', 'q * 1e12 / -7', '(q - q) / (1e19 + id)',
+	'(1e20 * id + 5) / 10', '(1e19 + id) / (1e19 + 500)', '1e19 * id / 9e35', 'q / 3e-20'
 ]) expression, format('SELECT id, %s FROM (SELECT *, hashint4(id) %% 9999 / nullif(n, 0) AS q,
 	hashint4(id) / 10::float8 ^ (id %% 9 + 1) AS x FROM @) t WHERE id < 1000', expression) query;
 SELECT max((id / 7.0)::numeric(5,2)) FROM f;
+SELECT max(id * 1e20 / z) FROM f;
+SELECT sum(same(format('SELECT id, round(hashint4(id) * 1e%s / 7, %s) / nullif(round(hashint4(-id) * 1e%s / 3, %s), 0)
+	FROM @ WHERE id < 200', a, b, c, d)))
+FROM unnest('{-9,3,14}'::int[]) a, unnest('{0,11}'::int[]) b, unnest('{-10,1,18}'::int[]) c, unnest('{2,17}'::int[]) d;
 
 -- A very long CASE is left to PostgreSQL.
 SELECT same(query), row_by_row(query) FROM (

@@ -43,25 +43,28 @@ RESET flake.query_memory;
 SELECT shape, is_right, exchanged, spilled FROM results;
 
 -- Rows that come late, as updated ones do, take along only their own groups. Many end the ascent.
-SET max_parallel_workers_per_gather = 1;
-RESET parallel_leader_participation;
-SET flake.skew_handling = off;
 CALL create_twins('key int, part int, value int');
-CALL each('INSERT INTO @ SELECT g / 2, 0, g FROM generate_series(1, 360000) g');
+CALL each('INSERT INTO @ SELECT g * 4 / 5, 0, g FROM generate_series(1, 120000) g');
 CREATE FUNCTION change(command text, OUT groups int, OUT mostly_stay bool) LANGUAGE plpgsql AS $$
 DECLARE
 	query text := 'SELECT key, part, sum(value), count(*) FROM @ GROUP BY key, part';
 BEGIN
 	CALL each(command);
+	SET max_parallel_workers_per_gather = 2;
 	PERFORM same(format('SELECT count(*), sum(hashtext(q::text)) FROM (%s) q', query));
-	SELECT (plan ->> 'Actual Rows')::numeric, total(plan, 'Rows Partitioned') < 90000
+	-- A single worker has the rows in the table's order.
+	SET max_parallel_workers_per_gather = 1;
+	PERFORM same(format('SELECT count(*), sum(key %% 99 * sum * count) FROM (%s) q', query));
+	SELECT (plan ->> 'Actual Rows')::numeric, total(plan, 'Rows Partitioned') < 30000
 	FROM node(query) plan INTO groups, mostly_stay;
 END $$;
-SELECT left(command, 40) AS command, groups, mostly_stay FROM unnest(ARRAY[
-	'UPDATE @ SET value = -value WHERE value % 1001 = 0',
-	'INSERT INTO @ SELECT nullif(g * 7, 70), g % 3, g FROM generate_series(-5, 3000) g',
-	'INSERT INTO @ SELECT g, 0, g FROM generate_series(170000, 200000) g',
-	'INSERT INTO @ SELECT hashint4(g) % 200000, 0, g FROM generate_series(1, 400000) g'
-]) command, change(command);
+SELECT name, groups, mostly_stay FROM (VALUES
+	('updates', 'UPDATE @ SET value = -value WHERE value % 1001 = 0'),
+	('other keys', 'INSERT INTO @ SELECT nullif(g * 7, 70), g % 3, g FROM generate_series(-5, 3000) g'),
+	('the ascent goes on', 'INSERT INTO @ SELECT g, 0, g FROM generate_series(96000, 99000) g'),
+	('its first keys tie', 'INSERT INTO @ SELECT g / 3, g % 2, g FROM generate_series(300000, 303000) g')
+) changes (name, command), change(command);
+SELECT * FROM change('DELETE FROM @ WHERE key >= 100000;
+	INSERT INTO @ SELECT hashint4(g) % 99000, 0, g FROM generate_series(1, 200000) g');
 
 DROP SCHEMA twins CASCADE;

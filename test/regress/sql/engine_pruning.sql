@@ -33,9 +33,10 @@ SELECT condition, pruned.* FROM unnest(ARRAY[
 	'tz > now() - interval ''1 day''', 'ts > now() - interval ''1 day''',
 	'v = ''k04500''', 'v IN (''k00001'', ''z'')', 'v LIKE ''k045%''', 'v NOT LIKE ''k0%''',
 	'v LIKE ''%45''', 'starts_with(v, ''k09'')', 'v COLLATE "C" > ''k08999''',
-	'icu = ''B1''', 'icu < ''b''', 'icu COLLATE "C" < ''a''', 'c = ''c3  ''', 'c LIKE ''c3%''',
+	'icu = ''B1''', 'icu COLLATE "C" < ''a''', 'c = ''c3  ''', 'c LIKE ''c3%''',
 	'u = ''00001194-0000-0000-0000-000000000000'''
 ]) condition, pruned(condition);
+SELECT NOT has_icu() OR (scanned, rows) = (2, 2000) AS by_collation FROM pruned($$icu < 'b'$$);
 
 -- Local time skips 02:00 to 03:00 on this day, so 02:30 comes after 03:00.
 SET timezone = 'America/New_York';

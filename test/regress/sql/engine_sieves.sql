@@ -82,7 +82,7 @@ SELECT always_same('SELECT * FROM (SELECT label, 1 / (count(*) / 90) FROM @ GROU
 CALL create_icu_collation('caseless', 'und-u-ks-level2', is_deterministic => false);
 SELECT same($$SELECT n FROM (SELECT k, count(*) n FROM (
 		SELECT label COLLATE caseless k FROM @ UNION ALL SELECT upper(label) COLLATE caseless FROM @) u GROUP BY k) g
-	JOIN (VALUES ('l1'), ('L2'), ('L1'), ('l2')) v (k) ON g.k COLLATE "C" = v.k$$);
+	JOIN (VALUES ('l1'), ('L2'), ('L1'), ('l2')) v (k) ON g.k COLLATE "C" = v.k$$) = 2 OR NOT has_icu() AS same;
 
 -- Volatile conditions and targets see every row.
 CREATE SEQUENCE calls;
