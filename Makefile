@@ -25,9 +25,9 @@ $(error "$(PG_CONFIG)" finds no PostgreSQL server development files. Install the
 endif
 
 # Hidden symbols make calls inside the library direct. PostgreSQL 15 does not
-# define PGDLLEXPORT for that.
+# define PGDLLEXPORT for that. Without the PLT, a call into the server touches less code.
 PG_CPPFLAGS = -idirafter src/base/shim -D'PGDLLEXPORT=__attribute__((visibility("default")))'
-PG_CFLAGS = -std=gnu11 -MMD -MP -fvisibility=hidden -ffp-contract=off
+PG_CFLAGS = -std=gnu11 -MMD -MP -fvisibility=hidden -fno-plt -ffp-contract=off
 SHLIB_LINK = -lzstd -lm
 
 override with_llvm = no

@@ -38,7 +38,6 @@
 #include "src/scan/node.h"
 #include "src/scan/plan/plan.h"
 #include "src/scan/rewrite/cte_copies.h"
-#include "src/scan/plan/statistics.h"
 #include "src/scan/sink/sink.h"
 #include "src/scan/warehouse/warehouse.h"
 #include "src/service/bypass.h"
@@ -188,7 +187,6 @@ _PG_init(void)
 	flake_node_init();
 	flake_planner_init();
 	flake_sink_init();
-	flake_statistics_init();
 	flake_trace_init();
 	flake_streams_init();
 	flake_warehouse_hooks_init();

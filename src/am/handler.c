@@ -11,6 +11,7 @@
 #include "src/am/table.h"
 
 bool flake_has_opened_table;
+void (*flake_first_table_hook)(void) = NULL;
 
 static const TupleTableSlotOps *
 slot_type(Relation relation)
@@ -73,6 +74,8 @@ FLAKE_SQL_FUNCTION(flake_handler);
 Datum
 flake_handler(PG_FUNCTION_ARGS)
 {
+	if (!flake_has_opened_table && flake_first_table_hook != NULL)
+		flake_first_table_hook();
 	flake_has_opened_table = true;
 	PG_RETURN_POINTER(&routine);
 }

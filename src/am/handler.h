@@ -9,6 +9,9 @@
 /* Has this process ever opened one? If not, no plan of it has one, and hooks have nothing to do. */
 extern bool flake_has_opened_table;
 
+/* Called before that becomes true. */
+extern void (*flake_first_table_hook)(void);
+
 /* For a relation that is locked. */
 extern bool flake_is_table_id(Oid relation_id);
 

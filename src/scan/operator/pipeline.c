@@ -38,8 +38,8 @@ struct FlakePipeline
 	int rows_left;
 	int batch_limit;
 
-	FlakeExpr *early_condition; /* the first, if it may be tried on hidden rows; or NULL */
-	uint64 proven;				/* as in the source, for the current batch */
+	uint64 plain_conditions; /* a bit for each that may be tried on hidden rows */
+	uint64 proven;			 /* as in the source, for the current batch */
 
 	FlakeBatch *declined; /* the rows still in play, while they go one by one */
 	int conditions_met;
@@ -87,8 +87,9 @@ flake_pipeline_create(FlakeStage *stage, FlakeSource *source, FlakeProgram *prog
 		if (((FlakeExpr *) lfirst(cell))->column == InvalidAttrNumber)
 			pipeline->computed_targets = lappend(pipeline->computed_targets, lfirst(cell));
 	}
-	if (conditions != NIL && is_plain_condition(linitial(conditions)))
-		pipeline->early_condition = linitial(conditions);
+	for (int number = 0; number < Min(list_length(conditions), FLAKE_ORDERED_CONDITIONS); number++)
+		pipeline->plain_conditions |= (uint64) is_plain_condition(list_nth(conditions, number))
+									  << number;
 	return pipeline;
 }
 
@@ -136,6 +137,58 @@ create_batch(FlakePipeline *pipeline, const FlakePosition *positions, int count,
 							  list_length(pipeline->program->nodes), arena);
 }
 
+static bool
+is_proven(const FlakePipeline *pipeline, int number)
+{
+	return number < 64 && (pipeline->proven >> number & 1);
+}
+
+/* Applies the condition whose turn it is, and the next too if they make a range. Moves "turn". */
+static bool
+apply_condition(FlakePipeline *pipeline, FlakeBatch **batch, int *turn)
+{
+	int number = flake_condition_at(pipeline->order, *turn);
+	int next = flake_condition_at(pipeline->order, *turn + 1);
+	FlakeExpr *condition = list_nth(pipeline->conditions, number);
+	FlakePosition *positions;
+	bool took_both = false;
+	int count = -1;
+
+	if (*turn + 1 < list_length(pipeline->conditions) && !is_proven(pipeline, next))
+	{
+		count = flake_select_between(condition, list_nth(pipeline->conditions, next), *batch,
+									 &positions);
+		took_both = count >= 0;
+	}
+	if (!took_both && (count = flake_select(condition, *batch, &positions)) < 0)
+		return false;
+	flake_condition_passed(pipeline->order, number, *batch, count);
+	*batch = count > 0 ? flake_batch_narrow(*batch, positions, count) : NULL;
+	if (took_both && count > 0)
+		flake_condition_passed(pipeline->order, next, *batch, count);
+	*turn += 1 + took_both;
+	return true;
+}
+
+static FlakeBatch *
+drop_hidden_rows(FlakeBatch *batch)
+{
+	const uint64 *hidden = batch->source->hidden;
+	const FlakePosition *stored = batch->positions;
+	FlakePosition *kept = flake_positions_alloc(batch->arena, batch->count);
+	int selected = batch->count;
+	int count = 0;
+
+	for (int row = 0; row < selected; row++)
+	{
+		uint32 position = flake_position(stored, row);
+
+		kept[count] = (FlakePosition) row;
+		count += (int) (~hidden[position / 64] >> (position % 64) & 1);
+	}
+	return flake_batch_narrow(batch, kept, count);
+}
+
 /*
  * A whole block decodes faster than most of one. So the first condition is tried on all its rows,
  * with nothing that could fail, and the hidden ones are dropped from those that meet it.
@@ -143,27 +196,19 @@ create_batch(FlakePipeline *pipeline, const FlakePosition *positions, int count,
 static FlakeBatch *
 filter_whole_block(FlakePipeline *pipeline)
 {
-	FlakeBatch *batch =
+	FlakeBatch *whole =
 		create_batch(pipeline, NULL, pipeline->source->stored_rows, pipeline->arena);
-	const uint64 *hidden = pipeline->source->hidden;
-	FlakePosition *positions;
-	int selected;
-	int count = 0;
+	FlakeBatch *batch = whole;
+	int turns = 0;
 
 	charge(pipeline, &pipeline->counters->filter);
 	pipeline->program->speculative = true;
-	selected = flake_select(pipeline->early_condition, batch, &positions);
-	for (int index = 0; index < selected; index++)
-	{
-		uint32 position = positions[index];
-
-		positions[count] = (FlakePosition) position;
-		count += (int) (~hidden[position / 64] >> (position % 64) & 1);
-	}
-	if (selected < 0)
+	if (!apply_condition(pipeline, &batch, &turns))
 		return NULL;
-	pipeline->proven |= 1;
-	return flake_batch_narrow(batch, positions, count);
+	for (int turn = 0; turn < turns; turn++)
+		pipeline->proven |= UINT64CONST(1) << flake_condition_at(pipeline->order, turn);
+	return batch != NULL ? drop_hidden_rows(batch)
+						 : flake_batch_narrow(whole, flake_positions_alloc(whole->arena, 0), 0);
 }
 
 static bool
@@ -171,7 +216,10 @@ may_filter_whole_block(const FlakePipeline *pipeline, int count)
 {
 	const FlakeSource *source = pipeline->source;
 
-	return source->hidden != NULL && pipeline->early_condition != NULL && !(source->proven & 1) &&
+	return source->hidden != NULL &&
+		   ((pipeline->plain_conditions & ~source->proven) >>
+				flake_pipeline_first_condition(pipeline) &
+			1) &&
 		   count == source->count &&
 		   (source->stored_rows - count) * FEW_HIDDEN_SHARE <= source->stored_rows;
 }
@@ -216,39 +264,6 @@ sift(FlakePipeline *pipeline, FlakeBatch **batch, bool before_conditions)
 	charge(pipeline, &pipeline->counters->sieve);
 	*batch = flake_sieves_apply(pipeline->sieves, *batch, before_conditions);
 	return *batch != NULL;
-}
-
-static bool
-is_proven(const FlakePipeline *pipeline, int number)
-{
-	return number < 64 && (pipeline->proven >> number & 1);
-}
-
-/* Applies the condition whose turn it is, and the next too if they make a range. Moves "turn". */
-static bool
-apply_condition(FlakePipeline *pipeline, FlakeBatch **batch, int *turn)
-{
-	int number = flake_condition_at(pipeline->order, *turn);
-	int next = flake_condition_at(pipeline->order, *turn + 1);
-	FlakeExpr *condition = list_nth(pipeline->conditions, number);
-	FlakePosition *positions;
-	bool took_both = false;
-	int count = -1;
-
-	if (*turn + 1 < list_length(pipeline->conditions) && !is_proven(pipeline, next))
-	{
-		count = flake_select_between(condition, list_nth(pipeline->conditions, next), *batch,
-									 &positions);
-		took_both = count >= 0;
-	}
-	if (!took_both && (count = flake_select(condition, *batch, &positions)) < 0)
-		return false;
-	flake_condition_passed(pipeline->order, number, *batch, count);
-	*batch = count > 0 ? flake_batch_narrow(*batch, positions, count) : NULL;
-	if (took_both && count > 0)
-		flake_condition_passed(pipeline->order, next, *batch, count);
-	*turn += 1 + took_both;
-	return true;
 }
 
 /*

@@ -28,6 +28,7 @@
 #include "src/scan/plan/past.h"
 #include "src/scan/plan/planning.h"
 #include "src/scan/plan/selectivity.h"
+#include "src/scan/plan/statistics.h"
 #include "src/scan/rewrite/rewrite.h"
 #include "src/scan/shards/shards.h"
 
@@ -300,6 +301,28 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 		flake_group_on_shards(root, input, output);
 }
 
+/* A connection whose statements all pass flake's planner by never pays for these. */
+static void
+install_inner_hooks(void)
+{
+	static bool are_installed = false;
+
+	if (are_installed)
+		return;
+	are_installed = true;
+	next_get_relation_info = get_relation_info_hook;
+	get_relation_info_hook = describe_relation;
+	next_set_rel_pathlist = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_scan_paths;
+	next_set_join_pathlist = set_join_pathlist_hook;
+	set_join_pathlist_hook = add_join_paths;
+	next_join_search = join_search_hook;
+	join_search_hook = search_joins;
+	next_create_upper_paths = create_upper_paths_hook;
+	create_upper_paths_hook = add_upper_paths;
+	flake_statistics_init();
+}
+
 /* Comes after the other rewrites, which would take the groups of a lower query for distinct. */
 static PlannedStmt *
 split_and_plan(Query *query, const char *text, int cursor_options, ParamListInfo parameters)
@@ -333,6 +356,7 @@ plan_statement(Query *query, const char *text, int cursor_options, ParamListInfo
 	int from_limit = from_collapse_limit;
 	PlannedStmt *statement;
 
+	install_inner_hooks();
 	flake_planning = (FlakePlanning){.will_finish = true};
 	PG_TRY();
 	{
@@ -373,16 +397,9 @@ flake_planner_init(void)
 	RegisterCustomScanMethods(&flake_scan_methods);
 	next_planner = planner_hook;
 	planner_hook = plan_statement;
-	next_get_relation_info = get_relation_info_hook;
-	get_relation_info_hook = describe_relation;
-	next_set_rel_pathlist = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = add_scan_paths;
-	next_set_join_pathlist = set_join_pathlist_hook;
-	set_join_pathlist_hook = add_join_paths;
-	next_join_search = join_search_hook;
-	join_search_hook = search_joins;
-	next_create_upper_paths = create_upper_paths_hook;
-	create_upper_paths_hook = add_upper_paths;
+	flake_first_table_hook = install_inner_hooks;
+	if (!process_shared_preload_libraries_in_progress)
+		install_inner_hooks();
 	next_executor_start = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
 }
