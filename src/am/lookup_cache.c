@@ -12,12 +12,12 @@
  */
 #include "postgres.h"
 
-#include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "src/am/lookup_cache.h"
+#include "src/base/define_setting.h"
 #include "src/base/settings.h"
 
 #define LEAST_SEGMENT_BYTES ((Size) 32 * 1024)

@@ -6,9 +6,9 @@
 #include <limits.h>
 
 #include "miscadmin.h"
-#include "utils/guc.h"
 
 #include "src/base/cpu.h"
+#include "src/base/define_setting.h"
 #include "src/base/duration.h"
 #include "src/base/settings.h"
 #include "src/base/vector.h"

@@ -15,7 +15,6 @@
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -27,6 +26,7 @@
 #include "src/anchor/supervision.h"
 #include "src/base/clock.h"
 #include "src/base/compat.h"
+#include "src/base/define_setting.h"
 #include "src/base/settings.h"
 #include "src/base/tables.h"
 

@@ -6,13 +6,13 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "src/am/object/storage.h"
 #include "src/am/options.h"
 #include "src/am/past/alarm.h"
+#include "src/base/define_setting.h"
 #include "src/store/object/upload.h"
 #include "src/store/s3/client.h"
 

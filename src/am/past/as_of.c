@@ -17,7 +17,6 @@
 #include "postmaster/bgworker.h"
 #include "tcop/utility.h"
 #include "utils/datetime.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/plancache.h"
 #include "utils/rel.h"
@@ -26,6 +25,7 @@
 #include "src/am/citus.h"
 #include "src/am/past/as_of.h"
 #include "src/am/past/scan.h"
+#include "src/base/define_setting.h"
 #include "src/base/tables.h"
 
 #define SYNTAX_HINT                                                                                \

@@ -19,9 +19,12 @@
 #include "src/scan/plan/plan.h"
 #include "src/scan/prune/site.h"
 
-/* Reading this many rows again in each process takes less time than waiting for a worker to start.
+/*
+ * Reading a few rows again in each process takes less time than waiting for a worker to start. So
+ * does reading more, if little is done with them.
  */
-#define MOST_REPLICATED_ROWS 20000
+#define FEW_REPLICATED_ROWS 20000
+#define MOST_REPLICATED_ROWS 262144
 
 /* So few results may as well be projected by the leader. */
 #define FEW_RESULTS 10000
@@ -480,8 +483,14 @@ mark_replicated(FlakePlan *plan)
 bool
 flake_plan_replicate(FlakePlan *plan)
 {
-	if (rows_if_replicated(plan) >
-		MOST_REPLICATED_ROWS * Min(parallel_setup_cost / DEFAULT_PARALLEL_SETUP_COST, 1))
+	double share = Min(parallel_setup_cost / DEFAULT_PARALLEL_SETUP_COST, 1);
+	double rows = rows_if_replicated(plan);
+	Work work = {0};
+
+	if (rows > MOST_REPLICATED_ROWS * share)
+		return false;
+	add_work(&work, plan);
+	if (rows > FEW_REPLICATED_ROWS * share && work.cost > DEFAULT_PARALLEL_SETUP_COST * share)
 		return false;
 	mark_replicated(plan);
 	return true;

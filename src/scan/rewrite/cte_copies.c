@@ -11,8 +11,8 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteManip.h"
-#include "utils/guc.h"
 
+#include "src/base/define_setting.h"
 #include "src/scan/rewrite/cte_copies.h"
 #include "src/scan/rewrite/cte_readers.h"
 #include "src/scan/rewrite/join.h"

@@ -5,8 +5,8 @@
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 
+#include "src/base/define_setting.h"
 #include "src/base/settings.h"
 #include "src/scan/warehouse/place.h"
 #include "src/scan/warehouse/queue.h"

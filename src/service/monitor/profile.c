@@ -6,11 +6,11 @@
 
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "src/base/clock.h"
+#include "src/base/define_setting.h"
 #include "src/scan/explain.h"
 #include "src/scan/operator/sampling.h"
 #include "src/scan/outline.h"

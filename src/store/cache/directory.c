@@ -19,11 +19,11 @@
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/fd.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "src/base/clock.h"
 #include "src/base/compat.h"
+#include "src/base/define_setting.h"
 #include "src/base/shared.h"
 #include "src/store/cache/directory.h"
 

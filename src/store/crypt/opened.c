@@ -17,8 +17,8 @@
 #include "port/atomics.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
-#include "utils/guc.h"
 
+#include "src/base/define_setting.h"
 #include "src/base/machine.h"
 #include "src/base/random.h"
 #include "src/store/crypt/opened.h"

@@ -8,8 +8,8 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "storage/spin.h"
-#include "utils/guc.h"
 
+#include "src/base/define_setting.h"
 #include "src/base/random.h"
 #include "src/store/crypt/command.h"
 #include "src/store/crypt/root.h"

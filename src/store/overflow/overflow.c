@@ -11,11 +11,11 @@
 #include "miscadmin.h"
 #include "port/pg_crc32c.h"
 #include "storage/ipc.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "src/base/compat.h"
+#include "src/base/define_setting.h"
 #include "src/store/page.h"
 #include "src/store/s3/reader.h"
 #include "src/store/s3/stage.h"

@@ -9,9 +9,9 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "utils/guc.h"
 
 #include "src/base/clock.h"
+#include "src/base/define_setting.h"
 #include "src/store/s3/schedule.h"
 #include "src/store/s3/transfer.h"
 #include "src/store/s3/verdict.h"

@@ -9,10 +9,10 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "src/base/define_setting.h"
 #include "src/base/tables.h"
 #include "src/store/s3/options.h"
 #include "src/store/s3/transfer.h"
