@@ -22,6 +22,9 @@
 /* A larger one must promise this many rows for each group. */
 #define ROWS_PER_GROUP_TO_GROW 4
 
+/* For fewer rows, partitions pay only if nearly all would have to be exchanged anyway. */
+#define FEW_ROWS (16 * CACHED_GROUPS)
+
 /* Refilling pays while one row in so many repeats the one before. */
 #define ROWS_PER_REPEAT 3
 
@@ -227,6 +230,8 @@ growth_pays(FlakeGrouping *grouping)
 		flake_group_table_ascent(grouping->groups->table) != NULL)
 		return true;
 	grouping->judged = now;
+	if (all_rows < FEW_ROWS && (grouping->stage->team == NULL || known * ROWS_PER_HIT >= keys))
+		return true;
 	return now.groups < CACHED_GROUPS ||
 		   all_keys * known >= ROWS_PER_GROUP_TO_GROW * (double) now.groups * keys;
 }
