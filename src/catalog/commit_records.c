@@ -31,14 +31,23 @@ enum
 	COMMIT_COLUMNS = COMMIT_KEY_ID
 };
 
+/* A small write's row is kept small: it has no array for its one statement, nor any of its zeros.
+ */
 void
 flake_record_commit(const FlakeCommit *commit)
 {
 	ArrayType *statements =
-		construct_array((Datum *) commit->statement_ids, commit->statement_count, INT8OID,
-						sizeof(int64), true, TYPALIGN_DOUBLE);
+		commit->statement_count == 1
+			? NULL
+			: construct_array((Datum *) commit->statement_ids, commit->statement_count, INT8OID,
+							  sizeof(int64), true, TYPALIGN_DOUBLE);
+	uint64 deleted =
+		flake_rowset_rows(&commit->changes.deleted) - flake_moved_rows(&commit->changes);
 	bytea *changes = flake_changes_encode(&commit->changes, commit->store_id, commit->xid);
-	bool nulls[COMMIT_COLUMNS] = {[COMMIT_CHANGES - 1] = changes == NULL,
+	bool nulls[COMMIT_COLUMNS] = {[COMMIT_DELETED - 1] = deleted == 0,
+								  [COMMIT_FLAGS - 1] = commit->flags == 0,
+								  [COMMIT_STATEMENT_IDS - 1] = statements == NULL,
+								  [COMMIT_CHANGES - 1] = changes == NULL,
 								  [COMMIT_KEY_ID - 1] = commit->key_id == 0};
 	Datum values[COMMIT_COLUMNS] = {
 		[COMMIT_STORE_ID - 1] = UInt64GetDatum(commit->store_id),
@@ -46,8 +55,7 @@ flake_record_commit(const FlakeCommit *commit)
 		[COMMIT_STAMP - 1] = Int64GetDatum(commit->stamp),
 		[COMMIT_INSTANCE_ID - 1] = UInt64GetDatum(flake_instance_id()),
 		[COMMIT_INSERTED - 1] = UInt64GetDatum(commit->inserted),
-		[COMMIT_DELETED - 1] = UInt64GetDatum(flake_rowset_rows(&commit->changes.deleted) -
-											  flake_moved_rows(&commit->changes)),
+		[COMMIT_DELETED - 1] = UInt64GetDatum(deleted),
 		[COMMIT_LAST_STATEMENT_ID - 1] = UInt64GetDatum(
 			commit->statement_count > 0 ? commit->statement_ids[commit->statement_count - 1] : 0),
 		[COMMIT_FLAGS - 1] = Int16GetDatum((int16) commit->flags),
@@ -115,20 +123,25 @@ flake_commit_scan_read(FlakeOwnScan *scan)
 	return (FlakeCommit){.store_id = flake_own_scan_number(scan, COMMIT_STORE_ID),
 						 .xid = flake_own_scan_number(scan, COMMIT_XID),
 						 .stamp = (TimestampTz) flake_own_scan_number(scan, COMMIT_STAMP),
-						 .flags = DatumGetInt16(flake_own_scan_value(scan, COMMIT_FLAGS, NULL)),
+						 .flags = (int16) flake_column_number_or_zero(scan, COMMIT_FLAGS),
 						 .inserted = flake_own_scan_number(scan, COMMIT_INSERTED)};
 }
 
 uint64
 flake_commit_scan_deleted(FlakeOwnScan *scan)
 {
-	return flake_own_scan_number(scan, COMMIT_DELETED);
+	return flake_column_number_or_zero(scan, COMMIT_DELETED);
 }
 
 const uint64 *
 flake_commit_scan_statements(FlakeOwnScan *scan, int *count)
 {
-	ArrayType *ids = DatumGetArrayTypePCopy(flake_own_scan_value(scan, COMMIT_STATEMENT_IDS, NULL));
+	bool is_single;
+	Datum array = flake_own_scan_value(scan, COMMIT_STATEMENT_IDS, &is_single);
+	Datum last = flake_own_scan_value(scan, COMMIT_LAST_STATEMENT_ID, NULL);
+	ArrayType *ids = is_single
+						 ? construct_array(&last, 1, INT8OID, sizeof(int64), true, TYPALIGN_DOUBLE)
+						 : DatumGetArrayTypePCopy(array);
 
 	*count = ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
 	return (const uint64 *) ARR_DATA_PTR(ids);
@@ -137,7 +150,7 @@ flake_commit_scan_statements(FlakeOwnScan *scan, int *count)
 uint64
 flake_commit_scan_key_id(FlakeOwnScan *scan)
 {
-	return flake_column_key_id(scan, COMMIT_KEY_ID);
+	return flake_column_number_or_zero(scan, COMMIT_KEY_ID);
 }
 
 /* What fails authentication comes out empty, and so fails its checksum. */

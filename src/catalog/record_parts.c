@@ -60,10 +60,10 @@ flake_column_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
 }
 
 uint64
-flake_column_key_id(FlakeOwnScan *scan, AttrNumber column)
+flake_column_number_or_zero(FlakeOwnScan *scan, AttrNumber column)
 {
 	bool is_null;
-	Datum id = flake_own_scan_value(scan, column, &is_null);
+	Datum number = flake_own_scan_value(scan, column, &is_null);
 
-	return is_null ? 0 : DatumGetUInt64(id);
+	return is_null ? 0 : DatumGetUInt64(number);
 }

@@ -27,7 +27,7 @@ create_twins($old, 'volatile', 'UNLOGGED');
 insert_twins($old, 'volatile', 1, 1000);
 $old->safe_psql('postgres', 'BEGIN;' . trade_sql(3) . 'ROLLBACK');
 my $digest = shop_is_right($old, 'the original');
-my $last_id = 'SELECT max(id) FROM flake.commit_catalog, unnest(statement_ids) id';
+my $last_id = 'SELECT max(last_statement_id) FROM flake.commit_catalog';
 my $old_id = $old->safe_psql('postgres', "INSERT INTO ours.unused VALUES (0); $last_id");
 my $time = $old->safe_psql('postgres', 'SELECT now()');
 $old->safe_psql(

@@ -12,7 +12,7 @@
 #include "src/base/settings.h"
 #include "src/scan/aggregate/grouping.h"
 #include "src/scan/aggregate/partitions.h"
-#include "src/scan/aggregate/stragglers.h"
+#include "src/scan/aggregate/sharing.h"
 #include "src/scan/memory/parts.h"
 #include "src/scan/parallel/channel.h"
 
@@ -57,13 +57,6 @@ typedef struct Tally
 	uint64 groups;
 	uint64 misses; /* rows that the frozen table did not take */
 } Tally;
-
-/* What tells the groups of an ascent that have rows elsewhere too. */
-typedef struct Sharing
-{
-	FlakeAscent others;
-	FlakeStragglerFilter stragglers;
-} Sharing;
 
 struct FlakeGrouping
 {
@@ -310,15 +303,15 @@ absorb_known(FlakeGrouping *grouping, FlakeParcel parcel)
 	grouping->total.misses += parcel.count - hit_count;
 }
 
-/* Returns the rows' hashes. That of the single group is 0, so it belongs to the leader. */
-static const uint64 *
+/* Returns it with its hashes. That of the single group is 0, so it belongs to the leader. */
+static FlakeParcel
 route_parcel(FlakeGrouping *grouping, FlakeParcel parcel)
 {
 	if (parcel.hashes == NULL)
 		parcel.hashes = flake_group_table_hash(grouping->groups->table, parcel.columns,
 											   parcel.count, parcel.arena);
 	flake_partitions_add(grouping->partitions, parcel);
-	return parcel.hashes;
+	return parcel;
 }
 
 /* Only a team may take a group's rows out of their order. */
@@ -339,7 +332,7 @@ straggles(const FlakeGrouping *grouping, FlakeParcel parcel)
 static void
 route_stragglers(FlakeGrouping *grouping, FlakeParcel parcel)
 {
-	flake_stragglers_add(&grouping->stragglers, route_parcel(grouping, parcel), parcel.count,
+	flake_stragglers_add(&grouping->stragglers, route_parcel(grouping, parcel),
 						 GetMemoryChunkContext(grouping));
 }
 
@@ -408,47 +401,31 @@ select_foreign(FlakeGrouping *grouping, FlakeRows rows)
 	return count;
 }
 
-/* The same for those that another process may have too. */
-static int
-select_shared(FlakeGrouping *grouping, FlakeRows rows, Sharing *sharing)
-{
-	const int64 *keys = flake_group_table_key(grouping->groups->table, 0, rows).ints;
-	int count = 0;
-
-	for (int row = 0; row < rows.count; row++)
-	{
-		FlakeGroup group = rows.groups[row];
-
-		grouping->batch[count] = group;
-		count += flake_ascent_covers(&sharing->others, keys[row]) ||
-				 flake_may_have_stragglers(sharing->stragglers, flake_group_hash(group));
-	}
-	return count;
-}
-
-/* Skips those that no other process can have. */
+/* Skips those that nobody else can have. */
 static FlakeRows
-next_to_exchange(FlakeGrouping *grouping, const Sharing *sharing)
+next_to_exchange(FlakeGrouping *grouping, const FlakeSharing *sharing)
 {
-	if (sharing == NULL || sharing->stragglers.bits != NULL)
+	int64 key;
+
+	if (sharing == NULL)
 		return next_in_table(grouping);
-	if (sharing->others.count == 0)
+	if (!flake_sharing_next_key(sharing, &key))
 		return (FlakeRows){0};
-	flake_group_table_seek(grouping->groups->table, &grouping->cursor, sharing->others.ranges->low,
-						   grouping->outgoing);
+	flake_group_table_seek(grouping->groups->table, &grouping->cursor, key, grouping->outgoing);
 	return next_in_table(grouping);
 }
 
 /* "sharing" is NULL unless all processes had their keys in ascending order. */
 static void
-exchange_groups(FlakeGrouping *grouping, Sharing *sharing)
+exchange_groups(FlakeGrouping *grouping, FlakeSharing *sharing)
 {
 	FlakeRows rows;
 
 	while ((rows = next_to_exchange(grouping, sharing)).count > 0)
 	{
 		rows.count =
-			sharing ? select_shared(grouping, rows, sharing) : select_foreign(grouping, rows);
+			sharing ? flake_sharing_select(sharing, grouping->groups->table, rows, grouping->batch)
+					: select_foreign(grouping, rows);
 		if (rows.count > 0 && grouping->phase != ROUTING)
 			route_groups(grouping, rows);
 		for (int row = 0; row < rows.count; row++)
@@ -459,34 +436,22 @@ exchange_groups(FlakeGrouping *grouping, Sharing *sharing)
 	receive(grouping, true);
 }
 
-/* Whether it is asked depends only on the plan, so all processes agree. */
-static bool
-all_ascend(FlakeGrouping *grouping, FlakeAscent *others)
-{
-	const FlakeGroupTable *table = grouping->groups->table;
-
-	return flake_group_table_may_ascend(table) && grouping->groups->plan->combines &&
-		   flake_ascent_exchange(
-			   grouping->stage, grouping->phase == GROWING ? flake_group_table_ascent(table) : NULL,
-			   others);
-}
-
 /* Returns whether the table's groups are sure to have nothing in the partitions. */
 static bool
 exchange(FlakeGrouping *grouping)
 {
-	Sharing sharing;
+	const FlakeGroupTable *table = grouping->groups->table;
+	FlakeSharing *sharing = NULL;
 
-	if (all_ascend(grouping, &sharing.others))
-	{
-		sharing.stragglers = flake_stragglers_exchange(grouping->stage, &grouping->stragglers);
-		exchange_groups(grouping, &sharing);
-		return true;
-	}
-	grouping->merges |=
-		grouping->phase == GROWING && !flake_partitions_have_rows(grouping->partitions);
-	exchange_groups(grouping, NULL);
-	return false;
+	/* This depends only on the plan, so all processes agree. */
+	if (flake_group_table_may_ascend(table) && grouping->groups->plan->combines)
+		sharing = flake_sharing_exchange(
+			grouping->stage, grouping->phase == GROWING ? flake_group_table_ascent(table) : NULL,
+			&grouping->stragglers);
+	grouping->merges |= sharing == NULL && grouping->phase == GROWING &&
+						!flake_partitions_have_rows(grouping->partitions);
+	exchange_groups(grouping, sharing);
+	return sharing != NULL;
 }
 
 void

@@ -20,9 +20,9 @@ WITH other AS (INSERT INTO u VALUES (2)) INSERT INTO t VALUES (2);
 SELECT flake.last_statement_id() AS second, pg_current_xact_id() AS writer \gset
 COMMIT;
 SELECT relation, inserted, xid = :'writer' AS by_writer,
-	statement_ids = ARRAY[:first, :second]::bigint[] AS both_ids,
-	statement_ids = ARRAY[:second]::bigint[] AS second_id, :undone = ANY (statement_ids) AS undone_id
-FROM commits ORDER BY relation::text;
+	ids = ARRAY[:first, :second]::bigint[] AS both_ids,
+	ids = ARRAY[:second]::bigint[] AS second_id, :undone = ANY (ids) AS undone_id
+FROM commits, coalesce(statement_ids, ARRAY[last_statement_id]) ids ORDER BY relation::text;
 SELECT count(DISTINCT stamp) AS stamps, flake.last_statement_id() = :second AS is_last, lastval()
 FROM commits;
 

@@ -28,8 +28,8 @@ END $$;
 SELECT flake.submit('INSERT INTO t VALUES (1), (2); INSERT INTO t VALUES (3)') AS id \gset
 SELECT flake.wait(:id);
 SELECT array_agg(a) FROM t;
-SELECT c.statement_ids = ARRAY[:id]::bigint[], c.instance_id = s.instance_id, s.pid <> pg_backend_pid()
-FROM flake.commit_catalog c, flake.statements s WHERE :id = ANY (c.statement_ids) AND s.statement_id = :id;
+SELECT c.statement_ids IS NULL, c.instance_id = s.instance_id, s.pid <> pg_backend_pid()
+FROM flake.commit_catalog c, flake.statements s WHERE c.last_statement_id = :id AND s.statement_id = :id;
 SET client_min_messages = warning; -- there is a notice without preloading
 SELECT query, rows, error, elapsed > '0', queued > '0' FROM flake.query_history WHERE statement_id = :id;
 RESET client_min_messages;
