@@ -31,8 +31,7 @@ enum
 	COMMIT_COLUMNS = COMMIT_KEY_ID
 };
 
-/* A small write's row is kept small: it has no array for its one statement, nor any of its zeros.
- */
+/* The row of a single INSERT is the commonest, and is kept small: NULL stands for what it has. */
 void
 flake_record_commit(const FlakeCommit *commit)
 {
@@ -44,8 +43,8 @@ flake_record_commit(const FlakeCommit *commit)
 	uint64 deleted =
 		flake_rowset_rows(&commit->changes.deleted) - flake_moved_rows(&commit->changes);
 	bytea *changes = flake_changes_encode(&commit->changes, commit->store_id, commit->xid);
-	bool nulls[COMMIT_COLUMNS] = {[COMMIT_DELETED - 1] = deleted == 0,
-								  [COMMIT_FLAGS - 1] = commit->flags == 0,
+	bool nulls[COMMIT_COLUMNS] = {[COMMIT_INSERTED - 1] = commit->inserted == 1,
+								  [COMMIT_DELETED - 1] = deleted == 0,
 								  [COMMIT_STATEMENT_IDS - 1] = statements == NULL,
 								  [COMMIT_CHANGES - 1] = changes == NULL,
 								  [COMMIT_KEY_ID - 1] = commit->key_id == 0};
@@ -123,14 +122,14 @@ flake_commit_scan_read(FlakeOwnScan *scan)
 	return (FlakeCommit){.store_id = flake_own_scan_number(scan, COMMIT_STORE_ID),
 						 .xid = flake_own_scan_number(scan, COMMIT_XID),
 						 .stamp = (TimestampTz) flake_own_scan_number(scan, COMMIT_STAMP),
-						 .flags = (int16) flake_column_number_or_zero(scan, COMMIT_FLAGS),
-						 .inserted = flake_own_scan_number(scan, COMMIT_INSERTED)};
+						 .flags = DatumGetInt16(flake_own_scan_value(scan, COMMIT_FLAGS, NULL)),
+						 .inserted = flake_column_number_or(scan, COMMIT_INSERTED, 1)};
 }
 
 uint64
 flake_commit_scan_deleted(FlakeOwnScan *scan)
 {
-	return flake_column_number_or_zero(scan, COMMIT_DELETED);
+	return flake_column_number_or(scan, COMMIT_DELETED, 0);
 }
 
 const uint64 *
@@ -150,7 +149,7 @@ flake_commit_scan_statements(FlakeOwnScan *scan, int *count)
 uint64
 flake_commit_scan_key_id(FlakeOwnScan *scan)
 {
-	return flake_column_number_or_zero(scan, COMMIT_KEY_ID);
+	return flake_column_number_or(scan, COMMIT_KEY_ID, 0);
 }
 
 /* What fails authentication comes out empty, and so fails its checksum. */

@@ -231,7 +231,7 @@ flake_partition_scan_key(FlakeOwnScan *scan)
 static FlakeSeal
 read_seal(FlakeOwnScan *scan)
 {
-	FlakeSeal seal = {flake_column_number_or_zero(scan, PARTITION_KEY_ID)};
+	FlakeSeal seal = {flake_column_number_or(scan, PARTITION_KEY_ID, 0)};
 	FlakeString wrapped;
 
 	if (seal.key_id == 0)

@@ -60,10 +60,10 @@ flake_column_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable)
 }
 
 uint64
-flake_column_number_or_zero(FlakeOwnScan *scan, AttrNumber column)
+flake_column_number_or(FlakeOwnScan *scan, AttrNumber column, uint64 if_null)
 {
 	bool is_null;
 	Datum number = flake_own_scan_value(scan, column, &is_null);
 
-	return is_null ? 0 : DatumGetUInt64(number);
+	return is_null ? if_null : DatumGetUInt64(number);
 }

@@ -20,6 +20,6 @@ extern void flake_set_xid_keys(ScanKey keys, AttrNumber column, FlakeRange xids)
 /* An aligned and padded copy of a bytea's contents, in the current context. NULL has no data. */
 extern FlakeString flake_column_bytes(FlakeOwnScan *scan, AttrNumber column, bool nullable);
 
-extern uint64 flake_column_number_or_zero(FlakeOwnScan *scan, AttrNumber column);
+extern uint64 flake_column_number_or(FlakeOwnScan *scan, AttrNumber column, uint64 if_null);
 
 #endif

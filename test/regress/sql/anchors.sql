@@ -19,7 +19,7 @@ SELECT flake.last_statement_id() = :first AS back_to_first;
 WITH other AS (INSERT INTO u VALUES (2)) INSERT INTO t VALUES (2);
 SELECT flake.last_statement_id() AS second, pg_current_xact_id() AS writer \gset
 COMMIT;
-SELECT relation, inserted, xid = :'writer' AS by_writer,
+SELECT relation, coalesce(inserted, 1) AS inserted, xid = :'writer' AS by_writer,
 	ids = ARRAY[:first, :second]::bigint[] AS both_ids,
 	ids = ARRAY[:second]::bigint[] AS second_id, :undone = ANY (ids) AS undone_id
 FROM commits, coalesce(statement_ids, ARRAY[last_statement_id]) ids ORDER BY relation::text;

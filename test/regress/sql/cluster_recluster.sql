@@ -16,9 +16,9 @@ CREATE PROCEDURE load(first int, last int) LANGUAGE sql AS $$
 		FROM generate_series(%s, %s) i$q$, first, last))
 $$;
 CREATE FUNCTION last_commit() RETURNS text LANGUAGE sql AS $$
-	SELECT format('inserted %s, deleted %s, moves %s', inserted, coalesce(deleted, 0), (flags & 512 > 0) IS TRUE)
+	SELECT format('inserted %s, deleted %s, moves %s', coalesce(inserted, 1), coalesce(deleted, 0), flags & 512 > 0)
 	FROM flake.commit_catalog JOIN flake.store_catalog USING (store_id)
-	WHERE relation = to_regclass('f') ORDER BY stamp DESC, coalesce(flags, 0) & 64 LIMIT 1
+	WHERE relation = to_regclass('f') ORDER BY stamp DESC, flags & 64 LIMIT 1
 $$;
 CREATE FUNCTION changes(since timestamptz) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE

@@ -29,6 +29,11 @@ CREATE VIEW results AS
 		total(plan, 'Bytes Spilled') > 0 AS spilled
 	FROM cases, node(format('SELECT FROM (%s) q WHERE checksum = %s', groups, answer)) plan;
 TABLE results;
+
+-- Those tables grew, as they had few rows. For more, one that does not pay takes no further groups.
+SELECT (plan ->> 'Actual Rows')::numeric::int AS groups, total(plan, 'Rows Partitioned') > 1000 AS partitioned
+FROM node('SELECT DISTINCT -(id * 5 + g) / 2 FROM @, generate_series(1, 5) g') plan;
+
 SET flake.query_memory = '512kB';
 TABLE results;
 

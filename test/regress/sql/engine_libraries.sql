@@ -1,3 +1,15 @@
+-- Each setting is defined once and can be found, also one that was set and reset before.
+SET flake.partition_rows = 500;
+SET flake.inline_rows = 1;
+RESET flake.inline_rows;
+SET "Flake_é.other" = 1;
+LOAD 'flake';
+SELECT count(*) = count(DISTINCT name) AS once, count(*) = count(current_setting(name)) AS found,
+	current_setting('flake.partition_rows') AS kept, current_setting('flake.inline_rows') AS reset,
+	current_setting('flake_é.other') AS other
+FROM pg_settings WHERE name ~ 'flake';
+RESET flake.partition_rows;
+
 -- Workers do not load the JIT provider just because their leader has.
 CREATE TABLE numbers USING flake AS SELECT generate_series(1, 20) AS n;
 CREATE FUNCTION libraries(n int, leader int) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$

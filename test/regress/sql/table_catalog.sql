@@ -16,7 +16,7 @@ SELECT * FROM t ORDER BY a;
 INSERT INTO t VALUES (3);
 UPDATE t SET a = 4 WHERE a = 1;
 DELETE FROM t WHERE a < 4;
-SELECT inserted, coalesce(deleted, 0) AS deleted, coalesce(flags, 0) AS flags
+SELECT coalesce(inserted, 1) AS inserted, coalesce(deleted, 0) AS deleted, flags
 FROM flake.commit_catalog JOIN flake.store_catalog USING (store_id)
 WHERE relation = 't'::regclass ORDER BY stamp;
 SELECT pg_relation_size('t') / current_setting('block_size')::int AS pages, array(TABLE t);
