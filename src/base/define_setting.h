@@ -11,6 +11,8 @@
 #if PG_VERSION_NUM < 160000
 
 extern const char *flake_setting_alias(const char *name);
+
+/* It keeps the pointer, so names must be literals. */
 extern void flake_setting_rename(const char *name);
 
 #define FLAKE_DEFINE_SETTING(define, name, ...)                                                    \

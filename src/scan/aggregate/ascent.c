@@ -33,12 +33,12 @@ flake_ascent_admits(const FlakeAscent *ascent, const FlakeVector *key, int count
 }
 
 void
-flake_ascent_extend(FlakeAscent *ascent, FlakeKeyRange range, MemoryContext context)
+flake_ascent_extend(FlakeAscent *ascent, FlakeBounds range, MemoryContext context)
 {
 	if (ascent->count < MOST_RANGES)
 	{
 		ascent->ranges = flake_array_grow(context, ascent->ranges, ascent->count, &ascent->capacity,
-										  sizeof(FlakeKeyRange));
+										  sizeof(FlakeBounds));
 		ascent->ranges[ascent->count++].low = range.low;
 	}
 	ascent->ranges[ascent->count - 1].high = range.high;
@@ -47,8 +47,8 @@ flake_ascent_extend(FlakeAscent *ascent, FlakeKeyRange range, MemoryContext cont
 static int
 compare_ranges(const void *left, const void *right)
 {
-	int64 first = ((const FlakeKeyRange *) left)->low;
-	int64 second = ((const FlakeKeyRange *) right)->low;
+	int64 first = ((const FlakeBounds *) left)->low;
+	int64 second = ((const FlakeBounds *) right)->low;
 
 	return (first > second) - (first < second);
 }
@@ -64,7 +64,7 @@ flake_ascent_exchange(FlakeStage *stage, const FlakeAscent *own, FlakeAscent *ot
 	bool all_ascend = true;
 
 	if (own != NULL && own->count > 0)
-		message = (FlakeString){(const char *) own->ranges, sizeof(FlakeKeyRange) * own->count};
+		message = (FlakeString){(const char *) own->ranges, sizeof(FlakeBounds) * own->count};
 	messages = flake_all_gather(stage, message, &arena);
 	for (int process = 0; process < flake_processes(stage); process++)
 	{
@@ -77,9 +77,9 @@ flake_ascent_exchange(FlakeStage *stage, const FlakeAscent *own, FlakeAscent *ot
 		if (process == flake_own_process(stage))
 			continue;
 		memcpy(others->ranges + others->count, messages[process].data, messages[process].length);
-		others->count += (int64) (messages[process].length / sizeof(FlakeKeyRange));
+		others->count += (int64) (messages[process].length / sizeof(FlakeBounds));
 	}
 	flake_arena_free(&arena);
-	qsort(others->ranges, others->count, sizeof(FlakeKeyRange), compare_ranges);
+	qsort(others->ranges, others->count, sizeof(FlakeBounds), compare_ranges);
 	return all_ascend;
 }

@@ -6,18 +6,13 @@
 #ifndef FLAKE_ASCENT_H
 #define FLAKE_ASCENT_H
 
+#include "src/scan/kernel/lanes.h"
 #include "src/scan/operator/stage.h"
-
-typedef struct FlakeKeyRange
-{
-	int64 low;
-	int64 high;
-} FlakeKeyRange;
 
 /* The ranges that the keys of each batch had, by their low ends. Zeros are an empty one. */
 typedef struct FlakeAscent
 {
-	FlakeKeyRange *ranges;
+	FlakeBounds *ranges;
 	int64 count;
 	int64 capacity;
 } FlakeAscent;
@@ -25,7 +20,7 @@ typedef struct FlakeAscent
 /* Does none of these keys lie below an earlier one? */
 extern bool flake_ascent_admits(const FlakeAscent *ascent, const FlakeVector *key, int count);
 
-extern void flake_ascent_extend(FlakeAscent *ascent, FlakeKeyRange range, MemoryContext context);
+extern void flake_ascent_extend(FlakeAscent *ascent, FlakeBounds range, MemoryContext context);
 
 /*
  * In every process of the team. "own" is NULL if its keys did not ascend. True if those of all did,

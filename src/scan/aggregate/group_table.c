@@ -420,7 +420,7 @@ follow_ascent(FlakeGroupTable *table, Search *search, const int64 *keys)
 	search->made_count = made_count;
 	search->found_count = search->count - made_count;
 	if (made_count > 0)
-		flake_ascent_extend(&table->ascent, (FlakeKeyRange){keys[0], before}, table->context);
+		flake_ascent_extend(&table->ascent, (FlakeBounds){keys[0], before}, table->context);
 }
 
 static void

@@ -451,6 +451,7 @@ exchange(FlakeGrouping *grouping)
 	grouping->merges |= sharing == NULL && grouping->phase == GROWING &&
 						!flake_partitions_have_rows(grouping->partitions);
 	exchange_groups(grouping, sharing);
+	flake_sharing_end(sharing, &grouping->stragglers);
 	return sharing != NULL;
 }
 

@@ -139,3 +139,13 @@ flake_sharing_select(FlakeSharing *sharing, const FlakeGroupTable *table, FlakeR
 	sharing->awaits_stragglers &= keys[rows.count - 1] < sharing->keys.high;
 	return count;
 }
+
+void
+flake_sharing_end(FlakeSharing *sharing, FlakeStragglers *stragglers)
+{
+	if (sharing != NULL && sharing->bits != NULL)
+		pfree(sharing->bits);
+	if (stragglers->hashes != NULL)
+		pfree(stragglers->hashes);
+	*stragglers = (FlakeStragglers){0};
+}

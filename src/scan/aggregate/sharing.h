@@ -9,7 +9,6 @@
 #define FLAKE_SHARING_H
 
 #include "src/scan/aggregate/groups.h"
-#include "src/scan/kernel/lanes.h"
 
 /* Those of one process. Zeros are none. */
 typedef struct FlakeStragglers
@@ -37,5 +36,8 @@ extern bool flake_sharing_next_key(const FlakeSharing *sharing, int64 *key);
 /* Takes the table's groups in their order. Returns how many it has put into "shared". */
 extern int flake_sharing_select(FlakeSharing *sharing, const FlakeGroupTable *table, FlakeRows rows,
 								FlakeGroup *shared);
+
+/* Frees what both hold. "sharing" may be NULL. */
+extern void flake_sharing_end(FlakeSharing *sharing, FlakeStragglers *stragglers);
 
 #endif

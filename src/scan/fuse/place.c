@@ -19,13 +19,6 @@
 #include "src/scan/plan/plan.h"
 #include "src/scan/prune/site.h"
 
-/*
- * Reading a few rows again in each process takes less time than waiting for a worker to start. So
- * does reading more, if little is done with them.
- */
-#define FEW_REPLICATED_ROWS 20000
-#define MOST_REPLICATED_ROWS 262144
-
 /* So few results may as well be projected by the leader. */
 #define FEW_RESULTS 10000
 
@@ -452,46 +445,17 @@ flake_place(FlakePlan *root, FlakeDrain drain, bool *wants_parallel_mode)
 	return flake_mark_edges(root, placing.allows_volatile);
 }
 
-/* The rows that it scans, or a great many if a process could not run it alone. */
-static double
-rows_if_replicated(const FlakePlan *plan)
-{
-	double rows = scan_facts(plan) ? scan_facts(plan)->unpruned_rows : 0;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (!is_safe(&(Placing){0}, plan, false) || cte_read_by(plan) != 0 ||
-		flake_may_be_volatile((Node *) flake_plan_expressions(plan)) ||
-		flake_edge_before((Node *) flake_plan_expressions(plan)) == FLAKE_EDGE_TO_ANY_CODE)
-		return MOST_REPLICATED_ROWS + 1;
-	foreach(cell, plan->inputs)
-		rows += rows_if_replicated(lfirst(cell));
-	return Max(rows, plan->rows);
-}
-
-static void
-mark_replicated(FlakePlan *plan)
-{
-	ListCell *cell;
-
-	plan->replicated = true;
-	foreach(cell, plan->inputs)
-		mark_replicated(lfirst(cell));
-}
-
-/* Where workers cost nothing to start, neither does waiting for them. */
 bool
-flake_plan_replicate(FlakePlan *plan)
+flake_is_safe_in_worker(const FlakePlan *plan)
 {
-	double share = Min(parallel_setup_cost / DEFAULT_PARALLEL_SETUP_COST, 1);
-	double rows = rows_if_replicated(plan);
+	return cte_read_by(plan) == 0 && is_safe(&(Placing){0}, plan, false);
+}
+
+Cost
+flake_plan_work(const FlakePlan *plan)
+{
 	Work work = {0};
 
-	if (rows > MOST_REPLICATED_ROWS * share)
-		return false;
 	add_work(&work, plan);
-	if (rows > FEW_REPLICATED_ROWS * share && work.cost > DEFAULT_PARALLEL_SETUP_COST * share)
-		return false;
-	mark_replicated(plan);
-	return true;
+	return work.cost;
 }

@@ -16,4 +16,10 @@ extern bool flake_binds_input(const FlakePlan *plan, bool is_bound, const FlakeP
 /* Moves the targets, and the conditions after the first "kept", into a pipeline of their own. */
 extern FlakePlan *flake_hoist_results(FlakePlan *plan, int kept);
 
+/* Could a worker run this plan's own step without its team? */
+extern bool flake_is_safe_in_worker(const FlakePlan *plan);
+
+/* The cost of it and its inputs, without those that are replicated. */
+extern Cost flake_plan_work(const FlakePlan *plan);
+
 #endif

@@ -47,8 +47,9 @@ SELECT shape, is_right, exchanged, spilled FROM results;
 RESET flake.query_memory;
 SELECT shape, is_right, exchanged, spilled FROM results;
 
--- Rows that come late, as updated ones do, take along only their own groups. Many end the ascent.
+-- Rows that come late, as updated ones do, take along only their own groups.
 CALL create_twins('key int, part int, value int');
+ALTER TABLE f SET (autovacuum_enabled = off); -- it would merge the partitions
 CALL each('INSERT INTO @ SELECT g * 4 / 5, 0, g FROM generate_series(1, 120000) g');
 CREATE FUNCTION change(command text, OUT groups int, OUT mostly_stay bool) LANGUAGE plpgsql AS $$
 DECLARE

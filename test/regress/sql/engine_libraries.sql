@@ -2,11 +2,11 @@
 SET flake.partition_rows = 500;
 SET flake.inline_rows = 1;
 RESET flake.inline_rows;
-SET "Flake_é.other" = 1;
+SET "Flaké.other" = 1;
 LOAD 'flake';
 SELECT count(*) = count(DISTINCT name) AS once, count(*) = count(current_setting(name)) AS found,
 	current_setting('flake.partition_rows') AS kept, current_setting('flake.inline_rows') AS reset,
-	current_setting('flake_é.other') AS other
+	current_setting('flaké.other') AS other
 FROM pg_settings WHERE name ~ 'flake';
 RESET flake.partition_rows;
 
