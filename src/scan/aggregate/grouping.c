@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "src/base/settings.h"
 #include "src/scan/aggregate/grouping.h"
