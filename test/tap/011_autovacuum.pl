@@ -9,6 +9,7 @@ use FlakeSql;
 use FlakeTest;
 use PostgreSQL::Test::Utils;
 use Test::More;
+use Time::HiRes qw(usleep);
 
 my $node = start_node('main', conf => "flake.retention = 0\nautovacuum = on\nsynchronous_commit = off");
 use_node($node);
@@ -29,6 +30,39 @@ sub reconfigure
 	$node->append_conf('postgresql.conf', join "\n", @_);
 	$node->restart;
 	return;
+}
+
+# It looks at the file, since a query's snapshot or lock could hold the worker back.
+sub shrinks_to
+{
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my ($file, $pages, $name) = @_;
+	my $end = time + $PostgreSQL::Test::Utils::timeout_default;
+
+	usleep(20_000) while -s $file > $pages * $PAGE && time < $end;
+	return cmp_ok(-s $file, '<=', $pages * $PAGE, $name);
+}
+
+# Returns the file of a table whose rows are nearly all dead, and that only flake.compact() tends.
+sub wasteful_table
+{
+	my ($table) = @_;
+
+	sql(qq{
+		CREATE TABLE $table USING flake WITH (autovacuum_enabled = off,
+			autovacuum_vacuum_threshold = 1e6, autovacuum_vacuum_insert_threshold = 1e6,
+			autovacuum_analyze_threshold = 1e6) AS } . rows_sql(1, 20000) . qq{;
+		DELETE FROM $table WHERE id > 100;
+		ALTER TABLE $table RESET (autovacuum_enabled)});
+	return table_file($node, $table);
+}
+
+sub hold_snapshot
+{
+	my $holder = $node->background_psql('postgres');
+
+	$holder->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+	return $holder;
 }
 
 # Autovacuum does not get to any table here.
@@ -52,16 +86,40 @@ eventually("vacuum_count > 0 FROM pg_stat_all_tables WHERE relname = 'commit_cat
 	'and vacuums the catalog');
 is(sql('SELECT n FROM counter WHERE id = 1'), 4100, 'no update is lost');
 
+# No other worker is left to do the job, or to take its place.
+$node->restart;
+my $file = wasteful_table('compacted');
+sql("SELECT flake.compact('compacted')");
+shrinks_to($file, 2, 'a worker gives back what flake.compact() retires');
+
+await("count(*) = 0 $worker");
+$file = wasteful_table('still_read');
+my $holder = hold_snapshot();
+sql("SELECT flake.compact('still_read')");
+usleep(300_000);
+cmp_ok(-s $file, '>', 10 * $PAGE, 'but not while a snapshot needs it');
+$holder->quit;
+shrinks_to($file, 2, 'it waits for that');
+
+await("count(*) = 0 $worker");
+$file = wasteful_table('still_locked');
+my $locker = $node->background_psql('postgres');
+$locker->query_safe("BEGIN; SELECT flake.compact('still_locked')");
+my ($next_locker) = begin_endless($node, 'BEGIN; LOCK still_locked; SELECT pg_sleep(0.3); COMMIT');
+await("bool_or(NOT granted) FROM pg_locks WHERE relation = 'still_locked'::regclass");
+$locker->query_safe('COMMIT');
+$locker->quit;
+$next_locker->finish;
+shrinks_to($file, 2, "and for the table's lock");
+
 create_twins($node, 't');
 insert_twins($node, 't', 1, 20000);
 my $full = sql("SELECT pg_relation_size('t')");
-sql("DELETE FROM t WHERE id > 100; DELETE FROM t_heap WHERE id > 100");
-$node->poll_query_until('postgres', "SELECT count(*) = 0 $worker") or die;
-sql("SELECT flake.compact('t')");
-eventually("pg_relation_size('t') = 2 * $PAGE", 'a worker gives back what flake.compact() retires');
+sql(twins_sql('t', 'DELETE FROM TWIN WHERE id > 100') . 'VACUUM FULL t');
 
 # After a crash autovacuum knows of no change.
-for my $use ('SELECT count(*) FROM t', 'INSERT INTO t ' . rows_sql(101, 101))
+$file = table_file($node, 't');
+for my $use ('SELECT count(*), pg_sleep(0.2) FROM t', 'INSERT INTO t ' . rows_sql(101, 101))
 {
 	my ($copy) = begin_copy($node, 't');
 
@@ -71,8 +129,7 @@ for my $use ('SELECT count(*) FROM t', 'INSERT INTO t ' . rows_sql(101, 101))
 	$copy->finish;
 	$node->start;
 	sql($use);
-	eventually("pg_relation_size('t') <= 3 * $PAGE",
-		'the pages of a crashed load go at the next ' . ($use =~ s/ .*//sr));
+	shrinks_to($file, 3, 'the pages of a crashed load go at the next ' . ($use =~ s/ .*//sr));
 }
 sql('INSERT INTO t_heap ' . rows_sql(101, 101));
 
@@ -119,6 +176,17 @@ for my $preloaded ('', 'flake')
 	same_as_heap($node, 't', 'the rest is unchanged');
 	$first += 20000;
 }
+
+my @files = map { wasteful_table($_) } qw(first second);
+sql("SELECT flake.compact('first'), flake.compact('second')");
+shrinks_to($_, 2, 'the supervisor sees to compacted tables that get no worker at once') for @files;
+
+$file = wasteful_table('long_read');
+$holder = hold_snapshot();
+sql("SELECT flake.compact('long_read')");
+sleep 6;
+$holder->quit;
+shrinks_to($file, 2, 'and to one whose worker has given up');
 
 # Too few for autovacuum, and for the committers.
 sql('CREATE TABLE quiet (id int) USING flake; ' . single_inserts('quiet', 300));

@@ -43,11 +43,13 @@ initialize_alarms(void *place)
 	SpinLockInit(&((Alarms *) place)->mutex);
 }
 
-static void
-attach(void)
+void
+flake_alarm_attach(void)
 {
-	if (alarms == NULL)
-		alarms = flake_shared_struct("flake expiry", sizeof(Alarms), initialize_alarms);
+	if (alarms != NULL)
+		return;
+	flake_supervision_attach();
+	alarms = flake_shared_struct("flake expiry", sizeof(Alarms), initialize_alarms);
 }
 
 static TimestampTz
@@ -89,23 +91,16 @@ unlock_alarms(void)
 void
 flake_alarm_set_at_commit(TimestampTz time)
 {
-	attach();
-	flake_supervision_attach();
+	flake_alarm_attach();
 	at_commit = Min(at_commit, time);
 }
 
-void
-flake_alarm_end_transaction(bool aborted)
+static void
+set_alarm(TimestampTz time)
 {
-	TimestampTz time = at_commit;
-	bool is_earlier;
-	Alarm *alarm;
+	Alarm *alarm = lock_alarm(after_naptime(GetCurrentTimestamp()));
+	bool is_earlier = time < alarm->time;
 
-	at_commit = DT_NOEND;
-	if (aborted || time == DT_NOEND)
-		return;
-	alarm = lock_alarm(after_naptime(GetCurrentTimestamp()));
-	is_earlier = time < alarm->time;
 	alarm->time = Min(alarm->time, time);
 	alarm->time_since_pass = Min(alarm->time_since_pass, time);
 	unlock_alarms();
@@ -116,12 +111,30 @@ flake_alarm_end_transaction(bool aborted)
 }
 
 void
+flake_alarm_end_transaction(bool aborted)
+{
+	if (!aborted && at_commit != DT_NOEND)
+		set_alarm(at_commit);
+	at_commit = DT_NOEND;
+}
+
+void
+flake_alarm_ask_for_pass(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	flake_alarm_attach();
+	set_alarm(now);
+	flake_alarm_check(now);
+}
+
+void
 flake_alarm_check(TimestampTz now)
 {
 	bool wakes;
 	Alarm *alarm;
 
-	attach();
+	flake_alarm_attach();
 	alarm = lock_alarm(after_naptime(now));
 	wakes = now >= Max(alarm->time, alarm->quiet_until) &&
 			now >= TimestampTzPlusMilliseconds(alarm->woken_at, SNOOZE_MS);
@@ -138,7 +151,7 @@ flake_alarm_ring(void)
 	TimestampTz now = GetCurrentTimestamp();
 	Alarm *alarm;
 
-	attach();
+	flake_alarm_attach();
 	alarm = lock_alarm(now);
 	alarm->time = alarm->time_since_pass = now;
 	alarm->quiet_until = 0;
@@ -152,7 +165,7 @@ flake_alarm_time(void)
 	TimestampTz time;
 	Alarm *alarm;
 
-	attach();
+	flake_alarm_attach();
 	alarm = lock_alarm(0);
 	time = Max(alarm->time, alarm->quiet_until);
 	unlock_alarms();

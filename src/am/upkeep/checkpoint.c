@@ -217,9 +217,7 @@ flake_upkeep_end_transaction(bool committed)
 		if (deferred[i].step == STEP_WORKER)
 			flake_upkeep_follow_up(deferred[i].relation_id, deferred[i].store_id);
 		else if (deferred[i].step == STEP_ERASURE)
-			flake_worker_start_after_commit(
-				deferred[i].relation_id,
-				(FlakePolicy){.thorough = true, .bounded = true, .only_to_shrink = true});
+			flake_worker_start_after_commit(deferred[i].relation_id);
 	}
 	deferred = NULL;
 	deferred_count = 0;

@@ -26,7 +26,7 @@ compact_table(Relation relation, bool relocates)
 	if (merged.has_checkpoint)
 		flake_defer_follow_up(relation, survey.recent_rows);
 	if (policy.may_move)
-		flake_give_back_tail(relation, 1);
+		flake_give_back_tail(relation, 1, false);
 	if (flake_may_clean_indexes(relation))
 		flake_sweep_indexes(relation, &survey, (FlakeSweep){FLAKE_SWEEP_IF_ANY, DEBUG2});
 	flake_report_live_rows(relation, flake_count_live_rows(relation));

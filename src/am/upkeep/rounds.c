@@ -91,8 +91,8 @@ run_round(Relation relation, FlakePolicy policy, bool is_last, FlakeTally *tally
 		return merged;
 
 	if (policy.may_move)
-		tally->truncated_pages +=
-			flake_give_back_tail(relation, policy.thorough ? 1 : FLAKE_LEAST_SHRINKAGE);
+		tally->truncated_pages += flake_give_back_tail(
+			relation, policy.thorough ? 1 : FLAKE_LEAST_SHRINKAGE, policy.is_patient);
 	flake_report_dead_rows(relation, survey.dead_rows);
 	return merged;
 }
@@ -115,9 +115,11 @@ destroy_idle_keys(Oid relation_id, TransactionId xid)
 	CommitTransactionCommand();
 }
 
-void
+bool
 flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally)
 {
+	bool is_seen_by_all = true;
+
 	for (int round = 1;; round++)
 	{
 		FlakeMerged merged = {0};
@@ -139,13 +141,12 @@ flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally)
 		if (!merged.has_checkpoint && !frees_pages)
 		{
 			destroy_idle_keys(relation_id, xid);
-			return;
+			return is_seen_by_all;
 		}
 
 		tally->replaced_partitions += merged.replaced;
 		tally->recorded_partitions += merged.recorded;
 		policy.only_to_shrink |= !merged.is_cut_short;
-		if (!is_temporary)
-			flake_await_horizon(xid);
+		is_seen_by_all = is_temporary || flake_await_horizon(xid);
 	}
 }

@@ -17,9 +17,9 @@ typedef struct FlakeTally
 
 /*
  * Call it outside of any transaction, with ShareUpdateExclusiveLock held for the session. It adds
- * to "tally" as it goes.
+ * to "tally" as it goes. False if a snapshot still needs what its last round retired.
  */
-extern void flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally);
+extern bool flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally);
 
 /* The table, or NULL if it is gone, has no store, or is not ours to read. Close it with NoLock. */
 extern Relation flake_open_for_upkeep(Oid relation_id);

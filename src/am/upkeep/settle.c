@@ -22,6 +22,7 @@
 #define TRUNCATED_SHARE 16
 
 #define LOCK_ATTEMPTS 10
+#define PATIENT_LOCK_ATTEMPTS 400
 #define LOCK_ATTEMPT_MILLISECONDS 5
 
 typedef struct Pages
@@ -230,7 +231,7 @@ flake_count_dead_rows(Relation relation)
 }
 
 BlockNumber
-flake_give_back_tail(Relation relation, BlockNumber least_pages)
+flake_give_back_tail(Relation relation, BlockNumber least_pages, bool is_patient)
 {
 	FlakeSpace space = flake_space_read(relation);
 	BlockNumber pages = flake_space_tail(&space);
@@ -241,8 +242,9 @@ flake_give_back_tail(Relation relation, BlockNumber least_pages)
 	/* Waiting in the lock's queue would make everyone else wait behind us. */
 	for (int attempt = 1; !ConditionalLockRelation(relation, AccessExclusiveLock); attempt++)
 	{
-		if (attempt == LOCK_ATTEMPTS)
+		if (attempt == (is_patient ? PATIENT_LOCK_ATTEMPTS : LOCK_ATTEMPTS))
 			return 0;
+		InvalidateCatalogSnapshot();
 		flake_nap(LOCK_ATTEMPT_MILLISECONDS);
 	}
 	pages = flake_space_truncate(relation);

@@ -36,8 +36,10 @@ extern uint64 flake_count_dead_rows(Relation relation);
 
 /*
  * Cuts off the free pages at the end of the file, if they are a fair part of it, at least
- * "least_pages", and nobody else has the table locked. Returns their number.
+ * "least_pages", and others let go of the table in a moment, or in two seconds if "is_patient".
+ * Returns their number.
  */
-extern BlockNumber flake_give_back_tail(Relation relation, BlockNumber least_pages);
+extern BlockNumber flake_give_back_tail(Relation relation, BlockNumber least_pages,
+										bool is_patient);
 
 #endif

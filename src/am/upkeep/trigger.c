@@ -157,6 +157,7 @@ flake_upkeep_is_automatic(Relation relation)
 		(options != NULL && !options->autovacuum.enabled) || RecoveryInProgress())
 		return false;
 	attach_board();
+	flake_alarm_attach();
 	return true;
 }
 
@@ -271,11 +272,15 @@ flake_upkeep_follow_up(Oid relation_id, uint64 store_id)
 	bool has_room = has_room_for_worker(now);
 
 	counter->commits = 0;
-	if (!has_room)
+	if (has_room)
+		board->started_at = now;
+	else
 		counter->checked_at = 0;
 	unlock_board();
 	if (has_room)
-		start_worker(relation_id, (FlakePolicy){.thorough = true, .only_to_shrink = true}, now);
+		flake_worker_start_after_commit(relation_id);
+	else
+		flake_alarm_ask_for_pass();
 }
 
 bool

@@ -97,7 +97,7 @@ compact(Relation relation, const VacuumParams *parameters, int level)
 	}
 	tally.freed_pages += survey.freed_pages;
 	if (policy.may_move)
-		tally.truncated_pages += flake_give_back_tail(relation, 1);
+		tally.truncated_pages += flake_give_back_tail(relation, 1, false);
 	if (!is_left_over)
 		report_tally(level, RelationGetRelationName(relation), &tally);
 	return survey;

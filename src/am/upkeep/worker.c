@@ -26,6 +26,7 @@
 #include "utils/snapmgr.h"
 
 #include "src/am/cluster/background.h"
+#include "src/am/past/alarm.h"
 #include "src/am/upkeep/courtesy.h"
 #include "src/am/upkeep/sweep.h"
 #include "src/am/upkeep/trigger.h"
@@ -41,12 +42,12 @@
 #define LEAST_PURGED_ROWS 1000
 #define LEAST_PURGED_SHARE 20
 
-/* A worker may be up before the transaction that started it has let go of the table. */
-#define LOCK_ATTEMPTS 20
+/* A worker may be up before the process that started it has let go of the table. */
+#define CLUSTERER_PATIENCE (200 * FLAKE_MILLISECOND)
 #define LOCK_ATTEMPT_MILLISECONDS 10
 
-/* How often it waits a moment for all snapshots to see the transaction that has asked for it. */
-#define HORIZON_ATTEMPTS 50
+/* One that follows a commit waits so long for that, and for all snapshots to see the commit. */
+#define FOLLOWER_PATIENCE (5000 * FLAKE_MILLISECOND)
 
 extern PGDLLEXPORT void flake_upkeep_main(Datum argument);
 
@@ -75,12 +76,25 @@ override_settings(const Task *task)
 						   psprintf(INT64_FORMAT " microseconds", task->retention));
 }
 
+static bool
+follows_commit(const Task *task)
+{
+	return TransactionIdIsValid(task->awaited_xid);
+}
+
+static uint64
+end_of_patience(const Task *task)
+{
+	if (follows_commit(task))
+		return flake_now() + FOLLOWER_PATIENCE;
+	return task->is_clusterer ? flake_now() + CLUSTERER_PATIENCE : 0;
+}
+
 /* For the session. False if somebody is in the way. */
 static bool
-take_locks(const Task *task)
+take_locks(const Task *task, uint64 deadline)
 {
 	LockRelId table = {task->relation_id, MyDatabaseId};
-	bool is_patient = task->is_clusterer || TransactionIdIsValid(task->awaited_xid);
 
 	if (!task->is_courteous)
 	{
@@ -91,9 +105,9 @@ take_locks(const Task *task)
 	flake_courtesy_begin();
 	if (!flake_courteous_lock(FLAKE_WATCHED_DATABASE, MyDatabaseId))
 		return false;
-	for (int attempt = 1; !flake_courteous_lock(FLAKE_WATCHED_TABLE, task->relation_id); attempt++)
+	while (!flake_courteous_lock(FLAKE_WATCHED_TABLE, task->relation_id))
 	{
-		if (!is_patient || attempt == LOCK_ATTEMPTS)
+		if (flake_now() >= deadline)
 			return false;
 		flake_nap(LOCK_ATTEMPT_MILLISECONDS);
 	}
@@ -101,12 +115,12 @@ take_locks(const Task *task)
 }
 
 static bool
-begin_task(Task *task)
+begin_task(Task *task, uint64 deadline)
 {
 	Relation relation = NULL;
 
 	StartTransactionCommand();
-	if (take_locks(task))
+	if (take_locks(task, deadline))
 	{
 		AcceptInvalidationMessages();
 		relation = flake_open_for_upkeep(task->relation_id);
@@ -121,6 +135,7 @@ begin_task(Task *task)
 										RelationGetRelationName(relation)));
 		if (task->leader == NULL)
 			task->policy.may_move = flake_may_truncate(relation);
+		task->policy.is_patient = task->leader == NULL && task->policy.thorough;
 		if (!task->policy.only_to_shrink)
 			flake_upkeep_note_start(flake_store_id(relation));
 		if (task->leader == NULL && !task->is_clusterer && flake_clusters_itself(task->relation_id))
@@ -221,17 +236,26 @@ vacuum_catalog(const Task *task, int64 purged_rows)
 	CommitTransactionCommand();
 }
 
+static bool
+await_old_snapshots(const Task *task, uint64 deadline)
+{
+	while (follows_commit(task) && !flake_await_horizon(task->awaited_xid))
+		if (flake_now() >= deadline)
+			return false;
+	return true;
+}
+
 static void
 run_task(Task *task, FlakeTally *tally)
 {
-	if (!begin_task(task))
+	uint64 deadline = end_of_patience(task);
+	bool is_seen_by_all;
+
+	if (!begin_task(task, deadline))
 		return;
 	flake_fault_step(FLAKE_STEP_COMPACTING);
-	for (int attempt = 0; TransactionIdIsValid(task->awaited_xid) && attempt < HORIZON_ATTEMPTS;
-		 attempt++)
-		if (flake_await_horizon(task->awaited_xid))
-			break;
-	flake_run_rounds(task->relation_id, task->policy, tally);
+	is_seen_by_all = await_old_snapshots(task, deadline);
+	task->is_done = flake_run_rounds(task->relation_id, task->policy, tally) && is_seen_by_all;
 	if (task->leader == NULL)
 		sweep_if_due(task->relation_id);
 
@@ -295,6 +319,8 @@ announce(const Task *task)
 static void
 pass_on(const Task *task)
 {
+	if (follows_commit(task) && !task->is_done)
+		flake_alarm_ask_for_pass();
 	if (task->store_to_cluster != 0)
 	{
 		flake_upkeep_want_clustering(task->relation_id, task->store_to_cluster);

@@ -17,8 +17,11 @@ extern bool flake_worker_run(Relation relation, FlakePolicy policy, FlakeTally *
 /* If a slot is free, starts one that also cleans the indexes and gives way to everyone. */
 extern void flake_worker_start(Oid relation_id, FlakePolicy policy);
 
-/* The same for one that first waits a while for all snapshots to see this transaction. */
-extern void flake_worker_start_after_commit(Oid relation_id, FlakePolicy policy);
+/*
+ * The same for one that gives back what this transaction has retired. It waits a while for the
+ * table's lock and for older snapshots, and leaves the rest to the supervisor.
+ */
+extern void flake_worker_start_after_commit(Oid relation_id);
 
 /* The same for one that begins after a pause, and also reclusters. */
 extern void flake_worker_start_clusterer(Oid database_id, Oid relation_id, int pause_milliseconds);

@@ -14,6 +14,7 @@
 #include "storage/proc.h"
 #include "utils/rel.h"
 
+#include "src/am/past/alarm.h"
 #include "src/am/upkeep/worker.h"
 #include "src/am/upkeep/worker_task.h"
 #include "src/anchor/supervision.h"
@@ -47,11 +48,14 @@ flake_worker_start(Oid relation_id, FlakePolicy policy)
 }
 
 void
-flake_worker_start_after_commit(Oid relation_id, FlakePolicy policy)
+flake_worker_start_after_commit(Oid relation_id)
 {
-	register_worker(&(Task){MyDatabaseId, relation_id, policy, .is_courteous = true,
-							.awaited_xid = GetTopTransactionIdIfAny()},
-					NULL);
+	FlakePolicy policy = {.thorough = true, .bounded = true, .only_to_shrink = true};
+	Task task = {MyDatabaseId, relation_id, policy, .is_courteous = true,
+				 .awaited_xid = GetTopTransactionIdIfAny()};
+
+	if (!register_worker(&task, NULL))
+		flake_alarm_ask_for_pass();
 }
 
 void
