@@ -35,6 +35,13 @@ typedef struct FlakeString
 	uint32 length;
 } FlakeString;
 
+/* A range of integers, both ends included. */
+typedef struct FlakeBounds
+{
+	int64 low;
+	int64 high;
+} FlakeBounds;
+
 /*
  * How a SQL type is represented. numeric has kind FLAKE_DECIMAL, but each of its vectors is
  * FLAKE_BYTES when it holds NaN, an infinity or a value too long for a scaled integer.

@@ -189,7 +189,7 @@ static void
 write_values(FlakeDraft *draft, const int64 *values, const uint16 *codes, int count,
 			 FlakeZone *zone)
 {
-	FlakeIntRange range;
+	FlakeBounds range;
 
 	zone->has_bounds = true;
 	if (codes != NULL)
@@ -203,8 +203,8 @@ write_values(FlakeDraft *draft, const int64 *values, const uint16 *codes, int co
 	}
 	range = codes ? flake_integers_range(values, count)
 				  : flake_integers_encode(values, count, &draft->blocks);
-	zone->min.integer = range.min;
-	zone->max.integer = range.max;
+	zone->min.integer = range.low;
+	zone->max.integer = range.high;
 }
 
 /* "scales" is NULL if every row prints the draft's. */
@@ -261,7 +261,7 @@ parse_numerics(const FlakeDraft *draft, FlakeTexts numerics, int64 *values, uint
 }
 
 /* Of the rows that are not NULL. */
-static FlakeIntRange
+static FlakeBounds
 scale_range(const FlakeDraft *draft, const uint8 *scales)
 {
 	const uint8 *nulls = (const uint8 *) draft->nulls;
@@ -276,7 +276,7 @@ scale_range(const FlakeDraft *draft, const uint8 *scales)
 		least = Min(least, (uint8) (scales[row] | ignored));
 		greatest = Max(greatest, (uint8) (scales[row] & ~ignored));
 	}
-	return (FlakeIntRange){least, greatest};
+	return (FlakeBounds){least, greatest};
 }
 
 static bool
@@ -330,13 +330,13 @@ FLAKE_DISPATCH(uint64, count_digits, (const int64 *values, Size rows, int scale)
 static bool
 write_decimals(FlakeDraft *draft, int64 *values, uint8 *scales)
 {
-	FlakeIntRange range = scale_range(draft, scales);
-	bool is_mixed = range.min < range.max;
+	FlakeBounds range = scale_range(draft, scales);
+	bool is_mixed = range.low < range.high;
 	uint64 words = draft->rows - draft->null_count;
 
-	if (is_mixed && !rescale(draft, values, scales, (int) range.max))
+	if (is_mixed && !rescale(draft, values, scales, (int) range.high))
 		return false;
-	draft->scale = (uint8) range.max;
+	draft->scale = (uint8) range.high;
 	for (int block = 0; block < draft->block_count; block++)
 		words += count_digits(values + block * FLAKE_BATCH_ROWS,
 							  flake_rows_in_block(draft->rows, block), draft->scale);

@@ -53,7 +53,7 @@ bits_to_digits(int64 bits, Decimals form, int64 *digits)
 static int
 sample_cost(const int64 *bits, int count, Decimals form)
 {
-	FlakeIntRange range = {PG_INT64_MAX, PG_INT64_MIN};
+	FlakeBounds range = {PG_INT64_MAX, PG_INT64_MIN};
 	int samples = Min(count, SAMPLE_VALUES);
 	int exceptions = 0;
 
@@ -66,13 +66,13 @@ sample_cost(const int64 *bits, int count, Decimals form)
 			exceptions++;
 			continue;
 		}
-		range.min = Min(range.min, digits);
-		range.max = Max(range.max, digits);
+		range.low = Min(range.low, digits);
+		range.high = Max(range.high, digits);
 	}
 	if (exceptions == samples)
 		return PG_INT32_MAX;
 	return exceptions * EXCEPTION_BITS +
-		   samples * (64 - __builtin_clzll((uint64) (range.max - range.min) | 1));
+		   samples * (64 - __builtin_clzll((uint64) (range.high - range.low) | 1));
 }
 
 /* False if no exponent saves a quarter of the sample's bits. */

@@ -43,22 +43,22 @@ narrow_numbers(const int64 *values, int count, uint64 base, Size bytes, char *re
 static void
 keep_numbers(Indexer *indexer, const int64 *values, int count)
 {
-	FlakeIntRange range = flake_integers_range(values, count);
-	int bits = flake_bit_width((uint64) range.max - range.min);
+	FlakeBounds range = flake_integers_range(values, count);
+	int bits = flake_bit_width((uint64) range.high - range.low);
 	Size bytes = bits <= 16 ? (bits + 7) / 8 : bits <= 32 ? 4 : 8;
 	char *numbers = flake_arena_alloc(indexer->scratch, count * bytes + 1);
 
 	if (bytes == 1)
-		narrow_numbers(values, count, range.min, 1, numbers);
+		narrow_numbers(values, count, range.low, 1, numbers);
 	else if (bytes == 2)
-		narrow_numbers(values, count, range.min, 2, numbers);
+		narrow_numbers(values, count, range.low, 2, numbers);
 	else if (bytes == 4)
-		narrow_numbers(values, count, range.min, 4, numbers);
+		narrow_numbers(values, count, range.low, 4, numbers);
 	else if (bytes == 8)
-		narrow_numbers(values, count, range.min, 8, numbers);
+		narrow_numbers(values, count, range.low, 8, numbers);
 	indexer->parts.numbers = (FlakeString){numbers, (uint32) (count * bytes)};
 	indexer->block.width = (uint8) (8 * bytes);
-	indexer->block.base = range.min;
+	indexer->block.base = range.low;
 	indexer->block.step = 1;
 }
 

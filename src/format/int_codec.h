@@ -33,7 +33,7 @@ typedef struct FlakeIntFacts
 	const int64 *values;
 	int count;
 	int runs;
-	FlakeIntRange range;
+	FlakeBounds range;
 	uint64 step;	 /* divides the difference of any two values */
 	int width;		 /* of the range, in steps */
 	int delta_width; /* of the range of the differences between neighbours, in steps */
@@ -54,8 +54,8 @@ extern const FlakeIntCodec flake_run_marks_codec;
 extern const FlakeIntCodec flake_patched_codec;
 
 /* As flake_integers_encode() and flake_integers_decode(), with only the "allowed" encodings. */
-extern FlakeIntRange flake_int_stream_encode(const int64 *values, int count, uint32 allowed,
-											 FlakeOutput *buffer);
+extern FlakeBounds flake_int_stream_encode(const int64 *values, int count, uint32 allowed,
+										   FlakeOutput *buffer);
 extern bool flake_int_stream_decode(FlakeCursor *cursor, FlakePick pick, uint32 allowed,
 									int64 *values);
 

@@ -10,9 +10,9 @@
 #include "src/format/int_codec.h"
 
 uint64
-flake_integers_step(const int64 *values, int count, FlakeIntRange range)
+flake_integers_step(const int64 *values, int count, FlakeBounds range)
 {
-	uint64 step = (uint64) range.max - range.min;
+	uint64 step = (uint64) range.high - range.low;
 	int row = 0;
 
 	while (step > 1 && row < count)
@@ -21,10 +21,10 @@ flake_integers_step(const int64 *values, int count, FlakeIntRange range)
 		uint64 rest = 0;
 
 		while (row < count &&
-			   flake_divide((uint64) values[row] - range.min, divisor) <= divisor.largest_quotient)
+			   flake_divide((uint64) values[row] - range.low, divisor) <= divisor.largest_quotient)
 			row++;
 		if (row < count)
-			rest = (uint64) values[row] - range.min;
+			rest = (uint64) values[row] - range.low;
 		while (rest != 0)
 		{
 			uint64 remainder = step % rest;
@@ -36,7 +36,7 @@ flake_integers_step(const int64 *values, int count, FlakeIntRange range)
 	return Max(step, 1);
 }
 
-static FLAKE_INLINE FlakeIntRange
+static FLAKE_INLINE FlakeBounds
 range_loop(const int64 *values, int count)
 {
 	int64 min = values[0];
@@ -47,13 +47,13 @@ range_loop(const int64 *values, int count)
 		min = Min(min, values[row]);
 		max = Max(max, values[row]);
 	}
-	return (FlakeIntRange){min, max};
+	return (FlakeBounds){min, max};
 }
 
-FLAKE_DISPATCH(FlakeIntRange, find_range, (const int64 *values, int count), (values, count),
+FLAKE_DISPATCH(FlakeBounds, find_range, (const int64 *values, int count), (values, count),
 			   range_loop(values, count))
 
-FlakeIntRange
+FlakeBounds
 flake_integers_range(const int64 *values, int count)
 {
 	return find_range(values, count);
@@ -64,23 +64,23 @@ static FLAKE_INLINE uint64
 survey_loop(FlakeIntFacts *facts)
 {
 	const int64 *values = facts->values;
-	FlakeIntRange range = {values[0], values[0]};
-	FlakeIntRange deltas = {PG_INT64_MAX, PG_INT64_MIN};
+	FlakeBounds range = {values[0], values[0]};
+	FlakeBounds deltas = {PG_INT64_MAX, PG_INT64_MIN};
 	int64 runs = 1;
 
 	for (int row = 1; row < facts->count; row++)
 	{
 		int64 delta = (int64) ((uint64) values[row] - values[row - 1]);
 
-		range.min = Min(range.min, values[row]);
-		range.max = Max(range.max, values[row]);
-		deltas.min = Min(deltas.min, delta);
-		deltas.max = Max(deltas.max, delta);
+		range.low = Min(range.low, values[row]);
+		range.high = Max(range.high, values[row]);
+		deltas.low = Min(deltas.low, delta);
+		deltas.high = Max(deltas.high, delta);
 		runs += delta != 0;
 	}
 	facts->range = range;
 	facts->runs = (int) runs;
-	return (uint64) deltas.max - deltas.min;
+	return (uint64) deltas.high - deltas.low;
 }
 
 FLAKE_DISPATCH(uint64, survey, (FlakeIntFacts * facts), (facts), survey_loop(facts))
@@ -156,7 +156,7 @@ pack_groups(const FlakeIntFacts *facts, int row, int group, FlakeBitWriter *writ
 
 		for (int member = group - 1; member >= 0; member--)
 		{
-			uint64 number = (uint64) facts->values[row + member] - facts->range.min;
+			uint64 number = (uint64) facts->values[row + member] - facts->range.low;
 
 			joined = joined << facts->width |
 					 (facts->step == 1 ? number : flake_divide(number, divisor));
@@ -186,7 +186,7 @@ static void
 packed_encode(const FlakeIntFacts *facts, FlakeOutput *buffer)
 {
 	flake_put_varint(buffer, facts->width);
-	flake_put_signed(buffer, facts->range.min);
+	flake_put_signed(buffer, facts->range.low);
 	flake_put_varint(buffer, facts->step);
 	pack(*facts, flake_put_bits(buffer, facts->count, facts->width));
 }
@@ -272,7 +272,7 @@ static const FlakeIntCodec *const codecs[FLAKE_ENCODING_COUNT] = {
 	[FLAKE_ENCODING_PATCHED] = &flake_patched_codec,
 };
 
-FlakeIntRange
+FlakeBounds
 flake_int_stream_encode(const int64 *values, int count, uint32 allowed, FlakeOutput *buffer)
 {
 	FlakeIntFacts facts = {.values = values, .count = count};
@@ -281,7 +281,7 @@ flake_int_stream_encode(const int64 *values, int count, uint32 allowed, FlakeOut
 	int best_cost = FLAKE_UNSUITED;
 
 	facts.step = flake_integers_step(values, count, facts.range);
-	facts.width = flake_bit_width(((uint64) facts.range.max - facts.range.min) / facts.step);
+	facts.width = flake_bit_width(((uint64) facts.range.high - facts.range.low) / facts.step);
 	facts.delta_width = flake_bit_width(delta_span / facts.step);
 	for (int encoding = 0; encoding < FLAKE_ENCODING_COUNT; encoding++)
 	{
@@ -316,7 +316,7 @@ flake_int_stream_decode(FlakeCursor *cursor, FlakePick pick, uint32 allowed, int
 	return encoding == FLAKE_ENCODING_CONSTANT;
 }
 
-FlakeIntRange
+FlakeBounds
 flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer)
 {
 	return flake_int_stream_encode(values, count, FLAKE_ALL_ENCODINGS, buffer);

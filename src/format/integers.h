@@ -5,21 +5,16 @@
 #ifndef FLAKE_INTEGERS_H
 #define FLAKE_INTEGERS_H
 
+#include "src/base/vector.h"
 #include "src/format/bitpack.h"
 
-typedef struct FlakeIntRange
-{
-	int64 min;
-	int64 max;
-} FlakeIntRange;
-
-extern FlakeIntRange flake_integers_range(const int64 *values, int count);
+extern FlakeBounds flake_integers_range(const int64 *values, int count);
 
 /* The greatest number that divides the range and each value's distance from its start, or 1. */
-extern uint64 flake_integers_step(const int64 *values, int count, FlakeIntRange range);
+extern uint64 flake_integers_step(const int64 *values, int count, FlakeBounds range);
 
 /* Writes the values in the encoding that suits them, and returns their range. */
-extern FlakeIntRange flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer);
+extern FlakeBounds flake_integers_encode(const int64 *values, int count, FlakeOutput *buffer);
 
 /* Both decoders return whether the stream is constant. */
 extern bool flake_integers_decode(FlakeCursor *cursor, FlakePick pick, int64 *values);

@@ -72,14 +72,12 @@ flake_group_cache_create(FlakeGroupTable *table, int key_count, int compared_cou
 
 /* False if they lie too far apart. */
 static bool
-measure_numbers(const FlakeVector *key, int count, Dimension *dimension, FlakeIntRange *range)
+measure_numbers(const FlakeVector *key, int count, Dimension *dimension, FlakeBounds *range)
 {
-	FlakeBounds bounds = flake_lanes_range(key, count);
-
-	*range = (FlakeIntRange){bounds.low, bounds.high};
-	*dimension = (Dimension){.scale = key->scale, .low = range->min};
-	if (range->max >= range->min)
-		dimension->size = Min((uint64) range->max - (uint64) range->min, MOST_ENTRIES) + 1;
+	*range = flake_lanes_range(key, count);
+	*dimension = (Dimension){.scale = key->scale, .low = range->low};
+	if (range->high >= range->low)
+		dimension->size = Min((uint64) range->high - (uint64) range->low, MOST_ENTRIES) + 1;
 	return dimension->size <= MOST_ENTRIES;
 }
 
@@ -88,7 +86,7 @@ measure_in_strides(const FlakeStride *stride, FlakeVector *key, int count, Dimen
 				   FlakeArena *arena)
 {
 	FlakeVector counted = *key;
-	FlakeIntRange range;
+	FlakeBounds range;
 
 	if (stride->length == 0)
 		return false;
@@ -105,7 +103,7 @@ measure_key(FlakeGroupCache *cache, int number, FlakeVector *key, int count, Fla
 {
 	Dimension *dimension = &cache->wanted[number];
 	FlakeStride *stride = &cache->strides[number];
-	FlakeIntRange range;
+	FlakeBounds range;
 
 	if (key->dictionary != NULL)
 	{

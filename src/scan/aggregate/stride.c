@@ -10,9 +10,9 @@
 #define TRIAL_ROWS 16
 
 FlakeStride
-flake_stride_find(const int64 *values, int count, FlakeIntRange range, uint64 most)
+flake_stride_find(const int64 *values, int count, FlakeBounds range, uint64 most)
 {
-	uint64 span = (uint64) range.max - range.min;
+	uint64 span = (uint64) range.high - range.low;
 	uint64 length = flake_integers_step(values, Min(count, TRIAL_ROWS), range);
 
 	if (span / length < most)
@@ -21,7 +21,7 @@ flake_stride_find(const int64 *values, int count, FlakeIntRange range, uint64 mo
 		return (FlakeStride){0};
 
 	/* Later keys may be smaller, and what is below the origin is far off. */
-	return (FlakeStride){length, flake_divisor(length), range.min - length * most};
+	return (FlakeStride){length, flake_divisor(length), range.low - length * most};
 }
 
 static FLAKE_INLINE void

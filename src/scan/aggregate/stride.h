@@ -18,7 +18,7 @@ typedef struct FlakeStride
 } FlakeStride;
 
 /* One that spans "range", which has these integers, in fewer than "most" strides; or none. */
-extern FlakeStride flake_stride_find(const int64 *values, int count, FlakeIntRange range,
+extern FlakeStride flake_stride_find(const int64 *values, int count, FlakeBounds range,
 									 uint64 most);
 
 /* Different integers give different results. One between two strides gives a far-off number. */

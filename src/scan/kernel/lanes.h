@@ -13,13 +13,6 @@ typedef struct FlakeOperand
 	bool constant;
 } FlakeOperand;
 
-/* The values of a type, both ends included. */
-typedef struct FlakeBounds
-{
-	int64 low;
-	int64 high;
-} FlakeBounds;
-
 #define FLAKE_DECIMAL_BOUNDS ((FlakeBounds){-PG_INT64_MAX, PG_INT64_MAX})
 
 static inline FlakeBounds

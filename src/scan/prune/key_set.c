@@ -243,10 +243,10 @@ widen_outline(Outline *outline, uint64 rows, int64 min, int64 max)
 void
 flake_key_set_add(FlakeKeySet *set, const int64 *words, const FlakeVector *strings, int count)
 {
-	FlakeIntRange range = flake_integers_range(words, count);
+	FlakeBounds range = flake_integers_range(words, count);
 	int row = 0;
 
-	widen_outline(&set->outline, count, range.min, range.max);
+	widen_outline(&set->outline, count, range.low, range.high);
 	if (set->outline.value_count >= 0)
 	{
 		while (row < count &&
