@@ -121,6 +121,10 @@ def test_streams(viewer, db):
         db.run(f"SELECT flake.create_stream('of_{name}', '{name}')")
     db.run("INSERT INTO b VALUES (1); INSERT INTO c VALUES (1)")
     db.run("SELECT flake.purge('c')")
+
+    # The anchor of the worker that follows would show as orphaned while that exits.
+    until(lambda: db.value("SELECT bool_and(is_purged) FROM flake.checkpoint_catalog"))
+    until(lambda: not db.value("SELECT count(*) FROM flake.anchors WHERE kind = 'compaction'"))
     viewer.open(db.dashboard())
     assert [(s["Stream"], s["State"]) for s in viewer.rows("streams")] == [
         ("public.of_c", "stale"),

@@ -180,9 +180,10 @@ def test_what_is_skipped_is_hardly_fetched(db, proxy):
     for query, most_objects in [
         ("SELECT sum(a) FROM {} WHERE id BETWEEN 5000 AND 10000", 2),
         ("SELECT * FROM {} LIMIT 5", 1),
-        ("SELECT sum(a) FROM (SELECT a FROM {} LIMIT 5000) some_rows", 8),
         ("SELECT * FROM {} ORDER BY id DESC LIMIT 5", 1),
         ("SELECT sum(a) FROM {} JOIN keys USING (id)", 1),
+        # Last, since the requests that it abandons may arrive late.
+        ("SELECT sum(a) FROM (SELECT a FROM {} LIMIT 5000) some_rows", 8),
     ]:
         assert 0 < empty_traffic(proxy, db, query).objects <= most_objects, query
 

@@ -9,7 +9,17 @@ import pytest
 from helpers import fails, rows, value
 from rig.postgres import wait_for
 from rig.proxy import refusal, stall
-from tables import PUT_PARTITION, assert_sound, clean, create, fill, named, places, stored
+from tables import (
+    PUT_PARTITION,
+    assert_sound,
+    await_background,
+    clean,
+    create,
+    fill,
+    named,
+    places,
+    stored,
+)
 
 
 def replace_objects(connection):
@@ -85,6 +95,7 @@ def test_old_snapshot_keeps_its_objects(db, server, bucket):
         assert clean(db) == 0
         assert value(reader, "SELECT count(note) FROM t") == 5000
         reader.execute("COMMIT")
+    await_background(db)
     db.execute("VACUUM t")
     assert clean(db) == 4
     assert stored(bucket) == named(db)
@@ -108,10 +119,11 @@ def test_failed_pass_is_made_up_for(db, bucket, proxy):
     proxy.inject(refusal(403, "AccessDenied"), "^DELETE", after=2)
     with pytest.raises(psycopg.Error, match='stage "lake"'):
         clean(db)
+    wait_for(lambda: len(stored(bucket)) == 3)
     proxy.inject(stall, "list-type")
     db.execute("SET statement_timeout = 200")
     with fails("57014"):
-        clean(db)
+        db.execute("SELECT flake.clean_objects()")
     db.execute("RESET statement_timeout")
     proxy.heal()
     assert clean(db) == 3

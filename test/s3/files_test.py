@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from helpers import fails, rows, value
+from rig.postgres import wait_for
 from rig.proxy import pass_on, refusal, server_error, stall
 
 MB = 1024 * 1024
@@ -221,13 +222,14 @@ def test_a_bad_file_among_small_ones(db, bucket, proxy, method):
 def test_workers_load(db, server, bucket, proxy):
     def count_readers(exchange):
         with server.connect() as observer:
-            readers.update(rows(observer, "SELECT pid FROM pg_stat_activity WHERE leader_pid > 0"))
+            query = "SELECT pid FROM pg_stat_activity WHERE leader_pid > 0"
+            wait_for(lambda: readers.update(rows(observer, query)) or readers, 20)
         pass_on(exchange)
 
     readers = set()
     for name in "ab":
         bucket.put(f"{name}.csv", wide_csv(9))
-    proxy.inject(count_readers, "GET .*b.csv$", times=3, after=2)
+    proxy.inject(count_readers, "GET .*b.csv$", times=1, after=4)
     db.execute("CREATE TABLE t (i int, wide text) USING flake; SET parallel_setup_cost = 0")
     db.execute("SET min_parallel_table_scan_size = 0; SELECT flake.copy_into('t', '@lake/')")
     assert rows(db, "SELECT count(*), count(DISTINCT i) FROM t") == [(2 * 2304, 2304)]

@@ -13,6 +13,7 @@ from tables import (
     fill,
     named,
     places,
+    purge,
     store_in,
     stored,
 )
@@ -157,7 +158,7 @@ def test_move_keeps_numbers_history_and_streams(db, bucket):
     assert (places(db), places(db, "c")) == ({"lake"}, {"local"})
     assert state() == before
     store_in(db, "lake", "c")
-    db.execute("SELECT flake.purge('c')")
+    purge(db, "c")
     db.execute("VACUUM c")
     db.execute("VACUUM t")
     assert value(db, "SELECT pg_relation_size('t')") == 8192
@@ -334,7 +335,7 @@ def test_stage_cannot_be_dropped_into_loss(db):
     assert places(db) == {"lake"}
     assert_sound(db, 5000)
     store_in(db, "local")
-    db.execute("SELECT flake.purge('t')")
+    purge(db, "t")
     db.execute("VACUUM t")
     db.execute("DROP SERVER lake CASCADE")
     assert_sound(db, 5000)

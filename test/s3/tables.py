@@ -3,6 +3,7 @@
 import re
 
 from helpers import rows, value
+from rig.postgres import wait_for
 
 PARTITION = r"\.flake-tables/\w{16}/\w{16}-\w{16}$"
 PUT_PARTITION = f"^PUT .*{PARTITION}"
@@ -51,7 +52,31 @@ def stored(bucket):
     return {key: size for key, size in bucket.sizes().items() if re.match(PARTITION, key)}
 
 
+def await_background(connection):
+    """Outlasts the snapshots of background processes.
+
+    It waits twice, since a snapshot taken meanwhile is as old as the transactions that still ran.
+    """
+    query = """SELECT virtualxid FROM pg_locks WHERE locktype = 'virtualxid' AND pid NOT IN
+        (SELECT pid FROM pg_stat_activity WHERE backend_type IN ('client backend', 'startup'))"""
+    for _ in range(2):
+        old = set(rows(connection, query))
+        wait_for(lambda old=old: not old & set(rows(connection, query)))
+
+
+def purge(connection, table):
+    """Also waits for the worker that follows."""
+    connection.execute("SELECT flake.purge(%s)", [table])
+    is_done = f"""SELECT bool_and(is_purged) AND NOT EXISTS
+            (SELECT FROM flake.anchors WHERE kind = 'compaction')
+        FROM flake.checkpoint_catalog JOIN flake.store_catalog USING (store_id)
+        WHERE relation = '{table}'::regclass"""
+    wait_for(lambda: value(connection, is_done))
+    await_background(connection)
+
+
 def clean(connection, grace="0"):
     """Returns how many objects were deleted."""
+    await_background(connection)
     connection.execute(f"SET flake.object_grace = '{grace}'")
     return value(connection, "SELECT deleted_objects FROM flake.clean_objects()")

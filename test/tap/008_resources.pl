@@ -80,7 +80,12 @@ sub fails_cleanly
 		is($session->query_safe('TABLE holdings'), $before, "$name: and leaves nothing");
 		$session->query_safe('COMMIT');
 	}
+
+	# Its segment must not count for the next one.
+	my $pid = $session->query_safe('SELECT pg_backend_pid()');
 	$session->quit;
+	$node->poll_query_until('postgres', "SELECT count(*) = 0 FROM pg_stat_activity WHERE pid = $pid")
+	  or die 'the connection stays';
 	return;
 }
 

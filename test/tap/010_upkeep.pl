@@ -14,7 +14,15 @@ my $node = start_node('main',
 	conf => "flake.retention = 0\nmax_prepared_transactions = 2\nflake.partition_rows = 5000");
 use_node($node);
 
-sub both { return sql(join '; ', 'BEGIN', (map { $_[0] =~ s/@/$_/gr } 't', 't_heap'), 'COMMIT'); }
+# psql does not wait for the statistics that its backend would send at its exit.
+sub both
+{
+	my ($statement) = @_;
+
+	return sql(join '; ', 'BEGIN', (map { $statement =~ s/@/$_/gr } 't', 't_heap'),
+		'COMMIT', 'SELECT pg_stat_force_next_flush()');
+}
+
 sub size { return sql("SELECT pg_relation_size('t')"); }
 
 sub counts
@@ -51,7 +59,7 @@ both('DELETE FROM @ WHERE id % 10 > 0');
 sql('VACUUM t');
 cmp_ok(size(), '>', $full, 'an old snapshot keeps the pages of deleted rows');
 is(counts(), '2000|18000', 'they count as dead');
-insert_twins($node, 't', 20001, 21000);
+both('INSERT INTO @ ' . rows_sql(20001, 21000));
 is($session->query_safe(digest_sql('t')), $old, 'and it still reads them');
 $session->query_safe('COMMIT');
 sql('VACUUM t');

@@ -172,6 +172,10 @@ for my $preloaded ('flake', '')
 	load_and_thin($table);
 	@files = give_up_files();
 	eventually("($holders) = 0 $from", "$how, holders expire by themselves");
+
+	# The supervisor unlinks files after its commit is visible.
+	await("count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'flake supervisor'"
+		  . " AND wait_event IS DISTINCT FROM 'Extension'");
 	are_gone('with their files', @files);
 	eventually("pg_relation_size('$table') < $full_size / 4 $from", 'and an idle table shrinks');
 	same_as_heap($node, $table, 'to its present rows');

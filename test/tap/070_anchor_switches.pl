@@ -80,6 +80,7 @@ for my $mode (sort keys %transfer)
 	my @before = counters();
 	my $id = submit("PREPARE once AS SELECT act('moved $mode', 2); EXECUTE once");
 	is(finish($id), 'succeeded|3', "transfer $mode: a statement is retried from a clean state");
+	await("count(*) = 0 $RUNNERS");
 	is(scalar(() = effects("moved $mode")), 1, 'and takes effect once');
 	is(record($id), 'no error', 'as its record says');
 	my $log = new_log();

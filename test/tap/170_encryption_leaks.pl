@@ -249,7 +249,12 @@ sql(q{
 	ANALYZE plain, flake.commit_catalog, flake.partition_catalog;
 	SELECT flake.set_options('plain', encrypted => true);
 	VACUUM FULL plain;
-	SELECT flake.purge('plain');
+	SELECT flake.purge('plain')});
+
+# VACUUM FULL would copy the rows that an older snapshot sees.
+await('count(*) = 0 FROM pg_stat_activity WHERE pid <> pg_backend_pid()'
+	  . ' AND (backend_xmin IS NOT NULL OR backend_xid IS NOT NULL)');
+sql(q{
 	VACUUM FULL flake.partition_catalog, flake.commit_catalog, pg_statistic, pg_statistic_ext_data;
 	CHECKPOINT});
 is_deeply([ grep { !/pg_wal/ } files_with($MARKER) ], [], 'afterwards only old WAL has it');

@@ -11,7 +11,7 @@ typedef struct FlakePolicy
 	bool thorough;		 /* small gains count too */
 	bool bounded;		 /* another round can follow, so this one should be short */
 	bool may_move;		 /* the file may be truncated */
-	bool is_patient;	 /* that waits for the table's users, since nobody waits for us */
+	bool is_patient;	 /* it waits longer for snapshots and the lock to truncate */
 	bool only_to_shrink; /* do nothing unless moving partitions pays, and then no more than that */
 	bool erases;		 /* no deleted row stays, and a checkpoint is made in any case */
 	bool rekeys;		 /* no partition stays that is sealed otherwise than a new one would be */

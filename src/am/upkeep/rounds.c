@@ -27,6 +27,9 @@
 #define HORIZON_MILLISECONDS 100
 #define HORIZON_POLL_MILLISECONDS 2
 
+/* A patient run repeats that wait so often, in all its rounds together. */
+#define PATIENT_HORIZON_WAITS 20
+
 Relation
 flake_open_for_upkeep(Oid relation_id)
 {
@@ -118,6 +121,7 @@ destroy_idle_keys(Oid relation_id, TransactionId xid)
 bool
 flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally)
 {
+	int spare_waits = policy.is_patient ? PATIENT_HORIZON_WAITS : 0;
 	bool is_seen_by_all = true;
 
 	for (int round = 1;; round++)
@@ -147,6 +151,8 @@ flake_run_rounds(Oid relation_id, FlakePolicy policy, FlakeTally *tally)
 		tally->replaced_partitions += merged.replaced;
 		tally->recorded_partitions += merged.recorded;
 		policy.only_to_shrink |= !merged.is_cut_short;
-		is_seen_by_all = is_temporary || flake_await_horizon(xid);
+		do
+			is_seen_by_all = is_temporary || flake_await_horizon(xid);
+		while (!is_seen_by_all && spare_waits-- > 0);
 	}
 }

@@ -42,12 +42,12 @@
 #define LEAST_PURGED_ROWS 1000
 #define LEAST_PURGED_SHARE 20
 
-/* A worker may be up before the process that started it has let go of the table. */
-#define CLUSTERER_PATIENCE (200 * FLAKE_MILLISECOND)
+/*
+ * A worker may be up before the transaction that started it has let go of the table, or before all
+ * snapshots see that transaction.
+ */
+#define PATIENCE (5000 * FLAKE_MILLISECOND)
 #define LOCK_ATTEMPT_MILLISECONDS 10
-
-/* One that follows a commit waits so long for that, and for all snapshots to see the commit. */
-#define FOLLOWER_PATIENCE (5000 * FLAKE_MILLISECOND)
 
 extern PGDLLEXPORT void flake_upkeep_main(Datum argument);
 
@@ -80,14 +80,6 @@ static bool
 follows_commit(const Task *task)
 {
 	return TransactionIdIsValid(task->awaited_xid);
-}
-
-static uint64
-end_of_patience(const Task *task)
-{
-	if (follows_commit(task))
-		return flake_now() + FOLLOWER_PATIENCE;
-	return task->is_clusterer ? flake_now() + CLUSTERER_PATIENCE : 0;
 }
 
 /* For the session. False if somebody is in the way. */
@@ -135,7 +127,7 @@ begin_task(Task *task, uint64 deadline)
 										RelationGetRelationName(relation)));
 		if (task->leader == NULL)
 			task->policy.may_move = flake_may_truncate(relation);
-		task->policy.is_patient = task->leader == NULL && task->policy.thorough;
+		task->policy.is_patient = task->is_courteous && task->policy.thorough;
 		if (!task->policy.only_to_shrink)
 			flake_upkeep_note_start(flake_store_id(relation));
 		if (task->leader == NULL && !task->is_clusterer && flake_clusters_itself(task->relation_id))
@@ -248,14 +240,16 @@ await_old_snapshots(const Task *task, uint64 deadline)
 static void
 run_task(Task *task, FlakeTally *tally)
 {
-	uint64 deadline = end_of_patience(task);
+	uint64 deadline = follows_commit(task) || task->is_clusterer ? flake_now() + PATIENCE : 0;
 	bool is_seen_by_all;
 
+	task->leaves_space = follows_commit(task);
 	if (!begin_task(task, deadline))
 		return;
 	flake_fault_step(FLAKE_STEP_COMPACTING);
 	is_seen_by_all = await_old_snapshots(task, deadline);
-	task->is_done = flake_run_rounds(task->relation_id, task->policy, tally) && is_seen_by_all;
+	task->leaves_space =
+		!flake_run_rounds(task->relation_id, task->policy, tally) || !is_seen_by_all;
 	if (task->leader == NULL)
 		sweep_if_due(task->relation_id);
 
@@ -319,7 +313,7 @@ announce(const Task *task)
 static void
 pass_on(const Task *task)
 {
-	if (follows_commit(task) && !task->is_done)
+	if (task->leaves_space && task->is_courteous)
 		flake_alarm_ask_for_pass();
 	if (task->store_to_cluster != 0)
 	{

@@ -20,7 +20,7 @@ typedef struct Task
 	bool is_clusterer;
 	int pause_milliseconds;
 	TransactionId awaited_xid; /* or invalid */
-	bool is_done;			   /* no lock or snapshot has held its rounds back */
+	bool leaves_space;		   /* a lock or a snapshot has kept it from giving all back */
 	uint64 store_to_cluster;   /* for a clusterer to follow this worker; or 0 */
 
 	/* Only if VACUUM started it. */

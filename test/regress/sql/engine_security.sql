@@ -3,7 +3,7 @@
 \getenv tests PG_ABS_SRCDIR
 \i :tests/engine.psql
 \set ECHO all
-CREATE TABLE f (id int, tenant int, amount numeric, body text) USING flake;
+CREATE TABLE f (id int, tenant int, amount numeric, body text) USING flake WITH (autovacuum_enabled = off);
 SET flake.partition_rows = 3000;
 INSERT INTO f SELECT g, 1 + g / 4000, CASE WHEN g < 4000 THEN 10 ELSE 0 END,
 	CASE WHEN g < 4000 THEN 'open' ELSE 'hidden' END FROM generate_series(0, 8999) g;

@@ -10,7 +10,7 @@ SET parallel_setup_cost = 0;
 CREATE TABLE heap_source AS
 SELECT id, id % 10 AS k, CASE WHEN id % 7 > 0 THEN 'v' || id % 300 END AS t, id * 0.25 AS n
 FROM generate_series(1, 12000) AS id;
-CREATE TABLE source USING flake AS SELECT * FROM heap_source;
+CREATE TABLE source USING flake WITH (autovacuum_enabled = off) AS SELECT * FROM heap_source;
 CREATE TABLE heap_keys AS SELECT g % 10 AS k, g AS v FROM generate_series(1, 30) AS g;
 CREATE TABLE keys USING flake AS SELECT * FROM heap_keys;
 CREATE TABLE target (id int, k int, t text, n numeric) USING flake;
