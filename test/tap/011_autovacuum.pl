@@ -91,6 +91,8 @@ $node->restart;
 my $file = wasteful_table('compacted');
 sql("SELECT flake.compact('compacted')");
 shrinks_to($file, 2, 'a worker gives back what flake.compact() retires');
+is(sql("SELECT pg_relation_size('compacted')"), 2 * $PAGE, 'down to the first page and one of rows');
+is(sql(digest_sql('compacted')), sql(digest_sql('(' . rows_sql(1, 100) . ') kept')), 'which are unchanged');
 
 await("count(*) = 0 $worker");
 $file = wasteful_table('still_read');
